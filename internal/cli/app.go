@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/kubernetes"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+const defaultNamespace = "nodegate"
+
+// app is what every command shares: the terminal and the way to the cluster.
+type app struct {
+	in          io.Reader
+	out, errOut io.Writer
+	kube        *genericclioptions.ConfigFlags
+}
+
+func newApp(in io.Reader, out, errOut io.Writer) *app {
+	return &app{in: in, out: out, errOut: errOut, kube: genericclioptions.NewConfigFlags(true)}
+}
+
+// namespace is where nodegate is installed. The kubeconfig's namespace is
+// where the user works, which says nothing about that.
+func (a *app) namespace() string {
+	if *a.kube.Namespace != "" {
+		return *a.kube.Namespace
+	}
+	return defaultNamespace
+}
+
+func (a *app) restConfig() (*rest.Config, error) {
+	config, err := a.kube.ToRESTConfig()
+	// With no configuration at all, kubectl's loader falls back to this address.
+	unconfigured := err == nil && config.Host == clientcmd.ClusterDefaults.Server && *a.kube.APIServer == ""
+	if unconfigured || clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	// The API server's priority and fairness paces us better than a fixed rate.
+	config.QPS = -1
+	config.UserAgent = "nodegate/" + buildVersion()
+	return config, nil
+}
+
+func (a *app) clientset() (kubernetes.Interface, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewForConfig(config)
+}
+
+// client knows nodegate's own kinds as well as the built-in ones.
+func (a *app) client() (client.WithWatch, error) {
+	config, err := a.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return client.NewWithWatch(config, client.Options{Scheme: newScheme()})
+}
+
+// completeNodes completes a command's first argument with node names.
+func (a *app) completeNodes(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	clientset, err := a.clientset()
+	if err != nil || len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	nodes, err := clientset.CoreV1().Nodes().List(cmd.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	names := make([]string, len(nodes.Items))
+	for i := range nodes.Items {
+		names[i] = nodes.Items[i].Name
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func newScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
+	utilruntime.Must(v1alpha1.AddToScheme(scheme))
+	return scheme
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"sigs.k8s.io/yaml"
+)
+
+// format is the value of --output. Empty means text for people.
+type format string
+
+const (
+	formatText format = ""
+	formatJSON format = "json"
+	formatYAML format = "yaml"
+)
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "json|yaml" }
+
+func (f *format) Set(value string) error {
+	if format(value) != formatJSON && format(value) != formatYAML {
+		return errors.New("use json or yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+func (f *format) addFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", "Print the result as json or yaml")
+}
+
+// print writes value as JSON or YAML.
+func (f *format) print(out io.Writer, value any) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	data = append(data, '\n')
+	if err == nil && *f == formatYAML {
+		data, err = yaml.JSONToYAML(data)
+	}
+	if err != nil {
+		return fmt.Errorf("encoding the result: %w", err)
+	}
+	_, err = out.Write(data)
+	return err
+}
+
+// printable makes outside text safe for one line of a terminal: it can neither
+// send escape sequences, nor reorder or forge lines.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case unicode.IsSpace(r):
+			return ' '
+		case unicode.IsControl(r), unicode.Is(unicode.Bidi_Control, r):
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// printableLines is printable for text that keeps its line breaks.
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// printTable aligns rows as kubectl does. Every cell is made printable.
+func printTable(out io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = printable(cell)
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+type colour string
+
+const (
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+)
+
+// paint colours text if out is a terminal whose user has not opted out.
+func paint(out io.Writer, c colour, text string) string {
+	if !isTerminal(out) || os.Getenv("NO_COLOR") != "" {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
