@@ -1,0 +1,148 @@
+// Package host is the contract between the controller and the on-node program:
+// a [Task] goes in and a [Report] comes out.
+//
+// The program itself is in the packages below this one. A task passes through
+// three processes of the same binary:
+//
+//	nodegate host run     in the pod; reaches the node           (package reach)
+//	nodegate host attach  on the node; starts or follows a unit  (package unit)
+//	nodegate host work    in that systemd unit; does the task    (package steps)
+//
+// Only the last one matters to the node. The first two may die and be run again
+// at any time.
+package host
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// TaskVariable is the environment variable that holds the pod's encoded task.
+	TaskVariable = "NODEGATE_TASK"
+	// SSHDirectory is where the pod mounts the Secret with ssh-privatekey and known_hosts.
+	SSHDirectory = "/etc/nodegate/ssh"
+	// ExitFailed is the pod's exit code when the task has failed for good. Any other
+	// failure means that the pod lost touch with the node and should be run again.
+	ExitFailed = 10
+
+	// StateDirectory holds all that nodegate keeps on a node.
+	StateDirectory = "/var/lib/nodegate"
+	// Binary is the node's copy of this program.
+	Binary = StateDirectory + "/nodegate"
+)
+
+// Task is one piece of work on one node. Exactly one of Probe, Snapshot, Upgrade
+// and Reboot is set.
+type Task struct {
+	// ID names the task on the node: up to 200 letters, digits, dots and dashes.
+	// A node does the work for an ID once; sending it again follows that work or
+	// replays its report. So a new attempt, a fresh probe, and a run that reuses
+	// the name of a deleted one each need a new ID.
+	ID string `json:"id"`
+	// SSH is the way to the node. Without it the pod must be on the node:
+	// privileged, as root, with hostPID.
+	SSH *SSH `json:"ssh,omitempty"`
+	// Timeout bounds the work on the node, whether or not a pod still follows it.
+	Timeout metav1.Duration `json:"timeout"`
+
+	Probe    *Probe    `json:"probe,omitempty"`
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	Upgrade  *Upgrade  `json:"upgrade,omitempty"`
+	Reboot   *Reboot   `json:"reboot,omitempty"`
+}
+
+// SSH is where a node's SSH server listens, and who logs in.
+type SSH struct {
+	Address string `json:"address"`
+	// Port defaults to 22.
+	Port int `json:"port,omitempty"`
+	// User defaults to root. Anyone else needs sudo without a password.
+	User string `json:"user,omitempty"`
+}
+
+// Probe gathers [Facts] and changes nothing.
+type Probe struct {
+	// Versions are looked up in the node's package repositories. Each is exact
+	// (v1.34.3), or a minor (v1.34) that stands for its newest patch.
+	Versions []string `json:"versions,omitempty"`
+	// SentinelPath exists while the node needs a reboot. It defaults to
+	// /var/run/reboot-required.
+	SentinelPath string `json:"sentinelPath,omitempty"`
+	// SentinelCommand, a program and its arguments, is used instead of the path.
+	// It exits 0 if the node needs a reboot and 1 if not; anything else is an error.
+	SentinelCommand []string `json:"sentinelCommand,omitempty"`
+	// SentinelOnly leaves out every fact but RebootRequired and BootID.
+	SentinelOnly bool `json:"sentinelOnly,omitempty"`
+}
+
+// Snapshot saves the etcd that a control-plane node's API server uses.
+type Snapshot struct {
+	// Directory defaults to /var/lib/nodegate/snapshots.
+	Directory string `json:"directory,omitempty"`
+	// Keep is how many of our snapshots stay, the new one included. It defaults to 3.
+	Keep int `json:"keep,omitempty"`
+}
+
+// Upgrade installs kubeadm, runs it, and then installs and restarts the kubelet.
+type Upgrade struct {
+	// Version is exact, such as v1.34.3.
+	Version string `json:"version"`
+	// Apply chooses "kubeadm upgrade apply", for the first control-plane node,
+	// over "kubeadm upgrade node".
+	Apply bool `json:"apply,omitempty"`
+	// ApplyFlags and NodeFlags are extra arguments for those two commands.
+	ApplyFlags []string `json:"applyFlags,omitempty"`
+	NodeFlags  []string `json:"nodeFlags,omitempty"`
+}
+
+// Reboot restarts the node. Its report comes before the delay, so that the pod can
+// end well: it says that the reboot is on its way. Only a new boot ID proves it.
+type Reboot struct {
+	// BootID is the boot to end. A node that has left it already does nothing.
+	BootID string `json:"bootID"`
+	// Delay passes before the kubelet stops. It is at least five seconds.
+	Delay metav1.Duration `json:"delay,omitzero"`
+}
+
+// Kind is "probe", "snapshot", "upgrade" or "reboot".
+func (t Task) Kind() string { return strings.Join(t.kinds(), "+") }
+
+func (t Task) kinds() []string {
+	var kinds []string
+	if t.Probe != nil {
+		kinds = append(kinds, "probe")
+	}
+	if t.Snapshot != nil {
+		kinds = append(kinds, "snapshot")
+	}
+	if t.Upgrade != nil {
+		kinds = append(kinds, "upgrade")
+	}
+	if t.Reboot != nil {
+		kinds = append(kinds, "reboot")
+	}
+	return kinds
+}
+
+// Encode returns the value for [TaskVariable]. It holds no dollar sign, because
+// the kubelet would expand $(NAME) and $$ in a user's arguments.
+func (t Task) Encode() string {
+	data, _ := json.Marshal(t) //nolint:errchkjson // Plain data always encodes.
+	return strings.ReplaceAll(string(data), "$", `\u0024`)
+}
+
+// ParseTask decodes and validates a task.
+func ParseTask(data []byte) (Task, error) {
+	var task Task
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&task); err != nil {
+		return Task{}, fmt.Errorf("decoding the task: %w", err)
+	}
+	return task, task.Validate()
+}
