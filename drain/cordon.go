@@ -1,0 +1,117 @@
+package drain
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+)
+
+// OwnerAnnotation, on a Node, names who cordoned it. Read it with [CordonOwner].
+const OwnerAnnotation = "nodegate.dev/cordoned-by"
+
+const fieldManager = "nodegate-drain"
+
+// Cordon marks a node unschedulable and, in the same write, records owner as
+// the one who did. A node that is already cordoned is left as it is.
+func Cordon(ctx context.Context, client kubernetes.Interface, node, owner string) error {
+	if owner == "" {
+		return errors.New("a cordon needs an owner")
+	}
+	err := patchNode(ctx, client, node, func(current *corev1.Node) *patch {
+		if current.Spec.Unschedulable {
+			return nil
+		}
+		return cordonPatch(current, &owner, &nodeSpecPatch{Unschedulable: new(true)})
+	})
+	if err != nil {
+		return fmt.Errorf("cordoning %s: %w", node, err)
+	}
+	return nil
+}
+
+// Uncordon lifts owner's cordon. Anyone else's cordon stays, and is no error.
+func Uncordon(ctx context.Context, client kubernetes.Interface, node, owner string) error {
+	err := patchNode(ctx, client, node, func(current *corev1.Node) *patch {
+		switch {
+		case owner == "" || current.Annotations[OwnerAnnotation] != owner:
+			return nil
+		case CordonOwner(current) != owner:
+			return cordonPatch(current, nil, nil)
+		}
+		return cordonPatch(current, nil, &nodeSpecPatch{})
+	})
+	if err != nil && !isGone(err) {
+		return fmt.Errorf("uncordoning %s: %w", node, err)
+	}
+	return nil
+}
+
+// CordonOwner returns the owner that was given to [Cordon], or "" if the node
+// is schedulable or was cordoned in another way.
+//
+// kubectl leaves our annotation behind when it uncordons, so a later cordon is
+// told from ours by the node's managed fields. On a cached Node that has been
+// stripped of them, only the annotation counts.
+func CordonOwner(node *corev1.Node) string {
+	entry := lastWrite(node, "unschedulable")
+	if !node.Spec.Unschedulable || entry != nil && entry.Manager != fieldManager {
+		return ""
+	}
+	return node.Annotations[OwnerAnnotation]
+}
+
+// cordonedAt is by the API server's clock, and zero if it kept no record.
+func cordonedAt(node *corev1.Node) time.Time {
+	if entry := lastWrite(node, "unschedulable"); entry != nil && entry.Time != nil {
+		return entry.Time.Time
+	}
+	return time.Time{}
+}
+
+// lastWrite finds the API server's record of who set a field of the spec.
+func lastWrite(object metav1.Object, field string) *metav1.ManagedFieldsEntry {
+	for _, entry := range object.GetManagedFields() {
+		var fields struct {
+			Spec map[string]json.RawMessage `json:"f:spec"`
+		}
+		data, err := json.Marshal(entry.FieldsV1)
+		if err == nil && json.Unmarshal(data, &fields) == nil && fields.Spec["f:"+field] != nil {
+			return &entry
+		}
+	}
+	return nil
+}
+
+func cordonPatch(node *corev1.Node, owner *string, spec *nodeSpecPatch) *patch {
+	change := annotate(node, OwnerAnnotation, owner)
+	change.Spec = spec
+	return change
+}
+
+// patchNode applies what decide makes of the live node; nil means no change.
+func patchNode(ctx context.Context, client kubernetes.Interface, name string, decide func(*corev1.Node) *patch) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		change := decide(node)
+		if change == nil {
+			return nil
+		}
+		data, err := json.Marshal(change)
+		if err != nil {
+			return err
+		}
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+		return err
+	})
+}

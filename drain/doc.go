@@ -1,0 +1,35 @@
+// Package drain empties a Kubernetes node, and steers pods away from one.
+//
+// There are three calls. Each returns a [Result] with one [Verdict] per pod,
+// and none prints or logs.
+//
+//   - [Forecast] says what a drain would do, and changes nothing.
+//   - [Run] cordons the node and blocks until it is empty. If it fails, it
+//     undoes its cordon and its surges.
+//   - [Pass] does what can be done now and returns. It is for controllers,
+//     which pair it with [Cordon], [UndoSurges] and [Uncordon].
+//
+// # Budgets at zero
+//
+// A PodDisruptionBudget that allows nothing because a replica is down, or
+// because an operator is using it to guard data, is waited for. One that
+// allows nothing although every replica is Ready would block for ever, so
+// [Options.OnBlocked] says what to do about it. The zero value waits.
+//
+// # Permissions
+//
+// All are cluster-wide. Only [Run] needs watch.
+//
+//	nodes                                        get, list, watch, patch
+//	pods                                         list, watch, patch, delete
+//	pods/eviction                                create
+//	events                                       create
+//	persistentvolumeclaims                       list, watch
+//	poddisruptionbudgets.policy                  list, watch
+//	deployments, replicasets, statefulsets.apps  list, watch
+//	volumeattachments.storage.k8s.io             list, watch (for WaitForVolumes)
+//
+// A client's default limit of five requests a second slows a drain to five
+// pods a second. Set rest.Config.QPS to -1: the package bounds its own
+// concurrency and backs off when the API server sheds load.
+package drain

@@ -1,0 +1,44 @@
+package drain
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+)
+
+// patch is a JSON merge patch, in which nil removes a key. It always carries a
+// resource version, so it applies only to the object that was judged.
+type patch struct {
+	Metadata metadataPatch  `json:"metadata"`
+	Spec     *nodeSpecPatch `json:"spec,omitempty"`
+}
+
+type metadataPatch struct {
+	ResourceVersion string                  `json:"resourceVersion,omitempty"`
+	Annotations     map[string]*string      `json:"annotations,omitempty"`
+	Labels          map[string]*string      `json:"labels,omitempty"`
+	OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
+}
+
+type nodeSpecPatch struct {
+	Unschedulable *bool `json:"unschedulable"`
+}
+
+func annotate(object metav1.Object, key string, value *string) *patch {
+	return &patch{Metadata: metadataPatch{
+		ResourceVersion: object.GetResourceVersion(),
+		Annotations:     map[string]*string{key: value},
+	}}
+}
+
+func patchPod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, change *patch) (*corev1.Pod, error) {
+	data, err := json.Marshal(change)
+	if err != nil {
+		return nil, err
+	}
+	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+}
