@@ -15,6 +15,10 @@ var GroupVersion = schema.GroupVersion{Group: "nodegate.dev", Version: "v1alpha1
 
 // AddToScheme registers the kinds of this API.
 func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion,
+		&ClusterUpgrade{}, &ClusterUpgradeList{},
+		&UpgradeSchedule{}, &UpgradeScheduleList{},
+		&GateOverride{}, &GateOverrideList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -1,0 +1,14 @@
+package v1alpha1
+
+// Labels and annotations on the Jobs of a run, and on their pods.
+const (
+	// RunLabel holds the name of the ClusterUpgrade.
+	RunLabel = "nodegate.dev/run"
+	// StepLabel says what the Job does: probe, snapshot, upgrade, reboot, create, remove or hook.
+	StepLabel = "nodegate.dev/step"
+	// TargetNodeAnnotation names the node that the Job works on. A node's name may be too long for a label.
+	TargetNodeAnnotation = "nodegate.dev/target-node"
+)
+
+// ScheduleLabel, on a ClusterUpgrade, holds the name of the UpgradeSchedule that started it.
+const ScheduleLabel = "nodegate.dev/schedule"
