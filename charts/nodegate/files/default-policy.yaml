@@ -1,0 +1,15 @@
+apiVersion: nodegate.dev/v1alpha1
+kind: Policy
+action: warn
+gates:
+  - {name: nodes, nodesReady: {maxNotReady: 0}}
+  - {name: one-at-a-time, budget: {maxUnavailable: 1}}
+  - {name: settled, soak: {duration: 10m}}
+rules:
+  - name: autoscalers
+    match:
+      users:
+        - "system:serviceaccount:*:*cluster-autoscaler*"
+        - "system:serviceaccount:*:karpenter"
+    action: allow
+  - {name: everyone}

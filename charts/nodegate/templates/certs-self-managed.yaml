@@ -1,0 +1,55 @@
+{{- if not .Values.certManager.enabled }}
+{{- $name := include "nodegate.fullname" . }}
+# nodegate fills this in. Rendering any data would make Helm and Argo CD undo that.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}-tls
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+type: Opaque
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-certs
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-tls]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-certs
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  # No create: a configuration that someone deleted stays deleted.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, patch]
+{{- range $kind := list "Role" "ClusterRole" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}-certs
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "nodegate.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}-certs}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "nodegate.serviceAccountName" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,126 @@
+{{- $name := include "nodegate.fullname" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "nodegate.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "nodegate.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "nodegate.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "nodegate.serviceAccountName" . }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: nodegate
+          image: {{ include "nodegate.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --namespace={{ .Release.Namespace }}
+            - --name={{ $name }}
+            - --service-account={{ include "nodegate.serviceAccountName" . }}
+            - {{ printf "--image=%s" (include "nodegate.image" .) | quote }}
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            - --upgrader={{ .Values.upgrader.enabled | default false }}
+            - --defaults={{ .Values.defaults.enabled | default false }}
+            {{- with .Values.image.pullSecrets }}
+            - --image-pull-secrets={{ join "," . }}
+            {{- end }}
+            {{- with .Values.webhook.jobNamespaces }}
+            - --job-namespaces={{ join "," . }}
+            {{- end }}
+            {{- with .Values.webhook.drainTaints }}
+            - --drain-taints={{ join "," . }}
+            {{- end }}
+            {{- with .Values.notifications.secretName }}
+            - --notify-secret={{ . }}
+            {{- end }}
+            {{- if .Values.certManager.enabled }}
+            - --cert-dir=/etc/nodegate/tls
+            {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: webhook, containerPort: 9443, protocol: TCP}
+            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: health, containerPort: 8081, protocol: TCP}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          lifecycle:
+            # Keep answering until the API server has seen the endpoint go.
+            preStop:
+              sleep: {seconds: 5}
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- if .Values.certManager.enabled }}
+          volumeMounts:
+            - {name: tls, mountPath: /etc/nodegate/tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: {{ $name }}-cert-manager-tls}
+          {{- end }}
+      # A small cluster may have nothing left but a cordoned node or its control plane.
+      tolerations:
+        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+        {{- with .Values.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          # Pods that a rollout is about to remove must not push the new ones together.
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "nodegate.selectorLabels" . | nindent 14 }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
