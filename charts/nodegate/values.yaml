@@ -72,6 +72,25 @@ crds:
   # Leave them, and so your runs, schedules and overrides, at uninstall.
   keep: true
 
+# See docs/monitoring.md. The labels are whatever your Prometheus or Grafana
+# selects by, such as {release: kube-prometheus-stack}.
+monitoring:
+  # A ServiceMonitor for the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    labels: {}
+  # A PrometheusRule with the alerts in files/alerts.yaml.
+  rules:
+    enabled: false
+    labels: {}
+    # Names of alerts to leave out.
+    disabled: []
+  # A ConfigMap with files/dashboard.json, for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
 # Every replica serves the webhook; one of them leads the controllers.
 replicas: 2
 

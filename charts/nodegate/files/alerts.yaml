@@ -1,0 +1,115 @@
+# A plain Prometheus rule file; monitoring.rules wraps it in a PrometheusRule.
+# Each alert has an entry in docs/runbook.md. Names must start with Nodegate,
+# which keeps them from closing an alerts gate. Replicas are aggregated away,
+# so that a restart or a new leader neither repeats an alert nor resets it.
+groups:
+  - name: nodegate.gatekeeper
+    rules:
+      - alert: NodegateWebhookDown
+        expr: absent(nodegate_policy_valid)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No nodegate replica is reporting.
+          description: Cordons are now either all refused or all let through, and runs do not advance. Run `nodegate doctor`.
+      - alert: NodegateWebhookUnreachable
+        # From the API server's own metrics: only it knows that its calls fail.
+        expr: |
+          sum without (instance, name, operation, type, error_type, rejection_code) (
+            increase(apiserver_admission_webhook_rejection_count{name=~".+[.]nodegate[.]dev", error_type="calling_webhook_error"}[10m])
+            or increase(apiserver_admission_webhook_fail_open_count{name=~".+[.]nodegate[.]dev"}[10m])
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server's calls to nodegate keep failing.
+          description: Suspect the network path to the pods or the certificate. Run `nodegate doctor`.
+      - alert: NodegatePolicyInvalid
+        expr: min without (instance, pod) (nodegate_policy_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The nodegate policy is missing or invalid.
+          description: The last good policy, if there was one, still applies. Run `nodegate doctor` to see the errors.
+      - alert: NodegateCertificateExpiring
+        expr: min without (instance, pod) (nodegate_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The nodegate webhook's certificate is not being renewed.
+          description: It expires within a week. The server's log says why.
+      - alert: NodegateGateUnknown
+        expr: max without (instance, pod) (nodegate_gate_state{state="unknown"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Gate {{ $labels.gate }} has had no usable data for 30 minutes.
+          description: An unknown gate holds maintenance. Run `nodegate check` to see why.
+      - alert: NodegateGateClosedTooLong
+        # Windows and soaks are closed by design.
+        expr: max without (instance, pod) (max_over_time(nodegate_gate_state{state="closed", kind!~"window|soak"}[10m])) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: Gate {{ $labels.gate }} has been closed for a day.
+          description: Maintenance that needs it cannot begin. Run `nodegate check` to see the evidence.
+      - alert: NodegateNodeCordonedTooLong
+        expr: max without (instance, pod) (nodegate_longest_cordon_seconds) > 4 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node has been cordoned for over four hours.
+          description: It uses up the budget. `nodegate doctor` names it.
+  - name: nodegate.runs
+    rules:
+      - alert: NodegateRunFailed
+        expr: max without (instance, pod) (nodegate_run_phase{phase="Failed"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Run {{ $labels.run }} failed and waits for a person.
+          description: Run `nodegate status {{ $labels.run }}`, then retry, skip or abort it.
+      - alert: NodegateRunStalled
+        # Looking back over the same 90 minutes starts the count when a normal wait ends.
+        expr: |
+          time() - max without (instance, pod) (nodegate_run_last_progress_timestamp_seconds) > 90 * 60
+          and max without (instance, pod, phase, reason) (nodegate_run_phase{phase=~"Pending|Running|Waiting"}) == 1
+          unless max without (instance, pod) (max_over_time(nodegate_run_expected_wait[90m])) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Run {{ $labels.run }} has made no progress for 90 minutes.
+          description: It is not waiting for a window, a soak or a person. Run `nodegate status {{ $labels.run }}`.
+      - alert: NodegateDrainBlocked
+        expr: max without (instance, pod, phase) (nodegate_run_phase{reason="DrainBlocked"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Run {{ $labels.run }} could not drain a node in time.
+          description: The node is back in service and the run will try again. `nodegate status {{ $labels.run }}` names the pods.
+      - alert: NodegateRunWithoutSnapshot
+        expr: max without (instance, pod) (nodegate_run_without_snapshot) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Run {{ $labels.run }} is upgrading with no etcd snapshot.
+          description: If you have no other backup, run `nodegate pause {{ $labels.run }}` and take one.
+      - alert: NodegateVersionSkew
+        expr: |
+          max without (instance, pod) (max_over_time(nodegate_kubernetes_versions[10m])) > 1
+          unless max without (instance, pod, run, phase, reason) (max_over_time(nodegate_run_phase{phase!~"Succeeded|Aborted"}[10m])) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: Kubelets have run different versions for a day, and no run is at work.
+          description: An upgrade was left half done. `nodegate plan --to VERSION` shows what remains.
+      - alert: NodegateRebootsStarved
+        # Any fall in the backlog restarts the count, and a weekly window fits inside it.
+        expr: |
+          max without (instance, pod) (max_over_time(nodegate_pending_reboots[10m])) > 0
+          unless max without (instance, pod) (delta(nodegate_pending_reboots[10m]) < 0)
+        for: 8d
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes need a reboot, and the backlog has not shrunk for eight days.
+          description: Run `nodegate status` and `nodegate check --operation reboot`.
