@@ -113,3 +113,19 @@ groups:
         annotations:
           summary: Nodes need a reboot, and the backlog has not shrunk for eight days.
           description: Run `nodegate status` and `nodegate check --operation reboot`.
+      - alert: NodegateScheduleNotReady
+        expr: min without (instance, pod) (min_over_time(nodegate_schedule_ready[10m])) == 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: Schedule {{ $labels.schedule }} is invalid or cannot look for releases.
+          description: It starts no runs. Run `kubectl describe upgradeschedule {{ $labels.schedule }}`.
+      - alert: NodegateNotificationsFailing
+        expr: |
+          sum without (instance, pod, result) (increase(nodegate_notifications_total{result!="sent"}[1h])) > 0
+          or min without (instance, pod) (nodegate_notification_secret_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: nodegate cannot deliver notifications.
+          description: Check the Events of the notification Secret and the server's log.
