@@ -1,0 +1,54 @@
+// Package steps does a task on the node. Every step is safe to repeat.
+package steps
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/host/system"
+)
+
+// Do does a valid task. A task that will not outlive its own success, as a reboot
+// does not, calls announce to report that success early.
+func Do(ctx context.Context, machine system.Machine, task host.Task, announce func() error) (report host.Report, err error) {
+	if task.Probe != nil {
+		report.Facts, err = probe(ctx, machine, *task.Probe)
+		return report, err
+	}
+
+	turn, err := awaitTurn(ctx, machine)
+	if err != nil {
+		return report, err
+	}
+	defer turn.Close()
+
+	switch {
+	case task.Snapshot != nil:
+		report.Snapshot, err = snapshot(ctx, machine, *task.Snapshot)
+	case task.Upgrade != nil:
+		err = upgrade(ctx, machine, *task.Upgrade)
+	case task.Reboot != nil:
+		err = reboot(ctx, machine, *task.Reboot, announce)
+	}
+	return report, err
+}
+
+// awaitTurn keeps a retry or a reboot from starting while kubeadm is still at work
+// for an attempt that the controller has given up on.
+func awaitTurn(ctx context.Context, machine system.Machine) (*os.File, error) {
+	for waited := false; ; waited = true {
+		turn, err := system.TryLock(machine.Path(host.StateDirectory, "lock"))
+		if turn != nil || err != nil {
+			return turn, err
+		}
+		if !waited {
+			machine.Logf("waiting for an earlier task on this node to end")
+		}
+		if err := machine.Sleep(ctx, time.Second); err != nil {
+			return nil, fmt.Errorf("waiting for an earlier task on this node: %w", err)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/host/packages"
+	"github.com/nodegate/nodegate/internal/host/system"
+)
+
+const (
+	healthCheckAttempts = 4
+	healthCheckPause    = 15 * time.Second
+	// kubeletSettle is ample for a kubelet to reject its flags or its configuration.
+	kubeletSettle = 3 * time.Second
+
+	kubeadmBackups = "/etc/kubernetes/tmp"
+	backupsKept    = 2
+)
+
+var failedCheck = regexp.MustCompile(`\[ERROR ([^\]]+)\]`)
+
+// upgrade follows https://kubernetes.io/docs/tasks/administer-cluster/kubeadm/kubeadm-upgrade/.
+func upgrade(ctx context.Context, machine system.Machine, spec host.Upgrade) error {
+	manager, release, err := findRelease(ctx, machine, spec.Version)
+	if err != nil {
+		return err
+	}
+	for _, step := range []func() error{
+		func() error { return manager.UseRepository(ctx, release) },
+		func() error { return manager.Install(ctx, release, packages.Kubeadm) },
+		func() error { return checkKubeadm(ctx, machine, release.Version) },
+		func() error { return runKubeadm(ctx, machine, spec) },
+		func() error { return manager.Install(ctx, release, packages.Kubelet, packages.Kubectl) },
+		func() error { return restartKubelet(ctx, machine) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if err := pruneBackups(machine); err != nil {
+		machine.Logf("could not prune kubeadm's old backups: %v", err)
+	}
+	return nil
+}
+
+// findRelease holds every refusal that can come before the first change.
+func findRelease(ctx context.Context, machine system.Machine, wanted string) (*packages.Manager, packages.Release, error) {
+	target, err := version.ParseGeneric(wanted)
+	if err != nil {
+		return nil, packages.Release{}, err
+	}
+	manager, err := packages.Detect(ctx, machine)
+	if err != nil {
+		return nil, packages.Release{}, err
+	}
+	if kubelet := manager.Installed(ctx, packages.Kubelet); kubelet != nil && kubelet.GreaterThan(target) {
+		return nil, packages.Release{}, fmt.Errorf("refusing to downgrade the kubelet from v%s to %s", kubelet, wanted)
+	}
+	release, err := manager.Find(ctx, target)
+	return manager, release, err
+}
+
+// checkKubeadm catches a copy in /usr/local/bin that hides the package's.
+func checkKubeadm(ctx context.Context, machine system.Machine, target *version.Version) error {
+	output, err := machine.Query(ctx, "kubeadm", "version", "--output=short")
+	if err != nil {
+		return err
+	}
+	if found, err := version.ParseGeneric(output); err != nil || !found.EqualTo(target) {
+		return fmt.Errorf("kubeadm is %s after installing v%s; remove the other copy from the PATH", strings.TrimSpace(output), target)
+	}
+	return nil
+}
+
+func runKubeadm(ctx context.Context, machine system.Machine, spec host.Upgrade) error {
+	args := append([]string{"upgrade", "node"}, spec.NodeFlags...)
+	if spec.Apply {
+		args = append([]string{"upgrade", "apply", spec.Version, "--yes"}, spec.ApplyFlags...)
+	}
+	for attempt := 1; ; attempt++ {
+		output, err := machine.Run(ctx, "kubeadm", args...)
+		if err == nil {
+			return nil
+		}
+		if attempt == healthCheckAttempts || !onlyHealthCheckFailed(output) {
+			return fmt.Errorf("running kubeadm upgrade %s: %w", args[1], err)
+		}
+		machine.Logf("kubeadm's health-check Job was slow and nothing has changed; trying again in %s", healthCheckPause)
+		if err := machine.Sleep(ctx, healthCheckPause); err != nil {
+			return fmt.Errorf("waiting to run kubeadm again: %w", err)
+		}
+	}
+}
+
+// onlyHealthCheckFailed is the one failure that is safe to retry unseen: kubeadm
+// gives a test Job 15 s, which a cluster that is absorbing a drain can miss.
+// See https://github.com/kubernetes/kubeadm/issues/3050.
+func onlyHealthCheckFailed(output string) bool {
+	failed := failedCheck.FindAllStringSubmatch(output, -1)
+	return len(failed) > 0 && !slices.ContainsFunc(failed, func(match []string) bool { return match[1] != "CreateJob" })
+}
+
+func restartKubelet(ctx context.Context, machine system.Machine) error {
+	for _, args := range [][]string{{"daemon-reload"}, {"restart", "kubelet"}} {
+		if _, err := machine.Run(ctx, "systemctl", args...); err != nil {
+			return fmt.Errorf("restarting the kubelet: %w", err)
+		}
+	}
+	if err := machine.Sleep(ctx, kubeletSettle); err != nil {
+		return fmt.Errorf("waiting for the kubelet: %w", err)
+	}
+	if _, err := machine.Run(ctx, "systemctl", "is-active", "kubelet"); err != nil {
+		// Puts the kubelet's last words in the report; the error is the same without them.
+		_, _ = machine.Run(ctx, "journalctl", "--unit=kubelet", "--lines=15", "--output=cat", "--no-pager")
+		return fmt.Errorf("the kubelet did not stay up: %w", err)
+	}
+	return nil
+}
+
+// pruneBackups removes what kubeadm never does: a copy of etcd's whole data
+// directory, among other things, for every attempt at an upgrade.
+func pruneBackups(machine system.Machine) error {
+	var problems []error
+	for _, kind := range []string{"kubeadm-backup-etcd-*", "kubeadm-backup-manifests-*", "kubeadm-kubelet-config*"} {
+		problems = append(problems, prune(machine, machine.Path(kubeadmBackups), kind, backupsKept))
+	}
+	return errors.Join(problems...)
+}
+
+// prune removes all but the most recently changed entries that match a pattern.
+func prune(machine system.Machine, directory, pattern string, keep int, spared ...string) error {
+	entries, err := system.NewestFirst(directory)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(path string) bool {
+		matches, _ := filepath.Match(pattern, filepath.Base(path))
+		return !matches || slices.Contains(spared, path)
+	})
+	var problems []error
+	for _, path := range entries[min(keep, len(entries)):] {
+		machine.Logf("removing %s", path)
+		problems = append(problems, os.RemoveAll(path))
+	}
+	return errors.Join(problems...)
+}
