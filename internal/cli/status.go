@@ -1,5 +1,125 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
 
-func newStatusCommand(*app) *cobra.Command { return &cobra.Command{Use: "status", Hidden: true} }
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+func newStatusCommand(a *app) *cobra.Command {
+	var output format
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "status [RUN]",
+		Short: "Show what a run is doing, what it waits for, and what to type next",
+		Long: `Show what a run is doing, what it waits for and since when, and what to type next.
+
+With no name it shows the runs that have not ended, or else the last one, and the schedules;
+-o then prints them as a List. With --watch it exits as nodegate upgrade does.`,
+		Example: `  nodegate status
+  nodegate status --watch
+  nodegate status v1-34-3 -o yaml`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeRuns(runList.real),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.status(cmd.Context(), strings.Join(args, ""), watch, output)
+		},
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Follow the run until it ends or fails")
+	output.addFlag(cmd)
+	return cmd
+}
+
+func (a *app) status(ctx context.Context, name string, watch bool, output format) error {
+	c, runs, err := a.connectToRuns(ctx)
+	if err != nil {
+		return err
+	}
+	if name == "" && !watch {
+		return a.overview(ctx, c, runs.current(), output)
+	}
+	run, err := runs.choose(name, runs.current())
+	switch {
+	case err != nil:
+		return err
+	case watch:
+		return a.followRun(ctx, c, run, output)
+	case output != formatText:
+		return printRun(a, output, run)
+	}
+	describeRun(a.out, run, time.Now())
+	return nil
+}
+
+func (a *app) overview(ctx context.Context, c client.Client, runs runList, output format) error {
+	var schedules v1alpha1.UpgradeScheduleList
+	if err := c.List(ctx, &schedules); err != nil {
+		// The runs are what was asked for.
+		fmt.Fprintln(a.errOut, "warning: listing schedules:", printable(err.Error()))
+	}
+	if output != formatText {
+		return output.print(a.out, overviewList(runs, schedules.Items))
+	}
+	now := time.Now()
+	switch {
+	case len(runs) == 0:
+		fmt.Fprintln(a.out, "No run is under way. Forecast one with: nodegate plan --to VERSION")
+	case runs[0].Status.Phase.Ended():
+		fmt.Fprintln(a.out, "No run is under way. The last one:")
+	}
+	for i := range runs {
+		if i > 0 {
+			fmt.Fprintln(a.out)
+		}
+		describeRun(a.out, &runs[i], now)
+	}
+	return printSchedules(a.out, schedules.Items, now)
+}
+
+type objectList struct {
+	metav1.TypeMeta
+	Items []client.Object `json:"items"`
+}
+
+func overviewList(runs runList, schedules []v1alpha1.UpgradeSchedule) objectList {
+	list := objectList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []client.Object{}}
+	for i := range runs {
+		list.Items = append(list.Items, forExport(&runs[i], "ClusterUpgrade"))
+	}
+	for i := range schedules {
+		list.Items = append(list.Items, forExport(&schedules[i], "UpgradeSchedule"))
+	}
+	return list
+}
+
+func printSchedules(out io.Writer, schedules []v1alpha1.UpgradeSchedule, now time.Time) error {
+	if len(schedules) == 0 {
+		return nil
+	}
+	rows := [][]string{{"SCHEDULE", "MODE", "NEXT", "AVAILABLE", "LAST RESULT"}}
+	for i := range schedules {
+		schedule := &schedules[i]
+		next, result := "-", "No controller has answered."
+		if at := schedule.Status.NextScheduleTime; at != nil {
+			next = "in " + roughDuration(at.Sub(now))
+		}
+		if ready := meta.FindStatusCondition(schedule.Status.Conditions, v1alpha1.ReadyCondition); ready != nil {
+			result = ready.Message
+		}
+		rows = append(rows, []string{schedule.Name, string(schedule.Spec.Mode), next, dashIfEmpty(schedule.Status.Available), result})
+	}
+	fmt.Fprintln(out)
+	return printTable(out, rows)
+}
+
+func dashIfEmpty(text string) string { return cmp.Or(text, "-") }

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+var errRunsNotInstalled = errors.New(
+	"nodegate is not installed in this cluster, which has no ClusterUpgrade kind: install the Helm chart, or check --context")
+
+// runList holds ClusterUpgrades, oldest first.
+type runList []v1alpha1.ClusterUpgrade
+
+// connectToRuns is how every run command begins, so that each fails early and alike without an install.
+func (a *app) connectToRuns(ctx context.Context) (client.WithWatch, runList, error) {
+	c, err := a.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	var list v1alpha1.ClusterUpgradeList
+	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
+		return nil, nil, errRunsNotInstalled
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("listing runs: %w", err)
+	}
+	slices.SortFunc(list.Items, func(x, y v1alpha1.ClusterUpgrade) int {
+		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), cmp.Compare(x.Name, y.Name))
+	})
+	return c, list.Items, nil
+}
+
+// real leaves out plans, which change nothing.
+func (l runList) real() runList {
+	return slices.DeleteFunc(slices.Clone(l), func(run v1alpha1.ClusterUpgrade) bool { return run.Spec.PlanOnly })
+}
+
+func (l runList) unfinished() runList {
+	return slices.DeleteFunc(l.real(), func(run v1alpha1.ClusterUpgrade) bool { return run.Status.Phase.Ended() })
+}
+
+// current is every run that has not ended, or else the last one.
+func (l runList) current() runList {
+	if unfinished := l.unfinished(); len(unfinished) > 0 {
+		return unfinished
+	}
+	ended := l.real()
+	return ended[max(len(ended)-1, 0):]
+}
+
+func (l runList) names() []string {
+	names := make([]string, len(l))
+	for i := range l {
+		names[i] = l[i].Name
+	}
+	return names
+}
+
+func (l runList) has(name string) bool { return slices.Contains(l.names(), name) }
+
+// choose returns the named run or, with no name, the only one of candidates.
+func (l runList) choose(name string, candidates runList) (*v1alpha1.ClusterUpgrade, error) {
+	if i := slices.Index(l.names(), name); i >= 0 {
+		return &l[i], nil
+	}
+	switch {
+	case name != "":
+		return nil, fmt.Errorf("there is no run named %q; 'kubectl get clusterupgrades' lists them", name)
+	case len(candidates) == 0:
+		return nil, errors.New("no run is under way")
+	case len(candidates) > 1:
+		return nil, fmt.Errorf("several runs have not ended; name one of %s", strings.Join(candidates.names(), ", "))
+	}
+	return &candidates[0], nil
+}
+
+// runAndNode reads the arguments [RUN] [NODE]. A lone one is a node unless a run has that name.
+func (l runList) runAndNode(args []string) (run, node string) {
+	switch {
+	case len(args) == 0:
+		return "", ""
+	case len(args) > 1:
+		return args[0], args[1]
+	case l.has(args[0]):
+		return args[0], ""
+	}
+	return "", args[0]
+}
+
+// completeRuns completes the first argument with the names of the runs that offer returns.
+func (a *app) completeRuns(offer func(runList) runList) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		_, runs, err := a.connectToRuns(cmd.Context())
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return offer(runs).names(), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeRunThenNode completes the arguments [RUN] [NODE].
+func (a *app) completeRunThenNode(offer func(runList) runList) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 1 {
+			return a.completeNodes(cmd, nil, prefix)
+		}
+		return a.completeRuns(offer)(cmd, args, prefix)
+	}
+}
+
+// printRun writes a run as kubectl get -o would.
+func printRun(a *app, output format, run *v1alpha1.ClusterUpgrade) error {
+	return output.print(a.out, forExport(run, "ClusterUpgrade"))
+}
+
+// forExport puts back the kind that a typed client drops, and hides what kubectl hides.
+func forExport(object client.Object, kind string) client.Object {
+	object.GetObjectKind().SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
+	object.SetManagedFields(nil)
+	return object
+}

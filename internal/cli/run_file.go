@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kjson "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+const maxRunFileBytes = 1 << 20
+
+// readRunFile reads a ClusterUpgrade manifest, or a bare spec, from a file or from "-".
+func readRunFile(path string, stdin io.Reader) (*v1alpha1.ClusterUpgrade, error) {
+	source := stdin
+	if path != "-" {
+		file, err := os.Open(path) //nolint:gosec // The user names the file.
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		source = file
+	}
+	data, err := io.ReadAll(io.LimitReader(source, maxRunFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	run, err := parseRun(data)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", path, err)
+	}
+	return run, nil
+}
+
+func parseRun(data []byte) (*v1alpha1.ClusterUpgrade, error) {
+	if len(data) > maxRunFileBytes {
+		return nil, errors.New("it is larger than 1 MiB")
+	}
+	document, err := onlyDocumentAsJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	var head struct {
+		metav1.TypeMeta
+		Spec *struct{} `json:"spec"`
+	}
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(document, &head); err != nil {
+		return nil, errors.New("it is neither a ClusterUpgrade nor the spec of one")
+	}
+	var run v1alpha1.ClusterUpgrade
+	switch {
+	case head.Kind != "" && head.Kind != "ClusterUpgrade":
+		return nil, fmt.Errorf("its kind is %q, not ClusterUpgrade", head.Kind)
+	case head.APIVersion != "" && head.APIVersion != v1alpha1.GroupVersion.String():
+		return nil, fmt.Errorf("its apiVersion is %q, not %s", head.APIVersion, v1alpha1.GroupVersion)
+	case head.Kind == "" && head.Spec == nil:
+		err = unmarshalKnownFields(document, &run.Spec)
+	default:
+		err = unmarshalKnownFields(document, &run)
+	}
+	// What kubectl get adds belongs to the old object.
+	return &v1alpha1.ClusterUpgrade{
+		ObjectMeta: metav1.ObjectMeta{Name: run.Name, Labels: run.Labels, Annotations: run.Annotations},
+		Spec:       run.Spec,
+	}, err
+}
+
+func unmarshalKnownFields(document []byte, into any) error {
+	unknown, err := kjson.UnmarshalStrict(document, into)
+	return errors.Join(append(unknown, err)...)
+}
+
+// onlyDocumentAsJSON refuses a second YAML document, which would otherwise be ignored in silence.
+func onlyDocumentAsJSON(data []byte) ([]byte, error) {
+	var documents []any
+	for decoder := yamlv3.NewDecoder(bytes.NewReader(data)); ; {
+		var document any
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if document != nil {
+			documents = append(documents, document)
+		}
+	}
+	if len(documents) != 1 {
+		return nil, fmt.Errorf("it holds %d YAML documents, and must hold one", len(documents))
+	}
+	only, err := yamlv3.Marshal(documents[0])
+	if err != nil {
+		return nil, err
+	}
+	return yaml.YAMLToJSONStrict(only)
+}

@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+const startHelp = `It shows the context and the plan, asks, creates a ClusterUpgrade and follows it. The controller
+does the work, so the run goes on after Ctrl-C or a lost connection.
+
+Exits 0 once the run has succeeded, 2 if preflight blocks it, and 1 otherwise.`
+
+// startFlags are the flags of the commands that start a run.
+type startFlags struct {
+	runFlags
+	name      string
+	yes, wait bool
+}
+
+func (f *startFlags) add(cmd *cobra.Command) {
+	f.runFlags.add(cmd)
+	cmd.Flags().StringVar(&f.name, "name", "", "The run's name (default made from the version or the time)")
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "Start without asking")
+	cmd.Flags().BoolVar(&f.wait, "wait", true, "Follow the run until it ends or fails")
+}
+
+// startRun plans, asks, creates and follows. A run without a name gets a free one like usualName.
+func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualName string, flags *startFlags) error {
+	c, runs, err := a.connectToRuns(ctx)
+	if err != nil {
+		return err
+	}
+	run.Name = cmp.Or(flags.name, run.Name, runs.freeName(usualName))
+	if err := runs.admit(run); err != nil {
+		return err
+	}
+	// A bad name or setting should not come to light only after the question.
+	if err := c.Create(ctx, run.DeepCopy(), client.DryRunAll); err != nil {
+		return fmt.Errorf("checking the run: %w", err)
+	}
+	text := a.textBeside(flags.output)
+	if start, err := a.reviewPlan(ctx, c, run, flags); err != nil || !start {
+		return err
+	}
+	if err := c.Create(ctx, run); err != nil {
+		return fmt.Errorf("creating the run: %w", err)
+	}
+	fmt.Fprintf(text, "clusterupgrade.nodegate.dev/%s created\n", run.Name)
+	switch {
+	case flags.wait:
+		return a.followRun(ctx, c, run, flags.output)
+	case flags.output != formatText:
+		return printRun(a, flags.output, run)
+	}
+	fmt.Fprintf(text, "Follow it with: nodegate status --watch %s\n", run.Name)
+	return nil
+}
+
+func (l runList) freeName(usual string) string {
+	name := usual
+	for n := 2; l.has(name); n++ {
+		name = usual + "-" + strconv.Itoa(n)
+	}
+	return name
+}
+
+// admit refuses to queue a run, since the plan that was agreed to would be stale when its turn came.
+func (l runList) admit(run *v1alpha1.ClusterUpgrade) error {
+	switch unfinished := l.unfinished(); {
+	case run.Spec.PlanOnly:
+		return errors.New("the file sets planOnly: use nodegate plan")
+	case run.Spec.Abort:
+		return errors.New("the file sets abort, which would end the run at once")
+	case len(unfinished) > 0:
+		other := unfinished[0]
+		return fmt.Errorf("run %[1]s has not ended (%[2]s): see nodegate status %[1]s, or end it with nodegate abort %[1]s",
+			other.Name, cmp.Or(other.Status.Phase, v1alpha1.PhasePending))
+	case l.has(run.Name):
+		return fmt.Errorf("a run named %s exists: delete it, or pass another --name", run.Name)
+	}
+	return nil
+}
+
+// reviewPlan shows where the run would go and what it would do, and reports whether to start it.
+func (a *app) reviewPlan(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, flags *startFlags) (bool, error) {
+	text := a.textBeside(flags.output)
+	fmt.Fprintln(text, printable(a.contextLine()))
+	plan, err := a.makePlan(ctx, c, run.Spec)
+	if err != nil {
+		return false, err
+	}
+	if err := printPlan(text, plan); err != nil {
+		return false, err
+	}
+	fmt.Fprintln(text)
+	if plan.Blocked() || plan.NodeCount == 0 {
+		return false, a.endAtPlan(run, plan, flags.output)
+	}
+	if flags.yes {
+		return true, nil
+	}
+	fmt.Fprintf(a.errOut, "Start run %s? [y/N] ", run.Name)
+	return true, awaitYes(ctx, a.in)
+}
+
+// endAtPlan reports a run that is not worth creating. Scripts get the shape that they would get from a run.
+func (a *app) endAtPlan(run *v1alpha1.ClusterUpgrade, plan *v1alpha1.Plan, output format) error {
+	fmt.Fprintln(a.textBeside(output), "No run was started.")
+	if output != formatText {
+		run.Status.Plan = *plan
+		if err := printRun(a, output, run); err != nil {
+			return err
+		}
+	}
+	if plan.Blocked() {
+		return exitBlocked
+	}
+	return nil
+}
+
+func (a *app) contextLine() string {
+	// Both have been read by now. Without a kubeconfig there is only the server.
+	kubeconfig, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
+	line := "Context: " + cmp.Or(*a.kube.Context, kubeconfig.CurrentContext, "none")
+	if config, err := a.restConfig(); err == nil {
+		line += " (" + config.Host + ")"
+	}
+	return line
+}
+
+func awaitYes(ctx context.Context, in io.Reader) error {
+	answers := make(chan string, 1)
+	go func() {
+		// Whatever ends the input, what was typed until then is the answer.
+		answer, _ := bufio.NewReader(io.LimitReader(in, 100)).ReadString('\n')
+		answers <- answer
+	}()
+	select {
+	case <-ctx.Done():
+	case answer := <-answers:
+		if answer == "" {
+			return errors.New("there is no input to answer from, so no run was started: pass --yes")
+		}
+		if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+			return nil
+		}
+	}
+	return errors.New("no run was started")
+}

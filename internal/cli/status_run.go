@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// linesPerTopic keeps a status on one screen.
+const linesPerTopic = 8
+
+// describeRun says what is happening, what it waits for and since when, and what to type next.
+func describeRun(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) {
+	status := &run.Status
+	phase := cmp.Or(status.Phase, v1alpha1.PhasePending)
+	fmt.Fprintf(out, "%s  %s%s\n", run.Name, paint(out, phaseColour(phase), printable(string(phase))), printable(runHeadline(run, now)))
+	printTopic(out, "target", []string{runTarget(run, now)})
+	printTopic(out, "stalled", stalledLines(status, now))
+	printTopic(out, "nodes", activeNodeLines(status.Active, now))
+	printTopic(out, "blockers", blockerLines(status))
+	printTopic(out, "failed", failureLines(status))
+	printTopic(out, "output", outputLines(status.Failure))
+	printTopic(out, "retrying", backoffLines(status.Backoff, now))
+	printTopic(out, "parked", parkedLines(status.Parked))
+	printTopic(out, "skipped", skippedLines(run.Spec.Skip))
+	printTopic(out, "snapshot", snapshotLines(status.Snapshot, now))
+	printTopic(out, "notes", status.Notes)
+	printTopic(out, "next", nextCommands(run))
+}
+
+func printTopic(out io.Writer, topic string, lines []string) {
+	label := topic + ":"
+	for i, line := range lines {
+		if i == linesPerTopic {
+			fmt.Fprintf(out, "  %-9s ... and %d more\n", label, len(lines)-i)
+			return
+		}
+		fmt.Fprintf(out, "  %-9s %s\n", label, printable(line))
+		label = ""
+	}
+}
+
+func phaseColour(phase v1alpha1.Phase) colour {
+	switch phase {
+	case v1alpha1.PhaseRunning, v1alpha1.PhaseSucceeded:
+		return green
+	case v1alpha1.PhaseFailed, v1alpha1.PhaseAborted:
+		return red
+	default:
+		return yellow
+	}
+}
+
+func roughDuration(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
+
+func runHeadline(run *v1alpha1.ClusterUpgrade, now time.Time) string {
+	status := &run.Status
+	switch {
+	case status.Phase == "":
+		return ": " + unansweredText(run, now)
+	case status.Since == nil:
+		return ": " + status.Message
+	case status.Phase.Ended():
+		return fmt.Sprintf(" %s ago: %s", roughDuration(now.Sub(status.Since.Time)), status.Message)
+	case string(status.Reason) == string(status.Phase):
+		return fmt.Sprintf(" for %s: %s", roughDuration(now.Sub(status.Since.Time)), status.Message)
+	}
+	return fmt.Sprintf(" (%s for %s): %s", status.Reason, roughDuration(now.Sub(status.Since.Time)), status.Message)
+}
+
+func runTarget(run *v1alpha1.ClusterUpgrade, now time.Time) string {
+	status := &run.Status
+	target := cmp.Or(string(run.Spec.Version), "reboots")
+	if run.Spec.Version != "" && status.Plan.From != "" {
+		target = status.Plan.From + " -> " + target
+	}
+	if hops := status.Plan.Hops; len(hops) > 1 && int(status.Hop) < len(hops) && !status.Phase.Ended() {
+		target += fmt.Sprintf(", now at %s (%d of %d)", hops[status.Hop], status.Hop+1, len(hops))
+	}
+	if status.Progress != "" {
+		target += ", " + status.Progress + " nodes done"
+	}
+	switch {
+	case status.StartTime == nil:
+		return target
+	case status.CompletionTime == nil:
+		return target + ", began " + roughDuration(now.Sub(status.StartTime.Time)) + " ago"
+	}
+	return target + ", took " + roughDuration(status.CompletionTime.Sub(status.StartTime.Time))
+}
+
+func stalledLines(status *v1alpha1.ClusterUpgradeStatus, now time.Time) []string {
+	if !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.StalledCondition) || status.LastProgressTime == nil {
+		return nil
+	}
+	return []string{"no progress for " + roughDuration(now.Sub(status.LastProgressTime.Time))}
+}
+
+func activeNodeLines(nodes []v1alpha1.ActiveNode, now time.Time) (lines []string) {
+	for i := range nodes {
+		node := &nodes[i]
+		line := fmt.Sprintf("%s at %s for %s", node.Name, node.Step.Name, roughDuration(now.Sub(node.Step.Since.Time)))
+		switch {
+		case node.Failed:
+			line = fmt.Sprintf("%s stays as %s left it", node.Name, node.Step.Name)
+		case node.Message != "":
+			line += ": " + node.Message
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func blockerLines(status *v1alpha1.ClusterUpgradeStatus) (lines []string) {
+	for _, finding := range status.Plan.Findings {
+		if finding.Severity == v1alpha1.SeverityBlocker {
+			lines = append(lines, findingText(finding))
+		}
+	}
+	return lines
+}
+
+// failureLines adds the failure unless the headline has already told of it.
+func failureLines(status *v1alpha1.ClusterUpgradeStatus) []string {
+	failure := status.Failure
+	if failure == nil || strings.Contains(status.Message, failure.Message) {
+		return nil
+	}
+	return []string{strings.TrimPrefix(failure.Node+"/"+failure.Step, "/") + ": " + failure.Message}
+}
+
+func outputLines(failure *v1alpha1.Failure) []string {
+	if failure == nil || strings.TrimSpace(failure.Output) == "" {
+		return nil
+	}
+	lines := strings.Split(strings.TrimSpace(failure.Output), "\n")
+	return lines[max(len(lines)-linesPerTopic, 0):]
+}
+
+func backoffLines(backoff *v1alpha1.Backoff, now time.Time) []string {
+	if backoff == nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s in %s", backoff.Node, roughDuration(backoff.Until.Sub(now)))}
+}
+
+func parkedLines(workloads []v1alpha1.ParkedWorkload) (lines []string) {
+	for _, w := range workloads {
+		lines = append(lines, fmt.Sprintf("%s %s/%s, to be scaled back to %d", w.Kind, w.Namespace, w.Name, w.Replicas))
+	}
+	return lines
+}
+
+func skippedLines(skipped []v1alpha1.SkippedNode) (lines []string) {
+	for _, skip := range skipped {
+		lines = append(lines, strings.TrimSuffix(skip.Node+": "+skip.Reason, ": "))
+	}
+	return lines
+}
+
+func snapshotLines(snapshot *v1alpha1.SnapshotStatus, now time.Time) []string {
+	if snapshot == nil {
+		return nil
+	}
+	place := "by Job " + snapshot.Job
+	if snapshot.Path != "" {
+		place = fmt.Sprintf("%s on %s, %.1f MB", snapshot.Path, snapshot.Node, float64(snapshot.Bytes)/1e6)
+	}
+	return []string{fmt.Sprintf("%s, taken %s ago", place, roughDuration(now.Sub(snapshot.Time.Time)))}
+}
+
+// nextCommands are the commands that would move the run on, the likeliest first.
+func nextCommands(run *v1alpha1.ClusterUpgrade) []string {
+	status := &run.Status
+	command := func(verb string, args ...string) string {
+		return strings.TrimSpace(strings.Join(append([]string{"nodegate", verb, run.Name}, args...), " "))
+	}
+	switch {
+	case status.Phase.Ended() || run.Spec.PlanOnly:
+		return nil
+	case status.Phase == "":
+		return []string{"nodegate doctor"}
+	case run.Spec.Abort:
+	case run.Spec.Paused || status.AwaitingApproval != "":
+		return []string{command("resume"), command("abort")}
+	case status.Failure != nil && status.Failure.Node != "":
+		node := status.Failure.Node
+		return []string{command("logs", node), command("retry"), command("skip", node, `--reason "..."`), command("abort")}
+	case status.Failure != nil && status.Failure.Job != "":
+		return []string{command("logs"), command("retry"), command("abort")}
+	case status.Phase == v1alpha1.PhaseFailed:
+		return []string{command("retry"), command("abort")}
+	case status.Backoff != nil:
+		node := status.Backoff.Node
+		return []string{"nodegate drain " + node + " --dry-run", command("retry"), command("skip", node, `--reason "..."`)}
+	case status.Reason == v1alpha1.ReasonGatesClosed || status.Reason == v1alpha1.ReasonWindowOrSoak:
+		return []string{command("status", "--watch"), `nodegate override NODE --for 1h --reason "..."`}
+	}
+	return []string{command("status", "--watch")}
+}
