@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -48,7 +49,7 @@ func Uncordon(ctx context.Context, client kubernetes.Interface, node, owner stri
 		}
 		return cordonPatch(current, nil, &nodeSpecPatch{})
 	})
-	if err != nil && !isGone(err) {
+	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("uncordoning %s: %w", node, err)
 	}
 	return nil

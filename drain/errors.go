@@ -20,8 +20,6 @@ var (
 	ErrPinned = errors.New("the pod can run only on the target node")
 )
 
-func isGone(err error) bool { return apierrors.IsNotFound(err) }
-
 // isUnauthorized tells missing permissions from an admission webhook's 403. The
 // API server gives both the same code and reason; only its wording differs.
 func isUnauthorized(err error) bool {

@@ -2,8 +2,12 @@ package drain
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"slices"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -11,7 +15,11 @@ import (
 // node need not be cordoned. Result.Remaining lists the pods that would have to
 // go, and Result.In(Blocked) those that opts cannot move.
 func Forecast(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
-	return Result{}, errors.ErrUnsupported
+	d, err := newDrainer(client, node, opts)
+	if err != nil {
+		return Result{Node: node}, err
+	}
+	return d.forecast(ctx)
 }
 
 // Pass takes every step that can be taken now on a cordoned node, and returns
@@ -21,12 +29,143 @@ func Forecast(ctx context.Context, client kubernetes.Interface, node string, opt
 //
 // To give up, call [UndoSurges] and then [Uncordon].
 func Pass(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
-	return Result{}, errors.ErrUnsupported
+	d, err := newDrainer(client, node, opts)
+	if err != nil {
+		return Result{Node: node}, err
+	}
+	return d.pass(ctx)
 }
 
-// UndoSurges hands every surged pod on the node back to its ReplicaSet, which
-// then removes the spare replica. It also forgets failed surges, so that the
-// next drain tries them afresh.
-func UndoSurges(ctx context.Context, client kubernetes.Interface, node string) error {
-	return errors.ErrUnsupported
+// drainer makes one pass for Pass and many for Run. What it remembers saves
+// requests; safety never rests on it.
+type drainer struct {
+	client kubernetes.Interface
+	read   *reader
+	node   string
+	opts   Options
+
+	workers  int
+	attempts attempts
+	isLate   func(*corev1.Pod) bool // Run knows; Pass goes by the clock
+	nextPass time.Time              // when the last pass wants another, come what may
+}
+
+func newDrainer(client kubernetes.Interface, node string, opts Options) (*drainer, error) {
+	opts, err := opts.withDefaults()
+	return &drainer{client: client, read: liveReader(client), node: node, opts: opts, workers: maxWorkers, attempts: attempts{}}, err
+}
+
+func (d *drainer) forecast(ctx context.Context) (Result, error) {
+	node, err := d.read.node(ctx, d.node)
+	if err != nil {
+		return Result{Node: d.node}, err
+	}
+	plans, err := d.survey(ctx, node)
+	if err != nil {
+		return Result{Node: d.node}, err
+	}
+	return d.conclude(ctx, plans)
+}
+
+func (d *drainer) pass(ctx context.Context) (Result, error) {
+	node, err := d.read.node(ctx, d.node)
+	if err != nil {
+		return Result{Node: d.node}, err
+	}
+	if !node.Spec.Unschedulable {
+		return Result{Node: d.node}, ErrNotCordoned
+	}
+	plans, err := d.survey(ctx, node)
+	if err != nil {
+		return Result{Node: d.node}, err
+	}
+	holdCritical(plans)
+	if err := d.act(ctx, plans); err != nil {
+		return Result{Node: d.node}, err
+	}
+	return d.conclude(ctx, plans)
+}
+
+func (d *drainer) act(ctx context.Context, plans []plan) error {
+	var due []*plan
+	for i := range plans {
+		if p := &plans[i]; p.ask && d.attempts.due(p, time.Now()) {
+			due = append(due, p)
+		}
+	}
+	// On a slow client, pods that can go must not queue behind those that cannot.
+	sortFirst(due, func(p *plan) bool { return p.State == Evicting })
+	d.askAll(ctx, due)
+
+	for _, p := range due {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := d.followUp(ctx, p); err != nil {
+			return fmt.Errorf("removing pod %s/%s: %w", p.Namespace, p.Name, err)
+		}
+	}
+	d.nextPass = d.attempts.next(plans, time.Now())
+	return nil
+}
+
+// followUp turns the answer to an eviction into a verdict. Only a refusal by
+// the budget itself leads to a step past it: a webhook's is never bypassed.
+func (d *drainer) followUp(ctx context.Context, p *plan) error {
+	basis := basisOf(p)
+	stepped := p.answer == overBudget && p.step != stepNone
+	if stepped {
+		after, err := d.takeStep(ctx, *p)
+		*p = after
+		p.err = err
+		if p.err != nil || p.State == Terminating {
+			p.answer = classify(p.err)
+		}
+	}
+	if p.answer == unauthorized {
+		return p.err
+	}
+	*p = answered(*p)
+	d.attempts.note(p, basis, stepped, time.Now())
+	return nil
+}
+
+func answered(p plan) plan {
+	switch {
+	case p.State == Gone || p.State == Terminating:
+		return p
+	case p.answer == accepted && p.State == Deleting && p.step == stepNone:
+		return p.is(Terminating, "", "was deleted", "")
+	case p.answer == accepted && isDetached(p.pod):
+		return p.is(Terminating, ReasonBudgetTooTight, "was evicted after a surge", "")
+	case p.answer == accepted:
+		return p.is(Terminating, "", "was evicted", "")
+	case p.answer == namespaceEnding:
+		return p.is(Terminating, "", "goes with its namespace, which is being deleted", "")
+	case p.answer == overBudget && p.State == Evicting:
+		return p.is(Waiting, ReasonBudgetInUse, "its budget allows no eviction for now", "")
+	case p.answer == throttled:
+		return p.is(Waiting, ReasonThrottled, "the API server is shedding load", "")
+	case p.answer == refused:
+		return p.is(Waiting, ReasonRefused, "cannot be removed yet: "+oneLine(p.err.Error(), 1000), "")
+	}
+	return p
+}
+
+func (d *drainer) conclude(ctx context.Context, plans []plan) (result Result, err error) {
+	result = Result{Node: d.node, Pods: make([]Verdict, len(plans))}
+	for i, p := range plans {
+		result.Pods[i] = p.Verdict
+		if seconds, _ := apierrors.SuggestsClientDelay(p.err); p.answer == throttled {
+			result.RetryAfter = max(result.RetryAfter, time.Duration(seconds)*time.Second, time.Second)
+		}
+	}
+	if d.opts.WaitForVolumes && !slices.ContainsFunc(plans, plan.remains) {
+		if result.Volumes, err = d.read.detaching(ctx, d.node, plans); err != nil {
+			return result, err
+		}
+	}
+	result.sort()
+	result.Done = len(result.Remaining()) == 0 && len(result.Volumes) == 0
+	return result, nil
 }

@@ -81,11 +81,6 @@ func (v Verdict) String() string {
 	return text
 }
 
-func (v Verdict) with(state State, reason Reason, message, remedy string) Verdict {
-	v.State, v.Reason, v.Message, v.Remedy = state, reason, message, remedy
-	return v
-}
-
 // Result is the state of a drain.
 type Result struct {
 	Node string `json:"node"`
@@ -128,11 +123,14 @@ func (r Result) Summary() string {
 	return "no pods left"
 }
 
-func (r *Result) settle() {
+func (r Result) has(uid types.UID) bool {
+	return slices.ContainsFunc(r.Pods, func(pod Verdict) bool { return pod.UID == uid })
+}
+
+func (r Result) sort() {
 	slices.SortStableFunc(r.Pods, func(a, b Verdict) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	r.Done = len(r.Remaining()) == 0 && len(r.Volumes) == 0
 }
 
 func firstFew[T any](items []T, separator string) string {

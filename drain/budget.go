@@ -1,0 +1,103 @@
+package drain
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// judgeBudgets refines the plan of a pod that has to go. It reads the pod's
+// workload only if a budget stands in the way.
+func judgeBudgets(ctx context.Context, r *reader, p plan, all []*policyv1.PodDisruptionBudget, opts Options, now time.Time) (plan, error) {
+	p.budgets, p.Budgets = nil, nil
+	for _, budget := range all {
+		if budget.Namespace == p.pod.Namespace && matches(budget.Spec.Selector, p.pod) {
+			p.budgets, p.Budgets = append(p.budgets, budget), append(p.Budgets, budget.Name)
+		}
+	}
+	if evictable(p.pod, p.budgets) {
+		return p.is(Evicting, "", "", ""), nil
+	}
+	s, err := r.standoff(ctx, p)
+	if err != nil {
+		return p, err
+	}
+	p.peers = slices.Concat(s.selected, s.own.pods)
+	return s.judge(p, opts, now), nil
+}
+
+// evictable foretells the eviction API's answer.
+func evictable(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) bool {
+	if len(budgets) == 0 || pod.Status.Phase == corev1.PodPending {
+		return true
+	}
+	if len(budgets) > 1 {
+		return false
+	}
+	budget, status := budgets[0], budgets[0].Status
+	if !isReady(pod) {
+		policy := budget.Spec.UnhealthyPodEvictionPolicy
+		if policy != nil && *policy == policyv1.AlwaysAllow || status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy {
+			return true
+		}
+	}
+	return status.ObservedGeneration >= budget.Generation && status.DisruptionsAllowed > 0
+}
+
+// ration makes pods wait their turn when a budget allows fewer than want to go.
+func ration(plans []plan) {
+	spent := map[*policyv1.PodDisruptionBudget]int32{}
+	for i, p := range plans {
+		if p.State != Evicting || len(p.budgets) != 1 || !isReady(p.pod) {
+			continue
+		}
+		budget := p.budgets[0]
+		if spent[budget]++; spent[budget] > budget.Status.DisruptionsAllowed {
+			plans[i] = p.is(Waiting, ReasonBudgetInUse, "waits its turn under budget "+budget.Name, "")
+		}
+	}
+}
+
+func (r *reader) standoff(ctx context.Context, p plan) (standoff, error) {
+	s := standoff{pod: p.pod, budgets: p.budgets}
+	var err error
+	if s.own, err = r.workloadOf(ctx, p.pod); err != nil {
+		return s, err
+	}
+	for _, budget := range p.budgets {
+		pods, err := r.podsSelected(ctx, budget.Namespace, budget.Spec.Selector)
+		if err != nil {
+			return s, err
+		}
+		s.selected = append(s.selected, pods...)
+	}
+	if s.sharers, err = r.workloadsOf(ctx, s.selected); err != nil {
+		return s, err
+	}
+	if s.own.kind == "Deployment" {
+		s.claims, err = r.claimsOf(ctx, p.pod)
+	}
+	return s, err
+}
+
+func (r *reader) workloadsOf(ctx context.Context, pods []*corev1.Pod) ([]workload, error) {
+	var workloads []workload
+	seen := map[types.UID]bool{}
+	for _, pod := range pods {
+		owner := ownerOf(pod)
+		if owner == nil || seen[owner.UID] {
+			continue
+		}
+		seen[owner.UID] = true
+		w, err := r.workloadOf(ctx, pod)
+		if err != nil {
+			return nil, err
+		}
+		workloads = append(workloads, w)
+	}
+	return workloads, nil
+}

@@ -1,0 +1,131 @@
+package drain
+
+import (
+	"context"
+	"math"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	maxWorkers = 16
+	// askingTime is how long one pass goes on starting evictions.
+	askingTime = 10 * time.Second
+)
+
+// answer is what the API server made of an eviction.
+type answer int
+
+const (
+	notAsked answer = iota
+	accepted
+	outdated // the pod is gone or has changed: the next reading will tell
+	overBudget
+	namespaceEnding
+	throttled
+	unauthorized
+	refused
+)
+
+func classify(err error) answer {
+	_, pause := apierrors.SuggestsClientDelay(err)
+	switch {
+	case err == nil:
+		return accepted
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), isOverlapError(err):
+		return overBudget
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		return namespaceEnding
+	case isUnauthorized(err):
+		return unauthorized
+	case apierrors.IsNotFound(err), apierrors.IsConflict(err):
+		return outdated
+	case apierrors.IsTooManyRequests(err) && pause:
+		return throttled
+	}
+	return refused
+}
+
+// The API server gives this error no reason or cause to go by.
+func isOverlapError(err error) bool {
+	return apierrors.IsInternalError(err) && strings.Contains(err.Error(), "more than one PodDisruptionBudget")
+}
+
+// askAll asks for the plans' evictions, and notes each answer in its plan. It
+// stops early if the API server sheds load.
+func (d *drainer) askAll(ctx context.Context, plans []*plan) {
+	var (
+		group   errgroup.Group
+		stopped atomic.Bool
+		until   = time.Now().Add(askingTime)
+	)
+	group.SetLimit(d.workers)
+	for _, lane := range lanes(plans) {
+		group.Go(func() error {
+			for _, p := range lane {
+				if stopped.Load() || ctx.Err() != nil || time.Now().After(until) {
+					break
+				}
+				p.err = d.ask(ctx, p.pod)
+				if p.answer = classify(p.err); p.answer == throttled {
+					stopped.Store(true)
+				}
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Errors are kept in the plans.
+}
+
+// lanes puts the pods of one budget in a row. Evicted side by side they would
+// race to update its status, and the API server makes each loser sleep.
+func lanes(plans []*plan) [][]*plan {
+	var all [][]*plan
+	byBudget := map[*policyv1.PodDisruptionBudget]int{}
+	for _, p := range plans {
+		if len(p.budgets) > 0 {
+			if lane, exists := byBudget[p.budgets[0]]; exists {
+				all[lane] = append(all[lane], p)
+				continue
+			}
+			byBudget[p.budgets[0]] = len(all)
+		}
+		all = append(all, []*plan{p})
+	}
+	return all
+}
+
+func (d *drainer) ask(ctx context.Context, pod *corev1.Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	options := d.deleteOptions(pod)
+	if d.opts.DisableEviction {
+		return d.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
+	}
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: &options}
+	raw, _ := d.client.CoreV1().RESTClient().(*rest.RESTClient)
+	if raw == nil { // as in the fake clientset
+		return d.client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction)
+	}
+	// EvictV1 would sleep through up to ten Retry-After answers without a word.
+	return raw.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+		MaxRetries(0).Body(eviction).Do(ctx).Error()
+}
+
+// deleteOptions carry the UID, so that a new pod of the same name is safe.
+func (d *drainer) deleteOptions(pod *corev1.Pod) metav1.DeleteOptions {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
+	if grace := d.opts.GracePeriod; grace != nil {
+		// Rounded up, because zero does not wait for the kubelet at all.
+		options.GracePeriodSeconds = new(int64(math.Ceil(grace.Seconds())))
+	}
+	return options
+}

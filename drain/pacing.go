@@ -1,0 +1,87 @@
+package drain
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	// A watch tells when a budget opens, so asking again is only a reminder to
+	// any operator that listens for evictions.
+	reminderInterval = 30 * time.Second
+	// Nothing tells when a webhook relents.
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 8 * time.Second
+)
+
+// attempts paces the requests for each pod, so that a blocked drain is quiet.
+type attempts map[types.UID]attempt
+
+type attempt struct {
+	basis   basis
+	answer  answer
+	verdict Verdict
+	backoff time.Duration
+	again   time.Time
+}
+
+// basis is the ground for hoping that a request will get somewhere. A new one
+// is worth a request at once. The zero value is no ground at all.
+type basis struct {
+	step          step
+	evictable     bool
+	budgetVersion string
+}
+
+func basisOf(p *plan) basis {
+	b := basis{step: p.step, evictable: p.State == Evicting}
+	if b.evictable && len(p.budgets) > 0 {
+		b.budgetVersion = p.budgets[0].ResourceVersion
+	}
+	return b
+}
+
+// due reports whether to ask now. If not, it gives the plan the last answer's
+// verdict where that knows better than the forecast.
+func (as attempts) due(p *plan, now time.Time) bool {
+	last, asked := as[p.UID]
+	hope := basisOf(p)
+	if !asked || !now.Before(last.again) || last.answer == overBudget && hope != (basis{}) && hope != last.basis {
+		return true
+	}
+	if last.answer != overBudget && p.State != Gone || p.State == Evicting {
+		p.Verdict = last.verdict
+	}
+	return false
+}
+
+func (as attempts) note(p *plan, b basis, stepped bool, now time.Time) {
+	if p.answer == notAsked {
+		delete(as, p.UID)
+		return
+	}
+	next := attempt{basis: b, answer: p.answer, verdict: p.Verdict, again: now.Add(reminderInterval)}
+	settled := p.answer == accepted || p.answer == namespaceEnding || p.answer == overBudget && !stepped
+	if !settled {
+		next.backoff = min(max(2*as[p.UID].backoff, firstRetry), lastRetry)
+		// Jitter parts two drains that keep taking each other's turn to delete.
+		next.again = now.Add(wait.Jitter(next.backoff, 0.25))
+	}
+	as[p.UID] = next
+}
+
+// next is when the plans need another pass even if the cluster stands still.
+func (as attempts) next(plans []plan, now time.Time) time.Time {
+	soonest := now.Add(reminderInterval)
+	for _, p := range plans {
+		if again := as[p.UID].again; p.ask && again.Before(soonest) {
+			soonest = again
+		}
+		if p.remains() && p.step == stepNone && !p.reviewAt.IsZero() && p.reviewAt.Before(soonest) {
+			soonest = p.reviewAt
+		}
+	}
+	return soonest
+}

@@ -1,0 +1,141 @@
+package drain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// systemPriority is that of system-cluster-critical, above any user's class.
+const systemPriority = 2_000_000_000
+
+// triage judges a pod by what it is. The state is Evicting for a pod that has
+// to go and may, if its budget agrees.
+func triage(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now time.Time) plan {
+	p := plan{pod: pod, Verdict: Verdict{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}}
+	if reason, message := whyItStays(pod, opts, late); reason != "" {
+		return p.is(Skipped, reason, message, "")
+	}
+	switch rule := pod.Annotations[RuleAnnotation]; {
+	case isFinished(pod):
+		p.ask = pod.DeletionTimestamp == nil
+		return p.is(Gone, "", "has finished", "")
+	case pod.DeletionTimestamp != nil:
+		return terminating(p, node, opts, now)
+	case rule == "wait-completed":
+		return p.is(Waiting, ReasonRunsToEnd, "is allowed to finish, by its annotation "+RuleAnnotation, "")
+	case rule != "" && rule != "skip":
+		return p.is(Blocked, ReasonBadAnnotation, fmt.Sprintf("has the annotation %s: %.40q", RuleAnnotation, rule), "set it to skip or wait-completed")
+	case ownerOf(pod) == nil && !opts.Force:
+		remedy := "use --force to lose it"
+		if hasEmptyDir(pod) && !opts.DeleteEmptyDirData {
+			remedy = "use --force and --delete-emptydir-data to lose it and its emptyDir"
+		}
+		return p.is(Blocked, ReasonUnmanaged, "has no controller to recreate it", remedy)
+	case hasEmptyDir(pod) && !opts.DeleteEmptyDirData:
+		return p.is(Blocked, ReasonEmptyDir, "keeps data in an emptyDir", "use --delete-emptydir-data to lose the data")
+	}
+	p.ask = true
+	return p.is(Evicting, "", "", "")
+}
+
+func whyItStays(pod *corev1.Pod, opts Options, late bool) (Reason, string) {
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	owner := ownerOf(pod)
+	switch {
+	case static:
+		return ReasonStatic, "is a static pod"
+	case owner != nil && owner.Kind == "DaemonSet":
+		return ReasonDaemonSet, "belongs to DaemonSet " + owner.Name
+	case isDetached(pod):
+		return "", "" // A surge is seen through, whichever drain began it.
+	case pod.Annotations[RuleAnnotation] == "skip":
+		return ReasonExcluded, "is skipped by its annotation " + RuleAnnotation
+	case opts.Leave != nil && opts.Leave(pod):
+		return ReasonExcluded, "is not selected"
+	case late && owner != nil && pod.DeletionTimestamp == nil && ignoresCordon(pod):
+		return ReasonComesBack, "was put here in spite of the cordon, and would keep coming back"
+	}
+	return "", ""
+}
+
+func terminating(p plan, node *corev1.Node, opts Options, now time.Time) plan {
+	const skip = "--skip-wait-for-delete-timeout stops waiting for it"
+	graceEnd := p.pod.DeletionTimestamp.Time
+	if opts.SkipTerminatingAfter > 0 {
+		p.reviewAt = graceEnd.Add(opts.SkipTerminatingAfter)
+		if !now.Before(p.reviewAt) {
+			return p.is(Skipped, ReasonOverdue, "is still terminating long after its grace period", "")
+		}
+	}
+	switch {
+	case isDown(node):
+		return p.is(Terminating, ReasonUnreachable, "is terminating on a node that is not Ready", skip)
+	case len(p.pod.Finalizers) > 0:
+		return p.is(Terminating, ReasonFinalizer, "is terminating, held by finalizer "+strings.Join(p.pod.Finalizers, ", "),
+			"check the controller that owns the finalizer; "+skip)
+	}
+	return p.is(Terminating, "", "is terminating", "")
+}
+
+// ignoresCordon is also true of a pod that was created with its node's name.
+// The scheduler's binding, unlike that, leaves no entry in the managed fields.
+func ignoresCordon(pod *corev1.Pod) bool {
+	return toleratesCordon(&pod.Spec) || lastWrite(pod, "nodeName") != nil
+}
+
+// ownerOf is the pod's controller, or the ReplicaSet that a surge took it from.
+func ownerOf(pod *corev1.Pod) *metav1.OwnerReference {
+	if isDetached(pod) {
+		return &pod.OwnerReferences[slices.IndexFunc(pod.OwnerReferences, isReplicaSet)]
+	}
+	return metav1.GetControllerOfNoCopy(pod)
+}
+
+func isReplicaSet(owner metav1.OwnerReference) bool {
+	return owner.APIVersion == "apps/v1" && owner.Kind == "ReplicaSet"
+}
+
+func isFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !isFinished(pod) }
+
+func isReady(pod *corev1.Pod) bool {
+	return isActive(pod) && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+func isCritical(pod *corev1.Pod) bool {
+	return pod.Spec.Priority != nil && *pod.Spec.Priority >= systemPriority
+}
+
+func hasEmptyDir(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil })
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// matches follows the eviction API: an empty selector matches every pod, and a
+// missing or invalid one matches none.
+func matches(selector *metav1.LabelSelector, pod *corev1.Pod) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(labels.Set(pod.Labels))
+}
+
+func byName(a, b metav1.Object) int {
+	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+}

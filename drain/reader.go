@@ -1,0 +1,156 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+)
+
+// callTimeout bounds one request, with the retries that client-go hides in it.
+const callTimeout = 30 * time.Second
+
+// reader answers a drain's questions about the cluster: from mirrors if it has
+// them, and otherwise live, asking each question once.
+type reader struct {
+	client  kubernetes.Interface
+	mirrors *mirrors
+	answers map[query][]runtime.Object
+}
+
+type query struct{ resource, namespace, labels, fields string }
+
+func liveReader(client kubernetes.Interface) *reader {
+	return &reader{client: client, answers: map[query][]runtime.Object{}}
+}
+
+func (r *reader) node(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := named[corev1.Node](ctx, r, r.client.CoreV1().Nodes(), query{resource: "nodes"}, name)
+	if err == nil && node == nil {
+		err = apierrors.NewNotFound(corev1.Resource("nodes"), name)
+	}
+	return node, err
+}
+
+func (r *reader) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
+	q := query{resource: "pods", fields: fields.OneTermEqualSelector("spec.nodeName", node).String()}
+	pods, err := list[corev1.Pod](ctx, r, r.client.CoreV1().Pods(""), q)
+	// The fake clientset, which callers test with, ignores field selectors.
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node }), err
+}
+
+func (r *reader) podsSelected(ctx context.Context, namespace string, selector *metav1.LabelSelector) ([]*corev1.Pod, error) {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return nil, err
+	}
+	q := query{resource: "pods", namespace: namespace, labels: parsed.String()}
+	pods, err := list[corev1.Pod](ctx, r, r.client.CoreV1().Pods(namespace), q)
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !matches(selector, pod) }), err
+}
+
+func (r *reader) budgets(ctx context.Context, namespace string) ([]*policyv1.PodDisruptionBudget, error) {
+	return list[policyv1.PodDisruptionBudget](ctx, r, r.client.PolicyV1().PodDisruptionBudgets(namespace),
+		query{resource: "poddisruptionbudgets", namespace: namespace})
+}
+
+func (r *reader) replicaSet(ctx context.Context, namespace, name string) (*appsv1.ReplicaSet, error) {
+	return named[appsv1.ReplicaSet](ctx, r, r.client.AppsV1().ReplicaSets(namespace), query{resource: "replicasets", namespace: namespace}, name)
+}
+
+func (r *reader) deployment(ctx context.Context, namespace, name string) (*appsv1.Deployment, error) {
+	return named[appsv1.Deployment](ctx, r, r.client.AppsV1().Deployments(namespace), query{resource: "deployments", namespace: namespace}, name)
+}
+
+func (r *reader) statefulSet(ctx context.Context, namespace, name string) (*appsv1.StatefulSet, error) {
+	return named[appsv1.StatefulSet](ctx, r, r.client.AppsV1().StatefulSets(namespace), query{resource: "statefulsets", namespace: namespace}, name)
+}
+
+func (r *reader) claim(ctx context.Context, namespace, name string) (*corev1.PersistentVolumeClaim, error) {
+	return named[corev1.PersistentVolumeClaim](ctx, r, r.client.CoreV1().PersistentVolumeClaims(namespace),
+		query{resource: "persistentvolumeclaims", namespace: namespace}, name)
+}
+
+func (r *reader) attachments(ctx context.Context) ([]*storagev1.VolumeAttachment, error) {
+	return list[storagev1.VolumeAttachment](ctx, r, r.client.StorageV1().VolumeAttachments(), query{resource: "volumeattachments"})
+}
+
+// typedClient is what the clientset offers for each resource.
+type typedClient[List runtime.Object] interface {
+	List(context.Context, metav1.ListOptions) (List, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+type object[T any] interface {
+	*T
+	runtime.Object
+	metav1.Object
+}
+
+// named returns nil if there is no such object.
+func named[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client typedClient[List], q query, name string) (P, error) {
+	q.fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	items, err := list[T, P](ctx, r, client, q)
+	if i := slices.IndexFunc(items, func(item P) bool { return item.GetName() == name }); i >= 0 {
+		return items[i], nil
+	}
+	return nil, err
+}
+
+// list returns shared objects in a slice of the caller's own, sorted by name.
+func list[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client typedClient[List], q query) ([]P, error) {
+	objects, err := r.answer(ctx, q, P(new(T)), &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			ctx, cancel := context.WithTimeout(ctx, callTimeout)
+			defer cancel()
+			opts.LabelSelector, opts.FieldSelector = q.labels, q.fields
+			return client.List(ctx, opts)
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			opts.LabelSelector, opts.FieldSelector = q.labels, q.fields
+			return client.Watch(ctx, opts)
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", q.resource, err)
+	}
+	items := make([]P, 0, len(objects))
+	for _, item := range objects {
+		if typed, ok := item.(P); ok {
+			items = append(items, typed)
+		}
+	}
+	slices.SortFunc(items, func(a, b P) int { return byName(a, b) })
+	return items, nil
+}
+
+func (r *reader) answer(ctx context.Context, q query, example runtime.Object, source *cache.ListWatch) ([]runtime.Object, error) {
+	if r.mirrors != nil {
+		return r.mirrors.read(ctx, q, example, source)
+	}
+	if objects, asked := r.answers[q]; asked {
+		return objects, nil
+	}
+	page, err := source.ListWithContext(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	objects, err := meta.ExtractList(page)
+	if err == nil {
+		r.answers[q] = objects
+	}
+	return objects, err
+}

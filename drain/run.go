@@ -1,0 +1,216 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	// settleTime lets pods land that the scheduler chose just before the cordon.
+	settleTime = 250 * time.Millisecond
+	// batchTime gathers a burst of watch events into one pass.
+	batchTime = 10 * time.Millisecond
+	// errorPause is the wait after a pass that failed for a reason that may pass.
+	errorPause = time.Second
+	// undoTime is how long each half of the undo may take beyond the deadline.
+	undoTime = 10 * time.Second
+)
+
+// Run cordons the node and blocks until it is empty or ctx ends. It wakes on
+// watches, and rides out an API server that is away for a while.
+//
+// The result lists every pod that Run saw, those that left as [Gone]. On any
+// error Run has undone its surges and lifted the cordon of [Options.Owner];
+// if it could not, the error says so. The error wraps [ErrBlocked] if the
+// deadline passed with pods left. Nothing at all is changed if a pod needs
+// [Options.Force] or [Options.DeleteEmptyDirData], or the cordon is refused.
+func Run(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
+	d, err := newDrainer(client, node, opts)
+	if err != nil {
+		return Result{Node: node}, err
+	}
+	ctx, stopWatches := context.WithCancel(ctx)
+	defer stopWatches()
+	d.read.mirrors = newMirrors(client)
+
+	r := &run{drainer: d, result: Result{Node: node}}
+	if err := r.prepare(ctx); err != nil {
+		return r.result, err
+	}
+	if err = r.cordon(ctx); err == nil {
+		err = r.loop(ctx)
+	}
+	if err != nil {
+		err = errors.Join(err, r.undo(ctx))
+	}
+	return r.result, err
+}
+
+type run struct {
+	*drainer
+	result Result
+}
+
+func (r *run) prepare(ctx context.Context) error {
+	r.isLate = func(*corev1.Pod) bool { return false }
+	forecast, err := r.forecast(ctx)
+	if err != nil {
+		return err
+	}
+	forecast.Done = false // Even an empty node has yet to be cordoned.
+	r.report(forecast)
+	r.isLate = func(pod *corev1.Pod) bool { return !forecast.has(pod.UID) }
+	var needConsent []Verdict
+	for _, pod := range forecast.Pods {
+		if pod.Reason == ReasonUnmanaged || pod.Reason == ReasonEmptyDir {
+			needConsent = append(needConsent, pod)
+		}
+	}
+	if len(needConsent) > 0 {
+		return fmt.Errorf("%w before the cordon: %s", ErrBlocked, firstFew(needConsent, "; "))
+	}
+	return nil
+}
+
+func (r *run) cordon(ctx context.Context) error {
+	err := Cordon(ctx, r.client, r.node, r.opts.Owner)
+	if apierrors.IsForbidden(err) && !isUnauthorized(err) {
+		return fmt.Errorf("%w: %w", ErrBlocked, err)
+	}
+	return err
+}
+
+func (r *run) loop(ctx context.Context) error {
+	settled := time.Now().Add(settleTime)
+	for {
+		result, err := r.pass(ctx)
+		if err == nil && result.Done {
+			pause(ctx, time.Until(settled))
+			result.Done, err = r.nothingUnseen(ctx, result)
+		}
+		switch {
+		case err == nil:
+			if r.report(result); result.Done {
+				return nil
+			}
+			r.rest(ctx, result.RetryAfter)
+		case ctx.Err() != nil:
+			err = nil
+		case errors.Is(err, ErrNotCordoned):
+			if err = r.awaitCordon(ctx, settled); err != nil {
+				return err
+			}
+		case isUnauthorized(err), apierrors.IsNotFound(err):
+			return err
+		default:
+			pause(ctx, errorPause)
+		}
+		if ctx.Err() != nil {
+			return r.interrupted(ctx, err)
+		}
+	}
+}
+
+// awaitCordon tells a mirror that lags from a person who has uncordoned.
+func (r *run) awaitCordon(ctx context.Context, settled time.Time) error {
+	if time.Now().Before(settled) {
+		pause(ctx, batchTime)
+		return nil
+	}
+	if node, err := liveReader(r.client).node(ctx, r.node); err == nil && !node.Spec.Unschedulable {
+		return fmt.Errorf("%w any more: someone uncordoned %s", ErrNotCordoned, r.node)
+	}
+	pause(ctx, settleTime)
+	return nil
+}
+
+// nothingUnseen checks, past the mirror, that no other pod has reached the node.
+func (r *run) nothingUnseen(ctx context.Context, result Result) (bool, error) {
+	pods, err := liveReader(r.client).podsOn(ctx, r.node)
+	return err == nil && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !result.has(pod.UID) }), err
+}
+
+func (r *run) rest(ctx context.Context, retryAfter time.Duration) {
+	if retryAfter > 0 {
+		r.workers = max(1, r.workers/2)
+	}
+	pause(ctx, cmp.Or(retryAfter, batchTime))
+	select {
+	case <-r.read.mirrors.changed:
+	case <-time.After(time.Until(r.nextPass)):
+	case <-ctx.Done():
+	}
+}
+
+// report adds the pods that have left, and passes on any news.
+func (r *run) report(result Result) {
+	for _, pod := range r.result.Pods {
+		if result.has(pod.UID) {
+			continue
+		}
+		if pod.State != Gone {
+			pod.State, pod.Reason, pod.Message, pod.Remedy = Gone, "", "has left", ""
+			if last := r.attempts[pod.UID]; last.answer == accepted {
+				pod.Budgets, pod.Reason, pod.Message = last.verdict.Budgets, last.verdict.Reason, last.verdict.Message
+			}
+		}
+		result.Pods = append(result.Pods, pod)
+	}
+	result.sort()
+	news := !reflect.DeepEqual(result, r.result)
+	r.result = result
+	if news && r.opts.Progress != nil {
+		result.Pods = slices.Clone(result.Pods)
+		r.opts.Progress(result)
+	}
+}
+
+func (r *run) interrupted(ctx context.Context, lastFailure error) error {
+	switch {
+	case lastFailure != nil:
+		return fmt.Errorf("%w after: %w", ctx.Err(), lastFailure)
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%w (%w): %s", ErrBlocked, ctx.Err(), r.result.Summary())
+	}
+	return ctx.Err()
+}
+
+// undo ends the surges first: a replacement that is still Pending would land on
+// the node as soon as it is uncordoned.
+func (r *run) undo(ctx context.Context) error {
+	return errors.Join(
+		persist(ctx, func(ctx context.Context) error { return UndoSurges(ctx, r.client, r.node) }),
+		persist(ctx, func(ctx context.Context) error { return Uncordon(ctx, r.client, r.node, r.opts.Owner) }),
+	)
+}
+
+// persist tries for undoTime, even though ctx has ended.
+func persist(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTime)
+	defer cancel()
+	for {
+		err := try(ctx)
+		if err == nil || isUnauthorized(err) {
+			return err
+		}
+		if pause(ctx, firstRetry); ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}

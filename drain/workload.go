@@ -1,0 +1,125 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// workload is the top of a pod's chain of built-in controllers.
+type workload struct {
+	kind, name string
+	onBlocked  string // its OnBlockedAnnotation
+	operator   string // the custom resource that owns any link of the chain
+	// replicas is nil, and pods is empty, unless it is a kind that has replicas.
+	replicas *int32
+	pods     []*corev1.Pod
+	strategy appsv1.DeploymentStrategy
+}
+
+func (w workload) String() string { return w.kind + " " + w.name }
+
+// shortfall says how the workload falls short of full health, if it does. It
+// counts pods, because a workload's status lags and a budget's can mislead: one
+// with a whole-number minAvailable expects only the pods that exist.
+func (w workload) shortfall() string {
+	if ready := countReady(w.pods); w.replicas != nil && ready < *w.replicas {
+		return fmt.Sprintf("%s has %d of %d replicas Ready", w, ready, *w.replicas)
+	}
+	if pod := firstUnready(w.pods); pod != nil {
+		return "pod " + pod.Name + " is not Ready"
+	}
+	return ""
+}
+
+func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, error) {
+	w := workload{kind: "Pod", name: pod.Name, operator: operatorOf(pod)}
+	owner := ownerOf(pod)
+	if owner == nil {
+		return w, nil
+	}
+	w.kind, w.name = owner.Kind, owner.Name
+	switch {
+	case isReplicaSet(*owner):
+		return r.replicaSetWorkload(ctx, w, pod.Namespace)
+	case owner.APIVersion == "apps/v1" && owner.Kind == "StatefulSet":
+		set, err := r.statefulSet(ctx, pod.Namespace, owner.Name)
+		if set == nil {
+			return w, err
+		}
+		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
+	}
+	return w, nil
+}
+
+func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace string) (workload, error) {
+	set, err := r.replicaSet(ctx, namespace, w.name)
+	if set == nil {
+		return w, err
+	}
+	owner := metav1.GetControllerOfNoCopy(set)
+	if owner == nil || owner.APIVersion != "apps/v1" || owner.Kind != "Deployment" {
+		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
+	}
+	w.operator = cmp.Or(w.operator, operatorOf(set))
+	deployment, err := r.deployment(ctx, namespace, owner.Name)
+	if deployment == nil {
+		return w, err
+	}
+	w.kind, w.name, w.strategy = owner.Kind, owner.Name, deployment.Spec.Strategy
+	return r.fill(ctx, w, deployment, deployment.Spec.Replicas, deployment.Spec.Selector, func(pod *corev1.Pod) bool {
+		// In a rollout there are other ReplicaSets, each named for its hash.
+		controller := metav1.GetControllerOfNoCopy(pod)
+		return controller != nil && (controller.UID == set.UID || controller.Name == deployment.Name+"-"+pod.Labels[hashLabel])
+	})
+}
+
+func (r *reader) fill(ctx context.Context, w workload, top metav1.Object, replicas *int32,
+	selector *metav1.LabelSelector, owns func(*corev1.Pod) bool,
+) (workload, error) {
+	pods, err := r.podsSelected(ctx, top.GetNamespace(), selector)
+	w.pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !owns(pod) })
+	w.replicas = cmp.Or(replicas, new(int32(1)))
+	w.onBlocked = top.GetAnnotations()[OnBlockedAnnotation]
+	w.operator = cmp.Or(w.operator, operatorOf(top))
+	return w, err
+}
+
+func controlledBy(owner metav1.Object) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, owner) }
+}
+
+// operatorOf names the custom resource that owns an object. A custom resource's
+// group always has a dot, and no built-in workload's does.
+func operatorOf(object metav1.Object) string {
+	for _, owner := range object.GetOwnerReferences() {
+		if strings.Contains(owner.APIVersion, ".") {
+			return owner.Kind + " " + owner.Name
+		}
+	}
+	return ""
+}
+
+func countReady(pods []*corev1.Pod) (ready int32) {
+	for _, pod := range pods {
+		if isReady(pod) {
+			ready++
+		}
+	}
+	return ready
+}
+
+func firstUnready(pods []*corev1.Pod) *corev1.Pod {
+	for _, pod := range pods {
+		if isActive(pod) && !isReady(pod) {
+			return pod
+		}
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/drain"
+)
+
+func printDrainForecast(out io.Writer, result drain.Result) error {
+	actions := map[drain.State]string{
+		drain.Skipped: "skip", drain.Evicting: "evict", drain.Surging: "surge", drain.Deleting: "delete",
+		drain.Waiting: "wait", drain.Blocked: "blocked", drain.Terminating: "wait", drain.Gone: "clear",
+	}
+	rows := [][]string{{"POD", "BUDGET", "ACTION", "WHY"}}
+	for _, pod := range result.Pods {
+		rows = append(rows, []string{podPath(pod), cmp.Or(strings.Join(pod.Budgets, ","), "-"), actions[pod.State], cmp.Or(pod.Message, "-")})
+	}
+	if len(result.Pods) > 0 {
+		if err := printTable(out, rows); err != nil {
+			return err
+		}
+		printDrainRemedies(out, result)
+		fmt.Fprintln(out)
+	}
+	_, err := fmt.Fprintf(out, "node/%s: %d to move, %d blocked, %d to stay (dry run)\n", result.Node,
+		len(result.Remaining()), len(result.In(drain.Blocked)), len(result.In(drain.Skipped)))
+	return err
+}
+
+// printDrainRemedies lists every remedy once, under the pods that need it.
+func printDrainRemedies(out io.Writer, result drain.Result) {
+	var remedies []string
+	pods := map[string][]drain.Verdict{}
+	for _, pod := range result.Remaining() {
+		if pod.Remedy == "" {
+			continue
+		}
+		if pods[pod.Remedy] == nil {
+			remedies = append(remedies, pod.Remedy)
+		}
+		pods[pod.Remedy] = append(pods[pod.Remedy], pod)
+	}
+	for _, remedy := range remedies {
+		fmt.Fprintln(out)
+		for _, pod := range pods[remedy] {
+			fmt.Fprintf(out, "%s: %s\n", podPath(pod), printable(pod.Message))
+		}
+		fmt.Fprintf(out, "  remedy: %s\n", printable(remedy))
+	}
+}
+
+func podPath(pod drain.Verdict) string { return pod.Namespace + "/" + pod.Name }
+
+// drainProgress prints a line for each piece of news. On a terminal it keeps a
+// running count below them.
+type drainProgress struct {
+	out     io.Writer
+	started time.Time
+	said    map[types.UID]string
+	volumes string
+}
+
+func newDrainProgress(out io.Writer) *drainProgress {
+	return &drainProgress{out: out, started: time.Now()}
+}
+
+func (p *drainProgress) update(result drain.Result) {
+	p.clearCount()
+	if p.said == nil {
+		p.said = map[types.UID]string{}
+		fmt.Fprintf(p.out, "node/%s: %d to move, %d to stay\n", result.Node, len(result.Remaining()), len(result.In(drain.Skipped)))
+	}
+	for _, pod := range result.Pods {
+		if line := p.line(pod); line != "" && line != p.said[pod.UID] {
+			p.said[pod.UID] = line
+			fmt.Fprintln(p.out, line)
+		}
+	}
+	if volumes := strings.Join(result.Volumes, ", "); volumes != "" && volumes != p.volumes {
+		p.volumes = volumes
+		fmt.Fprintln(p.out, "waiting for volumes to detach:", volumes)
+	}
+	if isTerminal(p.out) {
+		fmt.Fprintf(p.out, "%d gone, %d terminating, %d waiting, %d blocked", len(result.In(drain.Gone)), len(result.In(drain.Terminating)),
+			len(result.In(drain.Evicting, drain.Waiting, drain.Surging, drain.Deleting)), len(result.In(drain.Blocked)))
+	}
+}
+
+// line is empty for the states that every pod goes through, or every node has.
+func (p *drainProgress) line(pod drain.Verdict) string {
+	word := fmt.Sprintf("%-11s", strings.ToLower(string(pod.State)))
+	switch {
+	case pod.State == drain.Evicting, pod.Reason == drain.ReasonDaemonSet, pod.Reason == drain.ReasonStatic:
+		return ""
+	case pod.State == drain.Terminating && pod.Remedy == "":
+		return paint(p.out, yellow, word) + " " + podPath(pod)
+	case pod.State == drain.Gone:
+		word = paint(p.out, green, word)
+	case pod.State == drain.Blocked:
+		word = paint(p.out, red, word)
+	case pod.State != drain.Skipped:
+		word = paint(p.out, yellow, word)
+	}
+	return word + " " + printable(pod.String())
+}
+
+func (p *drainProgress) finish(result drain.Result) {
+	p.clearCount()
+	if result.Done {
+		fmt.Fprintf(p.out, "node/%s drained in %s\n", result.Node, time.Since(p.started).Round(100*time.Millisecond))
+	}
+}
+
+func (p *drainProgress) clearCount() {
+	if isTerminal(p.out) {
+		fmt.Fprint(p.out, "\r\x1b[K")
+	}
+}
