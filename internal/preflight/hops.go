@@ -1,0 +1,160 @@
+package preflight
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/host"
+)
+
+const (
+	// The limits of https://kubernetes.io/releases/version-skew-policy/.
+	controlPlaneSkew = 1
+	kubeletSkew      = 3
+	// mostHops is more than three years of releases. A longer way is a typing mistake.
+	mostHops = 12
+)
+
+// Hops returns the versions to install, one for each minor and the target last,
+// or none if a finding is a blocker. A minor that some components have reached and
+// others have not is finished first. A minor on the way that via does not name is
+// returned bare, as v1.34, for [Resolve] or [Unresolved].
+func Hops(observed []Component, target v1alpha1.Version, via []v1alpha1.Version) ([]string, []v1alpha1.Finding) {
+	var found findings
+	cluster, goal := parseComponents(observed), parseRelease(string(target))
+	if found.checkReadable(cluster, target); len(found) > 0 {
+		return nil, found
+	}
+	current := cluster.where(component.controlPlane).newest().version
+	found.checkDirection(cluster, current, goal)
+	found.checkSkew(cluster, current, goal)
+	chosen := found.chosenPatches(via, goal)
+	if found.blocked() {
+		return nil, found
+	}
+
+	var hops []string
+	if current.Minor() < goal.Minor() {
+		hops = found.finishingHop(cluster.where(component.upgraded), current, chosen[current.Minor()])
+	}
+	for minor := current.Minor() + 1; minor < goal.Minor(); minor++ {
+		hop, named := chosen[minor]
+		if !named {
+			hop = fmt.Sprintf("v1.%d", minor)
+		}
+		hops = append(hops, hop)
+	}
+	if found.blocked() {
+		return nil, found
+	}
+	return append(hops, withV(string(target))), found
+}
+
+// Resolve replaces each bare minor with the newest patch that a probed node can
+// install. One that the node cannot install stays bare, and [Node] says why.
+func Resolve(hops []string, facts host.Facts) []string {
+	resolved := slices.Clone(hops)
+	for _, available := range facts.Packages {
+		if i := slices.Index(hops, available.Wanted); i >= 0 && available.Found != "" {
+			resolved[i] = available.Found
+		}
+	}
+	return resolved
+}
+
+// Unresolved has a blocker for each minor that is still bare, as when the executor has no probe.
+func Unresolved(hops []string) []v1alpha1.Finding {
+	var found findings
+	for _, hop := range hops {
+		if parseRelease(hop) == nil {
+			found.block(checkVersion, "the way leads through %s, and no patch release of it is known; name one in spec.via", hop)
+		}
+	}
+	return found
+}
+
+func (f *findings) blocked() bool {
+	return slices.ContainsFunc(*f, func(finding v1alpha1.Finding) bool { return finding.Severity == v1alpha1.SeverityBlocker })
+}
+
+func (f *findings) checkReadable(cluster components, target v1alpha1.Version) {
+	if parseRelease(string(target)) == nil {
+		f.block(checkVersion, "the target %q is not a release such as v1.34.3", target)
+	}
+	if unknown := cluster.where(func(c component) bool { return c.version == nil }); len(unknown) > 0 {
+		f.block(checkVersion, "cannot tell the version of %s", unknown)
+	}
+	if len(cluster.where(component.controlPlane)) == 0 {
+		f.block(checkVersion, "cannot tell the version of the control plane")
+	}
+}
+
+func (f *findings) checkDirection(cluster components, current, goal *version.Version) {
+	if ahead := cluster.where(func(c component) bool { return c.upgraded() && c.version.GreaterThan(goal) }); len(ahead) > 0 {
+		f.block(checkVersion, "v%s would downgrade %s; choose %s or later", goal, ahead, withV(ahead.newest().Version))
+	}
+	if goal.Minor() > current.Minor()+mostHops {
+		f.block(checkVersion, "v%s is more than %d minors from v%s; check the version, or go in several runs", goal, mostHops, current)
+	}
+}
+
+// checkSkew covers the whole way. Each hop brings every upgraded component level, so
+// those are furthest apart now; a kubelet that is left out is furthest behind at the end.
+func (f *findings) checkSkew(cluster components, current, goal *version.Version) {
+	controlPlane := cluster.where(component.controlPlane)
+	kubelets := cluster.where(func(c component) bool { return !c.controlPlane() })
+	if late := controlPlane.where(func(c component) bool { return c.behind(current) > controlPlaneSkew }); len(late) > 0 {
+		f.block(checkSkew, "more than one minor behind the rest of the control plane (v%s): %s; upgrade those by hand first", current, late)
+	}
+	if late := kubelets.where(func(c component) bool { return c.upgraded() && c.behind(current) > kubeletSkew }); len(late) > 0 {
+		f.block(checkSkew, "more than %d minors behind the control plane (v%s): %s; replace those nodes first", kubeletSkew, current, late)
+	}
+	if late := kubelets.where(func(c component) bool { return c.LeftOut && c.behind(goal) > kubeletSkew }); len(late) > 0 {
+		f.block(checkSkew, "v%s would be more than %d minors ahead of %s; include those nodes in the run", goal, kubeletSkew, late)
+	}
+	if early := kubelets.where(func(c component) bool { return c.behind(current) < 0 }); len(early) > 0 {
+		f.warn(checkSkew, "newer than the control plane (v%s), which Kubernetes does not support: %s", current, early)
+	}
+}
+
+// chosenPatches indexes via by minor. An entry that the cluster has passed is
+// harmless, so that a run's spec stays valid as the run goes on.
+func (f *findings) chosenPatches(via []v1alpha1.Version, goal *version.Version) map[uint]string {
+	chosen := map[uint]string{}
+	for _, entry := range via {
+		text := withV(string(entry))
+		switch parsed := parseRelease(text); {
+		case parsed == nil:
+			f.block(checkVersion, "spec.via has %q, which is not a release such as v1.34.3", entry)
+		case parsed.Minor() >= goal.Minor() && !parsed.EqualTo(goal):
+			f.block(checkVersion, "spec.via has %s, which is not in a minor before the target v%s", text, goal)
+		case chosen[parsed.Minor()] != "" && chosen[parsed.Minor()] != text:
+			f.block(checkVersion, "spec.via has both %s and %s; keep one for each minor", chosen[parsed.Minor()], text)
+		default:
+			chosen[parsed.Minor()] = text
+		}
+	}
+	return chosen
+}
+
+// finishingHop is the hop, if one is needed or asked for, within the minor that the
+// control plane has already reached.
+func (f *findings) finishingHop(cluster components, current *version.Version, chosen string) []string {
+	newest := cluster.where(func(c component) bool { return c.behind(current) == 0 }).newest()
+	halfDone := slices.ContainsFunc(cluster, func(c component) bool { return c.behind(current) > 0 })
+	switch {
+	case chosen != "" && parseRelease(chosen).GreaterThan(newest.version):
+		return []string{chosen}
+	case !halfDone:
+		return nil
+	case chosen != "" && parseRelease(chosen).LessThan(newest.version):
+		f.block(checkVersion, "%s in spec.via would downgrade %s", chosen, components{newest})
+	}
+	return []string{withV(newest.Version)}
+}
+
+func withV(text string) string { return "v" + strings.TrimPrefix(text, "v") }
