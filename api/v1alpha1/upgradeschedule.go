@@ -36,11 +36,14 @@ const (
 )
 
 // UpgradeScheduleSpec says when to look, and what to do then.
+//
+// +kubebuilder:validation:XValidation:rule="self.mode != 'Reboots' || !has(self.template) || !has(self.template.reboot) || self.template.reboot != 'Never'",message="mode Reboots has nothing to do when template.reboot is Never"
 type UpgradeScheduleSpec struct {
 	// Schedule is a cron expression of five fields, or a name such as @daily.
 	// +kubebuilder:validation:MaxLength=100
 	Schedule string `json:"schedule"`
 	// TimeZone is an IANA name. The default is UTC.
+	// +kubebuilder:validation:MaxLength=64
 	TimeZone string `json:"timeZone,omitempty"`
 	// Suspend stops the schedule. A run under way goes on.
 	Suspend bool `json:"suspend,omitempty"`
@@ -49,13 +52,15 @@ type UpgradeScheduleSpec struct {
 	Mode ScheduleMode `json:"mode,omitempty"`
 	// Repository is the URL of the apt repository for one minor, with {minor} standing for v1.34 and the like.
 	// The default is the Kubernetes project's.
+	// +kubebuilder:validation:Pattern=`^https?://[^\s]+$`
+	// +kubebuilder:validation:MaxLength=500
 	Repository string `json:"repository,omitempty"`
 	// MinReleaseAge holds back a release until this schedule has known it for so long.
 	MinReleaseAge Duration `json:"minReleaseAge,omitempty"`
 	// HistoryLimit is how many ended runs are kept. The default is 3.
 	// +kubebuilder:validation:Minimum=0
 	HistoryLimit *int32 `json:"historyLimit,omitempty"`
-	// Template holds the settings of the runs.
+	// Template holds the settings of the runs. Under mode Reboots, its reboot defaults to IfRequired.
 	Template RunSettings `json:"template,omitzero"`
 }
 
@@ -63,7 +68,7 @@ type UpgradeScheduleSpec struct {
 type UpgradeScheduleStatus struct {
 	// ObservedGeneration is the generation of the spec that this status answers.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions holds Ready, which is false while the schedule is invalid or a look-up fails.
+	// Conditions holds Ready, which is false while the schedule is invalid, or a look-up or a start fails.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
@@ -79,6 +84,30 @@ type UpgradeScheduleStatus struct {
 	Releases []KnownRelease `json:"releases,omitempty"`
 	// LastRun is the name of the last ClusterUpgrade started.
 	LastRun string `json:"lastRun,omitempty"`
+}
+
+// ScheduleReason is the reason of a schedule's Ready condition.
+type ScheduleReason string
+
+// Reasons of a schedule that is Ready.
+const (
+	ScheduleUpToDate         ScheduleReason = "UpToDate"
+	ScheduleReleaseAvailable ScheduleReason = "ReleaseAvailable"
+	ScheduleWaiting          ScheduleReason = "WaitingForTick"
+	ScheduleRunActive        ScheduleReason = "RunActive"
+	ScheduleSuspended        ScheduleReason = "Suspended"
+)
+
+// Reasons of a schedule that is not Ready.
+const (
+	ScheduleInvalid      ScheduleReason = "Invalid"
+	ScheduleLookupFailed ScheduleReason = "LookupFailed"
+	ScheduleStartFailed  ScheduleReason = "StartFailed"
+)
+
+// Ready reports whether the schedule can do its job.
+func (r ScheduleReason) Ready() bool {
+	return r != ScheduleInvalid && r != ScheduleLookupFailed && r != ScheduleStartFailed
 }
 
 // KnownRelease is a release that a schedule has seen.

@@ -30,26 +30,3 @@ func (v Version) String() string {
 func (v Version) compare(other Version) int {
 	return cmp.Or(cmp.Compare(v.Minor, other.Minor), cmp.Compare(v.Patch, other.Patch))
 }
-
-// Cluster sums up the versions that a cluster runs.
-type Cluster struct {
-	// Oldest and Newest are over every component.
-	Oldest, Newest Version
-	// ControlPlane is the newest version in the control plane.
-	ControlPlane Version
-	// Architectures are those of the nodes, by Go's names.
-	Architectures []string
-}
-
-// Add counts the version of one component.
-func (c *Cluster) Add(v Version, controlPlane bool) {
-	if c.Oldest == (Version{}) || v.compare(c.Oldest) < 0 {
-		c.Oldest = v
-	}
-	if v.compare(c.Newest) > 0 {
-		c.Newest = v
-	}
-	if controlPlane && v.compare(c.ControlPlane) > 0 {
-		c.ControlPlane = v
-	}
-}

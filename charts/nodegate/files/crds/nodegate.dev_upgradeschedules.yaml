@@ -86,6 +86,8 @@ spec:
                 description: |-
                   Repository is the URL of the apt repository for one minor, with {minor} standing for v1.34 and the like.
                   The default is the Kubernetes project's.
+                maxLength: 500
+                pattern: ^https?://[^\s]+$
                 type: string
               schedule:
                 description: Schedule is a cron expression of five fields, or a name
@@ -96,7 +98,8 @@ spec:
                 description: Suspend stops the schedule. A run under way goes on.
                 type: boolean
               template:
-                description: Template holds the settings of the runs.
+                description: Template holds the settings of the runs. Under mode Reboots,
+                  its reboot defaults to IfRequired.
                 properties:
                   drain:
                     description: Drain says how nodes are emptied.
@@ -550,10 +553,15 @@ spec:
                 type: object
               timeZone:
                 description: TimeZone is an IANA name. The default is UTC.
+                maxLength: 64
                 type: string
             required:
             - schedule
             type: object
+            x-kubernetes-validations:
+            - message: mode Reboots has nothing to do when template.reboot is Never
+              rule: self.mode != 'Reboots' || !has(self.template) || !has(self.template.reboot)
+                || self.template.reboot != 'Never'
           status:
             description: UpgradeScheduleStatus is what the schedule last found and
               did.
@@ -564,7 +572,7 @@ spec:
                 type: string
               conditions:
                 description: Conditions holds Ready, which is false while the schedule
-                  is invalid or a look-up fails.
+                  is invalid, or a look-up or a start fails.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

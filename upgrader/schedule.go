@@ -1,0 +1,190 @@
+package upgrader
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/notify"
+	"github.com/nodegate/nodegate/internal/schedule"
+)
+
+// scheduleRetry is the pause before a failed look-up or start is tried again.
+const scheduleRetry = time.Minute
+
+// scheduleReconciler acts on UpgradeSchedules. It looks for releases on each
+// pass, and starts a run only on a pass that finds a tick due.
+type scheduleReconciler struct {
+	client client.Client
+	// live reads past the cache: a stale schedule would repeat a tick, and a stale list would hide a run.
+	live     client.Reader
+	recorder events.EventRecorder
+	notifier *notify.Notifier
+}
+
+func setupSchedules(mgr ctrl.Manager, notifier *notify.Notifier) error {
+	if err := registerScheduleMetrics(); err != nil {
+		return fmt.Errorf("registering the schedules' metrics: %w", err)
+	}
+	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), notifier: notifier}
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&v1alpha1.UpgradeSchedule{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&v1alpha1.ClusterUpgrade{}, handler.EnqueueRequestsFromMapFunc(r.everySchedule), builder.WithPredicates(whenRunIsOver)).
+		// One worker, so that two schedules with the same tick cannot both find the cluster idle.
+		WithOptions(controller.Options{MaxConcurrentReconciles: 1, ReconciliationTimeout: 2 * time.Minute}).
+		Complete(r)
+}
+
+// Reconcile makes one pass over a schedule, stores the result, and only then tells of it.
+func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	s := &v1alpha1.UpgradeSchedule{}
+	if err := r.live.Get(ctx, request.NamespacedName, s); err != nil {
+		if apierrors.IsNotFound(err) {
+			forgetScheduleMetrics(request.Name)
+		}
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	var runs v1alpha1.ClusterUpgradeList
+	if err := r.live.List(ctx, &runs); err != nil {
+		return ctrl.Result{}, fmt.Errorf("listing runs: %w", err)
+	}
+	before := s.Status.DeepCopy()
+	result := r.pass(ctx, s, runs.Items, time.Now().Truncate(time.Second))
+	result.record(s)
+	if !equality.Semantic.DeepEqual(before, &s.Status) {
+		if err := r.client.Status().Update(ctx, s); err != nil {
+			return ctrl.Result{}, fmt.Errorf("storing the schedule's status: %w", err)
+		}
+	}
+	exportScheduleMetrics(s)
+	r.announce(s, before, result)
+	if err := r.prune(ctx, s, runs.Items); err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: untilNextSchedulePass(s)}, nil
+}
+
+// scheduleResult is how a pass ended.
+type scheduleResult struct {
+	reason  v1alpha1.ScheduleReason
+	message string
+	// news are the releases that this pass was the first to see.
+	news []string
+}
+
+func (r *scheduleReconciler) pass(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade, now time.Time) scheduleResult {
+	status := &s.Status
+	var planned time.Time
+	// After an edit, or a suspension, only ticks from now on count.
+	if status.NextScheduleTime != nil && status.ObservedGeneration == s.Generation {
+		planned = status.NextScheduleTime.Time
+	}
+	status.NextScheduleTime = nil
+	cron, err := schedule.ParseCron(s.Spec.Schedule, s.Spec.TimeZone)
+	switch {
+	case s.Spec.Suspend:
+		return scheduleResult{reason: v1alpha1.ScheduleSuspended, message: "The schedule is suspended."}
+	case err != nil:
+		return scheduleResult{reason: v1alpha1.ScheduleInvalid, message: err.Error()}
+	}
+	tick := cron.Pending(planned, now)
+	status.NextScheduleTime = new(metav1.NewTime(tick))
+
+	result, wanted := r.look(ctx, s, now)
+	if result.reason.Ready() {
+		result.reason, result.message = r.start(ctx, s, runs, scheduledStart{result: result, wanted: wanted, tick: tick, due: !tick.After(now)})
+	}
+	// A tick that failed stays due, and is tried again until it is too late.
+	if result.reason.Ready() && !tick.After(now) {
+		status.LastScheduleTime, status.NextScheduleTime = status.NextScheduleTime, new(metav1.NewTime(cron.Next(now)))
+	}
+	return result
+}
+
+// look updates what the schedule knows of releases, and returns the run that a tick should start, if any.
+func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedule, now time.Time) (scheduleResult, *v1alpha1.ClusterUpgradeSpec) {
+	status, wanted := &s.Status, &v1alpha1.ClusterUpgradeSpec{RunSettings: s.Spec.Template}
+	if s.Spec.Mode == v1alpha1.ModeReboots {
+		status.Available, status.Releases, status.LastCheckTime = "", nil, nil
+		wanted.Reboot = cmp.Or(wanted.Reboot, v1alpha1.RebootIfRequired)
+		return scheduleResult{reason: v1alpha1.ScheduleWaiting, message: "Each tick starts a run of reboots."}, wanted
+	}
+	cluster, err := r.clusterVersions(ctx, s.Spec.Template.Nodes)
+	var published []schedule.Version
+	if err == nil {
+		published, err = cmp.Or(schedule.Repository(s.Spec.Repository), schedule.DefaultRepository).Releases(ctx, cluster)
+	}
+	if err != nil {
+		return scheduleResult{reason: v1alpha1.ScheduleLookupFailed, message: "It is not known whether there is a new release: " + err.Error()}, nil
+	}
+	result := scheduleResult{reason: v1alpha1.ScheduleReleaseAvailable}
+	status.Releases, result.news = schedule.Remember(status.Releases, published, cluster.Newest, now)
+	choice := schedule.Choose(&s.Spec, cluster, status.Releases, now)
+	status.Available, status.LastCheckTime, result.message = choice.Version.String(), new(metav1.NewTime(now)), choice.Message
+	if status.Available == "" {
+		result.reason = v1alpha1.ScheduleUpToDate
+	}
+	if !choice.Start {
+		return result, nil
+	}
+	wanted.Version = v1alpha1.Version(status.Available)
+	return result, wanted
+}
+
+func (r *scheduleReconciler) clusterVersions(ctx context.Context, scope *metav1.LabelSelector) (schedule.Cluster, error) {
+	var nodes corev1.NodeList
+	if err := r.client.List(ctx, &nodes); err != nil {
+		return schedule.Cluster{}, fmt.Errorf("listing nodes: %w", err)
+	}
+	var pods corev1.PodList
+	if err := r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels{"tier": "control-plane"}); err != nil {
+		return schedule.Cluster{}, fmt.Errorf("listing the control plane's pods: %w", err)
+	}
+	return schedule.Survey(nodes.Items, pods.Items, scope)
+}
+
+// maxScheduleMessage leaves room in an Event, whose note may hold 1,024 bytes.
+const maxScheduleMessage = 900
+
+func (result *scheduleResult) record(s *v1alpha1.UpgradeSchedule) {
+	if len(result.message) > maxScheduleMessage {
+		result.message = strings.ToValidUTF8(result.message[:maxScheduleMessage], "") + "..."
+	}
+	ready := metav1.Condition{
+		Type: v1alpha1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: s.Generation,
+		Reason: string(result.reason), Message: result.message,
+	}
+	if result.reason.Ready() {
+		ready.Status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&s.Status.Conditions, ready)
+	s.Status.ObservedGeneration = s.Generation
+}
+
+// untilNextSchedulePass is zero, for never, when only an edit can change anything.
+func untilNextSchedulePass(s *v1alpha1.UpgradeSchedule) time.Duration {
+	if s.Status.NextScheduleTime == nil {
+		return 0
+	}
+	wait := time.Until(s.Status.NextScheduleTime.Time)
+	if !meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ReadyCondition) && (wait <= 0 || wait > scheduleRetry) {
+		return scheduleRetry
+	}
+	return max(wait, time.Millisecond)
+}
