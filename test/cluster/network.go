@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+const networkSocket = "network.sock"
+
+// network stands in for kube-proxy and the pod network. The API server asks it,
+// by HTTP CONNECT, for each Service, pod or kubelet address that it dials, and
+// is joined to a server on loopback. So the chart is installed unchanged.
+type network struct {
+	mu     sync.Mutex
+	routes map[string]*route // by "host:port", or ":port" for any host
+}
+
+// route hands each new connection to the next backend that accepts it.
+type route struct {
+	backends []string
+	next     int
+	open     map[net.Conn]string
+}
+
+func startNetwork(life context.Context, socket string) (*network, error) {
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return nil, err
+	}
+	n := &network{routes: map[string]*route{}}
+	serve(life, listener, n)
+	return n, nil
+}
+
+func serve(life context.Context, listener net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	context.AfterFunc(life, func() { _ = server.Close() })
+	go func() { _ = server.Serve(listener) }() // ends with Close
+}
+
+// route sets an address's backends, and cuts its connections to any other.
+func (n *network) route(address string, backends ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	r := n.routes[address]
+	if r == nil {
+		r = &route{open: map[net.Conn]string{}}
+		n.routes[address] = r
+	}
+	r.backends = backends
+	for conn, backend := range r.open {
+		if !slices.Contains(backends, backend) {
+			_ = conn.Close()
+		}
+	}
+}
+
+// dial returns a connection and the function that ends it.
+func (n *network) dial(address string) (net.Conn, func(), error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	_, port, _ := net.SplitHostPort(address)
+	r := cmp.Or(n.routes[address], n.routes[":"+port], &route{})
+	for range r.backends {
+		r.next++
+		backend := r.backends[r.next%len(r.backends)]
+		if conn, err := net.Dial("tcp", backend); err == nil {
+			r.open[conn] = backend
+			return conn, func() {
+				n.mu.Lock()
+				defer n.mu.Unlock()
+				delete(r.open, conn)
+				_ = conn.Close()
+			}, nil
+		}
+	}
+	return nil, nil, errors.New("connection refused")
+}
+
+func (n *network) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	backend, hangUp, err := n.dial(request.URL.Host)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	defer hangUp()
+	caller, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer caller.Close()
+	// A failed write or copy means that one side hung up, which ends the tunnel.
+	_, _ = io.WriteString(caller, "HTTP/1.1 200 OK\r\n\r\n")
+	go func() {
+		_, _ = io.Copy(backend, caller)
+		_ = backend.Close()
+	}()
+	_, _ = io.Copy(caller, backend)
+}

@@ -1,0 +1,163 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const controlPlaneRole = "node-role.kubernetes.io/control-plane"
+
+// Node describes a simulated node. Only the name is needed.
+type Node struct {
+	Name string
+	// ControlPlane gives it kubeadm's label and taint.
+	ControlPlane bool
+	Labels       map[string]string
+	// Version is the kubelet's; the default is [Version].
+	Version string
+	// Age is how long it has been Ready; the default is a week, which no soak notices.
+	Age time.Duration
+}
+
+// Nodes describes cp-1, cp-2, ... and worker-1, worker-2, ... An empty version means [Version].
+func Nodes(controlPlanes, workers int, version string) []Node {
+	nodes := make([]Node, 0, controlPlanes+workers)
+	for i := range controlPlanes {
+		nodes = append(nodes, Node{Name: fmt.Sprintf("cp-%d", i+1), ControlPlane: true, Version: version})
+	}
+	for i := range workers {
+		nodes = append(nodes, Node{Name: fmt.Sprintf("worker-%d", i+1), Version: version})
+	}
+	return nodes
+}
+
+// AddNodes creates Ready nodes and waits until pods can be scheduled on them.
+func (c *Cluster) AddNodes(ctx context.Context, nodes ...Node) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(32)
+	for _, node := range nodes {
+		group.Go(func() error {
+			if _, err := c.Clientset.CoreV1().Nodes().Create(ctx, node.object(c.serial.Add(1)), metav1.CreateOptions{}); err != nil {
+				return err
+			}
+			return c.awaitNotReadyTaint(ctx, node.Name, false)
+		})
+	}
+	return group.Wait()
+}
+
+func (n Node) object(serial uint32) *corev1.Node {
+	since := metav1.NewTime(time.Now().Add(-cmp.Or(n.Age, 7*24*time.Hour)))
+	room := corev1.ResourceList{"cpu": resource.MustParse("64"), "memory": resource.MustParse("256Gi"), "pods": resource.MustParse("1000")}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{
+			corev1.LabelHostname: n.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+		}},
+		Status: corev1.NodeStatus{
+			Capacity: room, Allocatable: room,
+			// The range is reserved for tests, and nothing dials it.
+			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: fmt.Sprintf("198.18.%d.%d", serial/250, serial%250+1)}},
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", LastHeartbeatTime: metav1.Now(), LastTransitionTime: since}},
+			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: cmp.Or(n.Version, Version), BootID: string(uuid.NewUUID()), OperatingSystem: "linux", Architecture: "amd64"},
+		},
+	}
+	maps.Copy(node.Labels, n.Labels)
+	if n.ControlPlane {
+		node.Labels[controlPlaneRole] = ""
+		node.Spec.Taints = []corev1.Taint{{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
+	}
+	return node
+}
+
+// RemoveNodes deletes nodes, and their pods at once. Nodes that are gone already are no error.
+func (c *Cluster) RemoveNodes(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if err := c.Clientset.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if err := c.eachPodOn(ctx, name, func(pod *corev1.Pod) error {
+			return c.Client.Delete(ctx, pod, client.GracePeriodSeconds(0))
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetReady stops or revives a node's kubelet. While it is stopped, the pods
+// that were on the node are not Ready, and stay Terminating if deleted.
+func (c *Cluster) SetReady(ctx context.Context, name string, ready bool) error {
+	status, mark := corev1.ConditionFalse, `"true"`
+	if ready {
+		status, mark = corev1.ConditionTrue, "null"
+	}
+	if err := c.SetCondition(ctx, name, corev1.NodeReady, status); err != nil {
+		return err
+	}
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, nodeDown, mark))
+	if err := c.eachPodOn(ctx, name, func(pod *corev1.Pod) error { return c.Client.Patch(ctx, pod, patch) }); err != nil {
+		return err
+	}
+	return c.awaitNotReadyTaint(ctx, name, !ready)
+}
+
+// SetCondition sets one of a node's conditions, such as DiskPressure, as of now.
+func (c *Cluster) SetCondition(ctx context.Context, name string, kind corev1.NodeConditionType, status corev1.ConditionStatus) error {
+	now := metav1.Now()
+	condition, err := json.Marshal(corev1.NodeCondition{Type: kind, Status: status, Reason: "Simulated", LastHeartbeatTime: now, LastTransitionTime: now})
+	if err != nil {
+		return err
+	}
+	return c.patchNodeStatus(ctx, name, `{"conditions":[%s]}`, condition)
+}
+
+// SetKubeletVersion changes the version that a node reports.
+func (c *Cluster) SetKubeletVersion(ctx context.Context, name, version string) error {
+	return c.patchNodeStatus(ctx, name, `{"nodeInfo":{"kubeletVersion":%q}}`, version)
+}
+
+// Reboot gives a node a new boot ID. Like a quick real reboot, it leaves the Ready condition alone.
+func (c *Cluster) Reboot(ctx context.Context, name string) error {
+	return c.patchNodeStatus(ctx, name, `{"nodeInfo":{"bootID":%q}}`, uuid.NewUUID())
+}
+
+func (c *Cluster) patchNodeStatus(ctx context.Context, name, format string, args ...any) error {
+	_, err := c.Clientset.CoreV1().Nodes().PatchStatus(ctx, name, fmt.Appendf(nil, `{"status":`+format+`}`, args...))
+	return err
+}
+
+func (c *Cluster) eachPodOn(ctx context.Context, node string, change func(*corev1.Pod) error) error {
+	var pods corev1.PodList
+	err := c.Client.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node})
+	for i := range pods.Items {
+		err = errors.Join(err, client.IgnoreNotFound(change(&pods.Items[i])))
+	}
+	return err
+}
+
+func (c *Cluster) awaitNotReadyTaint(ctx context.Context, name string, want bool) error {
+	return poll(ctx, "the taints of "+name, func(ctx context.Context) error {
+		node, err := c.Clientset.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if want != slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }) {
+			return fmt.Errorf("it has %v", node.Spec.Taints)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,110 @@
+// Package programs fetches and caches the programs that the test clusters run.
+//
+// A package comes from the first of these that has it: the directory named by
+// $NODEGATE_PROGRAMS, the cache, the Go tools pinned in test/tools, conda-forge
+// (through micromamba), Debian (through apt-get download, which needs no root),
+// and its makers' release downloads, or their copy under $NODEGATE_MIRROR.
+package programs
+
+import (
+	"fmt"
+	"runtime"
+)
+
+// KubernetesVersion is the version of the local cluster's control plane.
+const KubernetesVersion = "1.34.3"
+
+// Package is a set of commands that are fetched together.
+type Package struct {
+	Name, Version string
+	Commands      []string
+
+	megabytes int  // rough size of the download
+	usual     bool // a command of this name with no version beside it means this package
+	linuxOnly bool // its makers publish it for no other system
+	goTool    goTool
+	conda     string
+	debian    debianPackage
+	releases  []release
+}
+
+// goTool is a main package pinned by a module under test/tools.
+type goTool struct{ module, main string }
+
+// debianPackage names a package and the file in it.
+type debianPackage struct{ name, file string }
+
+// release is one download: a command itself, or a tar.gz archive that holds it.
+type release struct{ command, url, checksumURL string }
+
+// The packages of which the tests use one version, and the two Helms.
+var (
+	Etcd          = tool("etcd", "3.6.15", 40, goTool{"etcd", "go.etcd.io/etcd/server/v3"})
+	Etcdutl       = tool("etcdutl", "3.6.15", 5, goTool{"etcd", "go.etcd.io/etcd/etcdutl/v3"})
+	Kwok          = tool("kwok", "0.8.0", 60, goTool{".", "sigs.k8s.io/kwok/cmd/kwok"})
+	ControllerGen = tool("controller-gen", "0.23.0", 20, goTool{".", "sigs.k8s.io/controller-tools/cmd/controller-gen"})
+	Helm3         = helm("3.19.0", true)
+	Helm4         = helm("4.2.0", false)
+
+	Prometheus = Package{
+		Name: "prometheus", Version: "2.34.0", Commands: []string{"prometheus"}, megabytes: 75, usual: true,
+		conda: "prometheus", releases: prometheusRelease("prometheus", "2.34.0", "prometheus"),
+	}
+	// Promtool and Alertmanager are not in conda-forge. From Debian, they have the system's version.
+	Promtool = Package{
+		Name: "promtool", Version: "2.42.0", Commands: []string{"promtool"}, megabytes: 85, usual: true,
+		debian: debianPackage{"prometheus", "usr/bin/promtool"}, releases: prometheusRelease("prometheus", "2.42.0", "promtool"),
+	}
+	Alertmanager = Package{
+		Name: "alertmanager", Version: "0.25.0", Commands: []string{"alertmanager"}, megabytes: 30, usual: true,
+		debian:   debianPackage{"prometheus-alertmanager", "usr/bin/prometheus-alertmanager"},
+		releases: prometheusRelease("alertmanager", "0.25.0", "alertmanager"),
+	}
+)
+
+// KubernetesServer is the control plane at a version such as "1.34.3".
+func KubernetesServer(version string) Package {
+	return kubernetes("server", version, 220, "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+}
+
+// KubernetesNode is what a node runs, at a version such as "1.34.3".
+func KubernetesNode(version string) Package {
+	return kubernetes("node", version, 180, "kubeadm", "kubelet", "kube-proxy")
+}
+
+// KubernetesClient is kubectl at a version such as "1.34.3".
+func KubernetesClient(version string) Package {
+	return kubernetes("client", version, 60, "kubectl")
+}
+
+func (p Package) String() string { return p.Name + "-" + p.Version }
+
+func kubernetes(part, version string, megabytes int, commands ...string) Package {
+	p := Package{
+		Name: "kubernetes-" + part, Version: version, Commands: commands, megabytes: megabytes,
+		usual: version == KubernetesVersion, linuxOnly: part != "client", conda: "kubernetes-" + part,
+	}
+	for _, command := range commands {
+		url := fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/%s/%s/%s", version, runtime.GOOS, runtime.GOARCH, command)
+		p.releases = append(p.releases, release{command, url, url + ".sha256"})
+	}
+	return p
+}
+
+func helm(version string, usual bool) Package {
+	url := fmt.Sprintf("https://get.helm.sh/helm-v%s-%s-%s.tar.gz", version, runtime.GOOS, runtime.GOARCH)
+	return Package{
+		Name: "helm", Version: version, Commands: []string{"helm"}, megabytes: 20, usual: usual,
+		conda: "kubernetes-helm", releases: []release{{"helm", url, url + ".sha256sum"}},
+	}
+}
+
+func prometheusRelease(project, version, command string) []release {
+	base := fmt.Sprintf("https://github.com/prometheus/%s/releases/download/v%s/", project, version)
+	archive := fmt.Sprintf("%s-%s.%s-%s.tar.gz", project, version, runtime.GOOS, runtime.GOARCH)
+	return []release{{command, base + archive, base + "sha256sums.txt"}}
+}
+
+func tool(name, version string, megabytes int, source goTool) Package {
+	return Package{Name: name, Version: version, Commands: []string{name}, megabytes: megabytes, usual: true, goTool: source}
+}

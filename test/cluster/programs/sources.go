@@ -1,0 +1,88 @@
+package programs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+// source puts a package's commands in bin, and may leave anything in scratch.
+type source struct {
+	name  string
+	fetch func(ctx context.Context, scratch, bin string) error
+}
+
+func (p Package) source(ctx context.Context) (source, error) {
+	_, noMicromamba := exec.LookPath("micromamba")
+	switch {
+	case p.goTool.main != "":
+		return source{"compiled from source (minutes)", p.compile}, nil
+	case p.conda != "" && noMicromamba == nil:
+		return source{"from conda-forge", p.fromConda}, nil
+	case p.debian.name != "" && run(ctx, "", "apt-cache", "show", p.debian.name) == nil:
+		return source{"from Debian", p.fromDebian}, nil
+	case p.linuxOnly && runtime.GOOS != "linux":
+		return source{}, fmt.Errorf("%s is published for Linux only: install micromamba, or set NODEGATE_PROGRAMS to a directory that holds %v", p, p.Commands)
+	default:
+		return source{"from its release", p.fromReleases}, nil
+	}
+}
+
+func (p Package) compile(ctx context.Context, _, bin string) error {
+	root, err := Root()
+	if err != nil {
+		return err
+	}
+	module := filepath.Join(root, "test", "tools", p.goTool.module)
+	// Static, because the lab puts etcd in an image with no C library.
+	return run(ctx, module, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-o", filepath.Join(bin, p.Name), p.goTool.main)
+}
+
+func (p Package) fromConda(ctx context.Context, scratch, bin string) error {
+	prefix := filepath.Join(scratch, "prefix")
+	err := run(ctx, scratch, "micromamba", "create", "--yes", "--quiet", "--no-deps", "--prefix", prefix, "--channel", "conda-forge", p.conda+"=="+p.Version)
+	if err != nil {
+		return err
+	}
+	for _, command := range p.Commands {
+		if err := os.Rename(filepath.Join(prefix, "bin", command), filepath.Join(bin, command)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fromDebian unpacks the package, since installing it would need root and start a service.
+func (p Package) fromDebian(ctx context.Context, scratch, bin string) error {
+	if err := run(ctx, scratch, "sh", "-ec", `apt-get download "$0"; dpkg-deb --extract ./*.deb root`, p.debian.name); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(scratch, "root", p.debian.file), filepath.Join(bin, p.Name))
+}
+
+func run(ctx context.Context, dir, name string, args ...string) error {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
+}
+
+// Root is the checkout that the working directory is in.
+func Root() (string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "test", "tools", "go.mod")); err == nil {
+			return dir, nil
+		}
+	}
+	return "", errors.New("the working directory is not in a checkout of nodegate")
+}

@@ -1,0 +1,158 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const stepLabel = "nodegate.dev/step"
+
+// Step is a running pod of one of nodegate's Jobs.
+type Step struct {
+	// Name is the pod's nodegate.dev/step label, such as "upgrade".
+	Name string
+	// Node is the node that the step is about, which need not be the one it runs on.
+	Node string
+	Pod  *corev1.Pod
+	// Env holds the first container's literal variables.
+	Env map[string]string
+}
+
+// StepResult is how a step's container ends. The zero value is a silent success.
+type StepResult struct {
+	ExitCode int32
+	// Message is the termination message, and Log is what kubectl logs shows.
+	Message, Log string
+}
+
+// StepHandler does a step's work in place of its container. It is called once
+// for each pod, concurrently, and may block: the context ends when the pod is deleted.
+type StepHandler func(context.Context, Step) StepResult
+
+// HandleSteps replaces the handler; nil restores [Cluster.SimulateStep].
+func (c *Cluster) HandleSteps(handler StepHandler) {
+	if handler == nil {
+		handler = c.SimulateStep
+	}
+	c.steps.handler.Store(&handler)
+}
+
+// SimulateStep is the default handler. An upgrade sets the node's kubelet
+// version, a reboot gives it a new boot ID, and every other step just succeeds.
+func (c *Cluster) SimulateStep(ctx context.Context, step Step) StepResult {
+	err := poll(ctx, "the node's update", func(ctx context.Context) error {
+		switch step.Name {
+		case "upgrade":
+			return c.SetKubeletVersion(ctx, step.Node, step.Env["NODEGATE_TO_VERSION"])
+		case "reboot":
+			return c.Reboot(ctx, step.Node)
+		default:
+			return nil
+		}
+	})
+	if err != nil {
+		return StepResult{ExitCode: 1, Message: err.Error()}
+	}
+	return StepResult{Log: fmt.Sprintf("simulated: %s %s\n", step.Name, step.Node)}
+}
+
+// stepPlayer runs the handler for each step's pod and reports its end as a kubelet would.
+type stepPlayer struct {
+	clientset kubernetes.Interface
+	handler   atomic.Pointer[StepHandler]
+	logs      sync.Map                         // "namespace/name" to string
+	playing   map[types.UID]context.CancelFunc // touched only by the informer's goroutine
+}
+
+func (c *Cluster) startStepPlayer(life context.Context) (*stepPlayer, error) {
+	p := &stepPlayer{clientset: c.Clientset, playing: map[types.UID]context.CancelFunc{}}
+	p.handler.Store(new(StepHandler(c.SimulateStep)))
+	informer := coreinformers.NewFilteredPodInformer(c.Clientset, metav1.NamespaceAll, 0, nil,
+		func(options *metav1.ListOptions) { options.LabelSelector = stepLabel })
+	observe := func(object any, gone bool) {
+		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = tombstone.Obj
+		}
+		if pod, ok := object.(*corev1.Pod); ok {
+			p.observe(life, pod, gone || pod.DeletionTimestamp != nil)
+		}
+	}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { observe(object, false) },
+		UpdateFunc: func(_, object any) { observe(object, false) },
+		DeleteFunc: func(object any) { observe(object, true) },
+	})
+	go informer.RunWithContext(life)
+	return p, err
+}
+
+func (p *stepPlayer) observe(life context.Context, pod *corev1.Pod, deleted bool) {
+	cancel, started := p.playing[pod.UID]
+	switch {
+	case started && deleted:
+		cancel()
+	case !started && !deleted && pod.Status.Phase == corev1.PodRunning && pod.Annotations[NeverEnds] == "":
+		ctx, cancel := context.WithCancel(life)
+		p.playing[pod.UID] = cancel
+		go p.play(ctx, pod.DeepCopy())
+	}
+}
+
+func (p *stepPlayer) play(ctx context.Context, pod *corev1.Pod) {
+	step := Step{Name: pod.Labels[stepLabel], Pod: pod, Env: map[string]string{}}
+	for _, variable := range pod.Spec.Containers[0].Env {
+		step.Env[variable.Name] = variable.Value
+	}
+	step.Node = step.Env["NODEGATE_NODE"]
+	result := (*p.handler.Load())(ctx, step)
+	p.logs.Store(pod.Namespace+"/"+pod.Name, result.Log)
+	// This outlasts a stopped API server, and fails only when the pod or the cluster is gone.
+	_ = poll(ctx, "the pod's end", func(ctx context.Context) error {
+		pods := p.clientset.CoreV1().Pods(pod.Namespace)
+		live, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
+		if err == nil {
+			terminate(live, result)
+			_, err = pods.UpdateStatus(ctx, live, metav1.UpdateOptions{})
+		}
+		return client.IgnoreNotFound(err)
+	})
+}
+
+func terminate(pod *corev1.Pod, result StepResult) {
+	ended := &corev1.ContainerStateTerminated{ExitCode: result.ExitCode, Message: result.Message, Reason: "Completed", FinishedAt: metav1.Now()}
+	pod.Status.Phase = corev1.PodSucceeded
+	if result.ExitCode != 0 {
+		pod.Status.Phase, ended.Reason = corev1.PodFailed, "Error"
+	}
+	for i := range pod.Status.ContainerStatuses {
+		pod.Status.ContainerStatuses[i].Ready = false
+		pod.Status.ContainerStatuses[i].State = corev1.ContainerState{Terminated: ended}
+	}
+	for i, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			pod.Status.Conditions[i].Status = corev1.ConditionFalse
+		}
+	}
+}
+
+func (p *stepPlayer) logHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, request *http.Request) {
+		stored, _ := p.logs.Load(request.PathValue("namespace") + "/" + request.PathValue("pod"))
+		log, _ := stored.(string)
+		_, _ = io.WriteString(w, log)
+	})
+	return mux
+}
