@@ -1,0 +1,209 @@
+package gates
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
+)
+
+// Options are a Collector's surroundings. The zero value is usable.
+type Options struct {
+	// Namespace holds the Secrets that the policy names.
+	Namespace string
+	// History keeps soak history across restarts. Without it, a reboot that left
+	// Ready untouched is seen only if it happens while the collector runs.
+	History HistoryStore
+	// Checks are the program's own kinds of gate, by the name that Custom gives.
+	Checks map[string]Check
+	// InCluster reaches a Service by its DNS name, not through the API server.
+	InCluster bool
+	// Clock dates the data. The default is the system's.
+	Clock clock.PassiveClock
+}
+
+// environment is what a gate's source may use.
+type environment struct {
+	Options
+	client kubernetes.Interface
+}
+
+// Collector keeps a Snapshot up to date. It lists and watches Nodes, and those
+// Pods and DaemonSets that the policy selects; it gets the Secrets that the
+// policy names. Its methods are safe for concurrent use.
+type Collector struct {
+	env     *environment
+	current atomic.Pointer[publication]
+	dirty   signal
+	changes signal
+	synced  chan struct{}
+
+	mu       sync.Mutex
+	policy   *Policy
+	sources  *sources
+	recorder *recorder
+}
+
+type publication struct {
+	policy   *Policy
+	snapshot *Snapshot
+}
+
+// signal wakes one receiver, and coalesces.
+type signal chan struct{}
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// NewCollector returns a collector that does nothing until Run is called.
+func NewCollector(client kubernetes.Interface, policy *Policy, options Options) *Collector {
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	c := &Collector{
+		env:   &environment{Options: options, client: client},
+		dirty: make(signal, 1), changes: make(signal, 1), synced: make(chan struct{}),
+	}
+	c.sources = newSources(c.env, c.dirty)
+	c.recorder = newRecorder(options.History, c.dirty)
+	c.SetPolicy(policy)
+	return c
+}
+
+// SetPolicy replaces the policy. Gates that did not change keep their data; one
+// that needs a new source is unknown until that has answered.
+func (c *Collector) SetPolicy(policy *Policy) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.policy = policy
+	c.sources.follow(policy)
+	c.publish()
+	c.dirty.send()
+}
+
+// Snapshot returns the latest snapshot, at no cost. It has no slots or overrides.
+func (c *Collector) Snapshot() *Snapshot { return c.current.Load().snapshot }
+
+// Current returns the policy together with the snapshot that was made for it.
+func (c *Collector) Current() (*Policy, *Snapshot) {
+	current := c.current.Load()
+	return current.policy, current.snapshot
+}
+
+// Changes receives after the policy, a gate's data or a node has changed. It
+// coalesces, is meant for one receiver, and is silent when only time has passed.
+func (c *Collector) Changes() <-chan struct{} { return c.changes }
+
+// Synced is closed once every source has answered or failed for the first time.
+func (c *Collector) Synced() <-chan struct{} { return c.synced }
+
+// Node looks up a node's facts. It returns nil if there is no such node.
+func (c *Collector) Node(name string) *Node { return NodeOf(c.sources.nodes.get(name)) }
+
+// renewEvery is how often a quiet snapshot's data is dated anew.
+const renewEvery = 2 * time.Second
+
+// Run collects until the context ends. Call it once. A source that fails makes
+// its gates unknown and is tried again.
+func (c *Collector) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { c.recorder.run(ctx, c.env.Clock) })
+	renew := time.NewTicker(renewEvery)
+	defer renew.Stop()
+	for ctx.Err() == nil {
+		began := time.Now()
+		c.mu.Lock()
+		c.sources.start(ctx, &running)
+		c.publish()
+		c.mu.Unlock()
+		// However busy the cluster, digesting it takes a fifth of a core at most.
+		pause(ctx, min(4*time.Since(began), renewEvery/4))
+		select {
+		case <-ctx.Done():
+		case <-c.dirty:
+		case <-renew.C:
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+func (c *Collector) publish() {
+	now := c.env.Clock.Now()
+	// Asked first: what has answered by now is in the readings below.
+	answered := c.sources.answered() && c.recorder.answered()
+	readings, nodesChanged := c.sources.read(c.policy, c.recorder, now)
+	previous := c.current.Swap(&publication{policy: c.policy, snapshot: &Snapshot{TakenAt: now, Readings: readings}})
+	if previous == nil || previous.policy != c.policy || nodesChanged || !sameFacts(previous.snapshot.Readings, readings) {
+		c.changes.send()
+	}
+	select {
+	case <-c.synced:
+	default:
+		if answered {
+			close(c.synced)
+		}
+	}
+}
+
+func sameFacts(before, after Readings) bool {
+	for name, a := range after {
+		b := before[name]
+		b.At = a.At
+		if !reflect.DeepEqual(a, b) {
+			return false
+		}
+	}
+	return true
+}
+
+// Collect reads every source once. A source that fails makes its gates unknown;
+// the only error is that the context ended first.
+func Collect(ctx context.Context, client kubernetes.Interface, policy *Policy, options Options) (*Snapshot, error) {
+	collector := NewCollector(client, policy, options)
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { collector.Run(ctx) })
+	select {
+	case <-collector.Synced():
+		return collector.Snapshot(), nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("reading the gates' sources: %w", context.Cause(ctx))
+	}
+}
+
+// Blocker tells whether a node's reboot must wait. It fits kured's RebootBlocker.
+type Blocker struct {
+	collector *Collector
+	node      string
+}
+
+// Blocker returns a Blocker for the named node. It takes no slot, so it does
+// not replace the caller's own lock.
+func (c *Collector) Blocker(node string) Blocker { return Blocker{collector: c, node: node} }
+
+// IsBlocked is true while the node is not known, or one of nodegate's own
+// reboots of it would have to wait.
+func (b Blocker) IsBlocked() bool {
+	node := b.collector.Node(b.node)
+	policy, snapshot := b.collector.Current()
+	request := Request{Operation: OperationReboot, Node: node, OwnRun: true}
+	return node == nil || !Decide(policy, snapshot, request, b.collector.env.Clock.Now()).Allowed
+}

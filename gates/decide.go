@@ -1,0 +1,193 @@
+package gates
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Decide judges a request. It reads nothing but its arguments and changes
+// none of them. A nil snapshot has no data.
+func Decide(policy *Policy, snapshot *Snapshot, request Request, now time.Time) Verdict {
+	q := newQuestion(snapshot, request.Node, now)
+	rule, matched := policy.ruleFor(&request)
+	verdict := Verdict{State: Open, Rule: rule.Name, Action: rule.Action, Basis: basisOf(&request, q, rule.Action, matched)}
+
+	if verdict.Basis == BasisGates {
+		verdict.Gates = q.ask(policy, &rule)
+		verdict.State = overallState(verdict.Gates)
+		verdict.ExpectedWait = verdict.State == Closed && !slices.ContainsFunc(verdict.Gates, isFault)
+	}
+	if verdict.ExpectedWait {
+		verdict.OpensAt = q.nextOpening(policy, &rule)
+	}
+	verdict.Allowed = verdict.State == Open || verdict.Action != Enforce
+	verdict.Slot = slotFor(policy, &verdict, request.Node)
+	verdict.Message = describe(&verdict, request.Node)
+	return verdict
+}
+
+// Survey asks every gate of the policy, whatever its rules say. Node may be nil.
+func Survey(policy *Policy, snapshot *Snapshot, node *Node, now time.Time) []Result {
+	return newQuestion(snapshot, node, now).ask(policy, &Rule{})
+}
+
+func isFault(r Result) bool { return r.State != Open && !r.expected() }
+
+func basisOf(request *Request, q *question, action Action, matched bool) Basis {
+	node := request.Node
+	switch {
+	case node != nil && node.NotReady && request.Operation == OperationCordon && !request.OwnRun:
+		return BasisFencing
+	case node != nil && q.Slots[node.Name].Cleared:
+		return BasisAdmitted
+	case !matched:
+		return BasisNoRule
+	case action == Allow:
+		return BasisExempt
+	}
+	return BasisGates
+}
+
+// slotFor gives a slot to exempt requests too: the node is going out of
+// service all the same, and the budget must know before the watch does.
+func slotFor(policy *Policy, verdict *Verdict, node *Node) *Slot {
+	if !verdict.Allowed || node == nil || verdict.Basis == BasisFencing || verdict.Basis == BasisAdmitted {
+		return nil
+	}
+	return &Slot{
+		Cleared: verdict.Basis == BasisGates && verdict.State == Open,
+		Labels:  budgetLabels(policy, node.Labels),
+	}
+}
+
+// question is what each gate is asked: may this target go, now?
+type question struct {
+	*Snapshot
+	target *Node
+	now    time.Time
+}
+
+func newQuestion(snapshot *Snapshot, target *Node, now time.Time) *question {
+	if snapshot == nil {
+		snapshot = &Snapshot{}
+	}
+	return &question{Snapshot: snapshot, target: target, now: now}
+}
+
+func (q *question) isTarget(node string) bool { return q.target != nil && q.target.Name == node }
+
+// finding is a gate's own answer, before overrides.
+type finding struct {
+	state    State
+	evidence string
+	opensAt  time.Time
+}
+
+func found(state State, format string, args ...any) finding {
+	return finding{state: state, evidence: fmt.Sprintf(format, args...)}
+}
+
+func (q *question) ask(policy *Policy, rule *Rule) []Result {
+	results := make([]Result, 0, len(policy.Gates)+1)
+	if freeze := q.lastingOverride(func(o *Override) bool { return o.State == Closed && len(o.Gates) == 0 }); freeze != nil {
+		results = append(results, frozen(Result{Name: string(KindFreeze), Kind: KindFreeze}, freeze))
+	}
+	for i := range policy.Gates {
+		if gate := &policy.Gates[i]; rule.asks(gate.Name) {
+			results = append(results, q.overridden(q.askGate(gate)))
+		}
+	}
+	return results
+}
+
+func (q *question) askGate(gate *Gate) Result {
+	entry := gate.entry()
+	result := Result{Name: gate.Name, Kind: entry.kind}
+	r := q.Readings[gate.Name]
+	if r.Spec != gate.spec {
+		// Data gathered for other settings says nothing about these.
+		r = reading{}
+	}
+	if !r.At.IsZero() {
+		result.DataAge = Duration(max(q.now.Sub(r.At), 0).Round(time.Millisecond))
+	}
+	f := q.judge(entry.condition, &r)
+	result.State, result.Evidence, result.OpensAt = f.state, clip(f.evidence, maxEvidence), f.opensAt
+	return result
+}
+
+func (q *question) judge(c condition, r *reading) finding {
+	maxAge := MaxAge
+	switch c := c.(type) {
+	case nil:
+		return found(Unknown, "the gate has no kind")
+	case polledCondition:
+		maxAge += c.pace().interval() + c.pace().timeout()
+	case watchedCondition:
+	default:
+		return c.judge(r, q)
+	}
+	switch {
+	case r.Error != "":
+		return finding{state: Unknown, evidence: r.Error, opensAt: r.OpensAt}
+	case r.At.IsZero():
+		return found(Unknown, "no data yet")
+	case q.now.Sub(r.At) > maxAge:
+		return found(Unknown, "stale data, last read at %s", stamp(r.At))
+	case r.At.Sub(q.now) > maxAge:
+		return found(Unknown, "the data is dated %s, in the future: a clock is wrong", stamp(r.At))
+	}
+	return c.judge(r, q)
+}
+
+func (q *question) overridden(result Result) Result {
+	names := func(o *Override) bool { return slices.Contains(o.Gates, result.Name) }
+	if freeze := q.lastingOverride(func(o *Override) bool { return o.State == Closed && names(o) }); freeze != nil {
+		return frozen(result, freeze)
+	}
+	if result.State == Open {
+		return result
+	}
+	if o := q.lastingOverride(func(o *Override) bool { return o.State == Open && (len(o.Gates) == 0 || names(o)) }); o != nil {
+		result.Evidence = clip(fmt.Sprintf("overridden%s; otherwise %s: %s", o.credit(), result.State, result.Evidence), maxEvidence)
+		result.State, result.Override, result.OpensAt = Open, o.Name, time.Time{}
+	}
+	return result
+}
+
+func frozen(result Result, freeze *Override) Result {
+	result.State, result.Override, result.OpensAt = Closed, freeze.Name, freeze.Until
+	result.Evidence = clip("frozen"+freeze.credit(), maxEvidence)
+	return result
+}
+
+func (o *Override) credit() string {
+	var text string
+	if o.Author != "" {
+		text += " by " + clip(o.Author, 80)
+	}
+	if o.Reason != "" {
+		text += " (" + clip(o.Reason, 120) + ")"
+	}
+	return text
+}
+
+// lastingOverride returns, of the wanted overrides in force, the one that ends
+// last. The choice does not depend on their order.
+func (q *question) lastingOverride(wanted func(*Override) bool) *Override {
+	var best *Override
+	for i := range q.Overrides {
+		if o := &q.Overrides[i]; wanted(o) && o.holds(q.target, q.now) && (best == nil || o.outlasts(best)) {
+			best = o
+		}
+	}
+	return best
+}
+
+func (o *Override) outlasts(other *Override) bool {
+	if o.Until.Equal(other.Until) {
+		return o.Name < other.Name
+	}
+	return o.Until.IsZero() || !other.Until.IsZero() && o.Until.After(other.Until)
+}

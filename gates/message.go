@@ -1,0 +1,153 @@
+package gates
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+const (
+	// maxEvidence bounds one gate's evidence, in bytes.
+	maxEvidence = 480
+	// sharedEvidence is divided among the gates of one message.
+	sharedEvidence = 1200
+	// maxExamples is how many obstacles a gate names before it counts the rest.
+	maxExamples = 3
+	// maxNamedInWayRound is the most gates for which the suggested override
+	// lists them; past that it covers all.
+	maxNamedInWayRound = 8
+)
+
+func describe(v *Verdict, node *Node) string {
+	subject := "the cluster"
+	if node != nil {
+		subject = clip(node.Name, validation.DNS1123SubdomainMaxLength)
+	}
+	switch v.Basis {
+	case BasisFencing:
+		return subject + " is not Ready, and may always be cordoned"
+	case BasisAdmitted:
+		return subject + " is already admitted for maintenance"
+	case BasisNoRule:
+		return "no rule matches the request"
+	case BasisExempt:
+		return "rule " + v.Rule + " allows the request"
+	case BasisGates:
+	}
+	if v.Rule != "" {
+		subject += " (rule " + v.Rule + ")"
+	}
+	holding := slices.DeleteFunc(slices.Clone(v.Gates), func(r Result) bool { return r.State == Open })
+	if len(holding) == 0 {
+		return "all gates are open for " + subject + overridesUsed(v.Gates)
+	}
+	text := fmt.Sprintf("%d of %s not open for %s. %s", len(holding), count(len(v.Gates), "gate"), subject, listHolding(holding))
+	if len(holding) > 1 && !v.OpensAt.IsZero() || len(holding) == 1 && v.OpensAt.After(holding[0].OpensAt) {
+		text += " All open at " + stamp(v.OpensAt) + "."
+	}
+	if v.Allowed {
+		return fmt.Sprintf("%s Allowed because the action is %s.", text, v.Action)
+	}
+	return text + " " + wayRound(holding, node)
+}
+
+func listHolding(holding []Result) string {
+	sentences := make([]string, len(holding))
+	for i, r := range holding {
+		sentences[i] = fmt.Sprintf("%s is %s: %s", r.Name, r.State, clip(r.Evidence, sharedEvidence/len(holding)))
+		if !r.OpensAt.IsZero() {
+			sentences[i] += "; opens at " + stamp(r.OpensAt)
+		}
+	}
+	return strings.Join(sentences, ". ") + "."
+}
+
+func overridesUsed(results []Result) string {
+	var names []string
+	for i := range results {
+		if name := results[i].Override; name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return ", by override " + clip(strings.Join(names, ", "), maxEvidence)
+}
+
+func wayRound(holding []Result, node *Node) string {
+	var names []string
+	for i := range holding {
+		if freeze := holding[i].Override; freeze != "" {
+			return "No override opens a freeze. To end it: kubectl delete gateoverride " + shellSafe(freeze, "NAME")
+		}
+		names = append(names, holding[i].Name)
+	}
+	command := "nodegate override"
+	if node != nil {
+		command += " " + shellSafe(node.Name, "NODE")
+	} else {
+		command += " --all"
+	}
+	if len(names) <= maxNamedInWayRound {
+		command += " --gates " + strings.Join(names, ",")
+	}
+	return "To go ahead anyway: " + command + ` --for 1h --reason "<why>"`
+}
+
+// shellSafe keeps all but object names out of commands that people will paste.
+func shellSafe(name, placeholder string) string {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return placeholder
+	}
+	return name
+}
+
+// clip makes outside text one printable line of at most limit bytes.
+func clip(text string, limit int) string {
+	const ellipsis = "..."
+	text = strings.Map(printableRune, text)
+	if len(text) <= limit {
+		return text
+	}
+	end := max(limit-len(ellipsis), 0)
+	for end > 0 && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + ellipsis
+}
+
+func printableRune(r rune) rune {
+	switch {
+	case unicode.IsPrint(r):
+		return r
+	case unicode.IsSpace(r):
+		return ' '
+	}
+	return '?'
+}
+
+// stamp is absolute, so that a message does not change as time passes.
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// listSome names the first few of total things and counts the rest.
+func listSome(examples []string, total int) string {
+	examples = examples[:min(len(examples), maxExamples)]
+	text := strings.Join(examples, ", ")
+	if total > len(examples) {
+		text += fmt.Sprintf(" and %d more", total-len(examples))
+	}
+	return text
+}

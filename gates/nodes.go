@@ -1,0 +1,78 @@
+package gates
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// IgnoreLabel, set to "true" on a Node, makes the gates leave out that node and
+// its pods. It is meant for a node that will be dead or cordoned for long.
+const IgnoreLabel = "nodegate.dev/ignore"
+
+var controlPlaneLabels = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+
+func isControlPlane(labels map[string]string) bool {
+	return slices.ContainsFunc(controlPlaneLabels, func(key string) bool {
+		_, ok := labels[key]
+		return ok
+	})
+}
+
+func isIgnored(node *corev1.Node) bool { return node != nil && node.Labels[IgnoreLabel] == "true" }
+
+func isReady(node *corev1.Node) bool {
+	return conditionOf(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+func conditionOf(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// trimNode keeps only what gates read, so that a heartbeat changes nothing.
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, Labels: node.Labels, CreationTimestamp: node.CreationTimestamp},
+		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+	}
+	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
+	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
+				corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return trimmed
+}
+
+// selectNodes returns the nodes that a gate counts, or why there are none.
+func (v *view) selectNodes(selector Selector) (nodes []*corev1.Node, none *reading) {
+	for _, node := range v.nodes {
+		if selector.Matches(node.Labels) && !isIgnored(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	switch {
+	case len(nodes) > 0:
+		return nodes, nil
+	case selector.IsZero():
+		return nil, new(unreadable("there are no nodes"))
+	}
+	return nil, new(unreadable("no node matches %s", selector))
+}
+
+func (v *view) node(name string) *corev1.Node {
+	i, ok := slices.BinarySearchFunc(v.nodes, name, func(n *corev1.Node, name string) int { return strings.Compare(n.Name, name) })
+	if !ok {
+		return nil
+	}
+	return v.nodes[i]
+}

@@ -1,0 +1,172 @@
+package gates
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Action is what happens to a request whose gates are not all open.
+type Action string
+
+// The actions.
+const (
+	Enforce Action = "enforce" // Refuse.
+	Warn    Action = "warn"    // Allow, with a warning.
+	Audit   Action = "audit"   // Allow, and only record it.
+	Allow   Action = "allow"   // Allow, without asking any gate.
+)
+
+func (Action) choices() []string { return words(Enforce, Warn, Audit, Allow) }
+
+// Operation is the way in which a node is to be taken out of service.
+type Operation string
+
+// The operations.
+const (
+	OperationCordon  Operation = "cordon"  // A cordon or a drain taint.
+	OperationJob     Operation = "job"     // An upgrade Job.
+	OperationUpgrade Operation = "upgrade" // A run of nodegate's that names a version.
+	OperationReboot  Operation = "reboot"  // Any other run of nodegate's.
+)
+
+func (Operation) choices() []string {
+	return words(OperationCordon, OperationJob, OperationUpgrade, OperationReboot)
+}
+
+// ParseOperation reads an operation's name. Its error lists the choices.
+func ParseOperation(text string) (Operation, error) {
+	word, err := choose(text, Operation("").choices())
+	return Operation(word), err
+}
+
+// Rule picks the gates and the action for the requests that it matches.
+type Rule struct {
+	// Name appears in refusals and metrics.
+	Name string `json:"name"`
+	// Match selects requests. When absent, it selects all.
+	Match *Match `json:"match,omitempty"`
+	// Exclude passes the requests that it selects on to the next rule.
+	Exclude *Match `json:"exclude,omitempty"`
+	// Gates names the gates to ask. When absent, all are asked.
+	Gates []string `json:"gates,omitempty"`
+	// Action replaces the policy's action.
+	Action Action `json:"action,omitempty"`
+}
+
+// Match selects the requests that satisfy every field that is set.
+type Match struct {
+	// Operations lists the operations to select.
+	Operations []Operation `json:"operations,omitempty"`
+	// Users lists user names, in which * stands for any text.
+	Users []string `json:"users,omitempty"`
+	// Groups lists group names, in which * stands for any text.
+	Groups []string `json:"groups,omitempty"`
+	// Nodes is a label selector for the target.
+	Nodes Selector `json:"nodes,omitzero"`
+}
+
+// ruleFor returns the rule that decides the request, with its action filled in.
+func (p *Policy) ruleFor(request *Request) (rule Rule, matched bool) {
+	i := slices.IndexFunc(p.Rules, func(r Rule) bool { return r.selects(request) })
+	switch {
+	case i >= 0:
+		rule = p.Rules[i]
+	case len(p.Rules) > 0 && !request.OwnRun:
+		return Rule{Action: Allow}, false
+	}
+	rule.Action = cmp.Or(rule.Action, p.Action, Enforce)
+	if request.OwnRun && rule.Action != Allow {
+		rule.Action = Enforce
+	}
+	return rule, true
+}
+
+func (r *Rule) selects(request *Request) bool {
+	return (r.Match == nil || r.Match.selects(request)) && (r.Exclude == nil || !r.Exclude.selects(request))
+}
+
+func (r *Rule) asks(gate string) bool {
+	return r.Action != Allow && (len(r.Gates) == 0 || slices.Contains(r.Gates, gate))
+}
+
+func (m *Match) selects(request *Request) bool {
+	return (len(m.Operations) == 0 || slices.Contains(m.Operations, request.Operation)) &&
+		(len(m.Users) == 0 || anyGlobMatches(m.Users, request.User)) &&
+		(len(m.Groups) == 0 || anyGlobMatches(m.Groups, request.Groups...)) &&
+		(m.Nodes.IsZero() || request.Node != nil && m.Nodes.Matches(request.Node.Labels))
+}
+
+func anyGlobMatches(globs []string, names ...string) bool {
+	for _, glob := range globs {
+		if slices.ContainsFunc(names, func(name string) bool { return globMatches(glob, name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// globMatches is not path.Match, whose * stops at the slashes of OIDC and IAM names.
+func globMatches(glob, name string) bool {
+	parts := strings.Split(glob, "*")
+	rest, ok := strings.CutPrefix(name, parts[0])
+	if len(parts) == 1 {
+		return ok && rest == ""
+	}
+	for i := 1; ok && i < len(parts)-1; i++ {
+		_, rest, ok = strings.Cut(rest, parts[i])
+	}
+	return ok && strings.HasSuffix(rest, parts[len(parts)-1])
+}
+
+const maxRules = 256
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,39}$`)
+
+func validateRules(at field, rules []Rule, gateNames []string) {
+	if len(rules) > maxRules {
+		at.problem("has %d rules; the limit is %d", len(rules), maxRules)
+		return
+	}
+	var taken []string
+	for i := range rules {
+		validateName(at.index(i).child("name"), rules[i].Name, taken)
+		taken = append(taken, rules[i].Name)
+		rules[i].validate(at.index(i), gateNames)
+	}
+}
+
+func (r *Rule) validate(at field, gateNames []string) {
+	r.Match.validate(at.child("match"))
+	r.Exclude.validate(at.child("exclude"))
+	refuseEmpty(at.child("gates"), r.Gates, "leave it out for all gates, or use action: allow for none")
+	if r.Action == Allow && len(r.Gates) > 0 {
+		at.child("gates").problem("would never be asked under action: allow; remove them, or use audit")
+	}
+	for i, name := range r.Gates {
+		if !slices.Contains(gateNames, name) {
+			at.child("gates").index(i).problem("there is no gate %s%s", quote(name), hint(name, gateNames))
+		}
+	}
+}
+
+func (m *Match) validate(at field) {
+	if m == nil {
+		return
+	}
+	const advice = "leave it out to select all"
+	refuseEmpty(at.child("operations"), m.Operations, advice)
+	refuseEmpty(at.child("users"), m.Users, advice)
+	refuseEmpty(at.child("groups"), m.Groups, advice)
+	if m.Operations == nil && m.Users == nil && m.Groups == nil && m.Nodes.IsZero() {
+		at.problem("is empty; give operations, users, groups or nodes, or leave it out")
+	}
+}
+
+// refuseEmpty is for lists where empty could mean either all or none.
+func refuseEmpty[T any](at field, list []T, advice string) {
+	if list != nil && len(list) == 0 {
+		at.problem("an empty list is ambiguous; %s", advice)
+	}
+}

@@ -1,0 +1,105 @@
+package gates
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// MaxAge is how long data stays usable, beyond the interval and timeout of a
+// gate that polls. Whoever publishes a Snapshot must renew it well within that.
+const MaxAge = time.Minute
+
+// Snapshot is all that a decision knows of the cluster. It survives a round
+// trip through JSON. Treat it as immutable: to change Slots or Overrides, copy
+// the struct and replace the field.
+type Snapshot struct {
+	// TakenAt is when the collector made it.
+	TakenAt time.Time `json:"takenAt"`
+	// Readings is the collector's part.
+	Readings Readings `json:"readings,omitempty"`
+	// Slots holds the nodes in admitted maintenance, by name. The caller keeps them.
+	Slots map[string]Slot `json:"slots,omitempty"`
+	// Overrides force gates open or closed. The caller keeps them.
+	Overrides []Override `json:"overrides,omitempty"`
+}
+
+// Readings is the data of each gate, by its name, digested so that its size and
+// the cost of a decision do not follow the size of the cluster. Soak history
+// appears as each soak gate's latest change. The entries' form is private.
+type Readings map[string]reading
+
+// Shifted returns a copy whose data seems to have been read d later. It lets a
+// caller decide for another time without finding all data stale.
+func (s *Snapshot) Shifted(d time.Duration) *Snapshot {
+	shifted := *s
+	shifted.TakenAt = s.TakenAt.Add(d)
+	shifted.Readings = make(Readings, len(s.Readings))
+	for name, r := range s.Readings {
+		r.At = r.At.Add(d)
+		shifted.Readings[name] = r
+	}
+	return &shifted
+}
+
+// Slot records that a node's maintenance was admitted. Decide makes one; the
+// caller stores it, and drops it when the maintenance ends.
+type Slot struct {
+	// Cleared is set if the gates were open or overridden. The node is then not
+	// judged again. A slot that an action merely let through only fills the budget.
+	Cleared bool `json:"cleared,omitempty"`
+	// Labels are those labels of the node that budgets read.
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// Override forces gates open or closed for a time.
+type Override struct {
+	// Name identifies it in results and messages.
+	Name string `json:"name"`
+	// State is Open, or Closed for a freeze, which wins.
+	State State `json:"state"`
+	// Gates names the gates; empty means all.
+	Gates []string `json:"gates,omitempty"`
+	// Nodes names the targets; empty means all.
+	Nodes []string `json:"nodes,omitempty"`
+	// From is when it begins; zero means at once.
+	From time.Time `json:"from,omitzero"`
+	// Until is when it ends. Zero means never for a freeze, and makes an Open override void.
+	Until time.Time `json:"until,omitzero"`
+	// Reason and Author are shown as evidence.
+	Reason string `json:"reason,omitempty"`
+	Author string `json:"author,omitempty"`
+}
+
+func (o *Override) holds(node *Node, now time.Time) bool {
+	running := !now.Before(o.From) && (now.Before(o.Until) || o.Until.IsZero() && o.State == Closed)
+	return running && (len(o.Nodes) == 0 || node != nil && slices.Contains(o.Nodes, node.Name))
+}
+
+// Node is what a decision needs to know of its target.
+type Node struct {
+	Name     string            `json:"name"`
+	Labels   map[string]string `json:"labels,omitempty"`
+	NotReady bool              `json:"notReady,omitempty"`
+}
+
+// NodeOf takes the facts from a Node, whose labels it shares. Nil gives nil.
+func NodeOf(node *corev1.Node) *Node {
+	if node == nil {
+		return nil
+	}
+	return &Node{Name: node.Name, Labels: node.Labels, NotReady: !isReady(node)}
+}
+
+// Request asks to take a node out of service.
+type Request struct {
+	Operation Operation `json:"operation"`
+	User      string    `json:"user,omitempty"`
+	Groups    []string  `json:"groups,omitempty"`
+	// Node is the target. With none, the gates judge the cluster as a whole.
+	Node *Node `json:"node,omitempty"`
+	// OwnRun marks a run of nodegate's own. It waits for its rule's gates under
+	// every action but Allow, and for all gates if no rule matches.
+	OwnRun bool `json:"ownRun,omitempty"`
+}
