@@ -31,7 +31,9 @@ func newHostCommand(a *app) *cobra.Command {
 		Use:   "attach",
 		Short: "On a node: start or follow the task on standard input, and print its report",
 		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return attachHostTask(cmd, a) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return unit.Attach(cmd.Context(), system.Local(a.errOut), a.in, a.out)
+		},
 	}, &cobra.Command{
 		Use:   "work ID",
 		Short: "In a systemd unit: do a task that attach has stored",
@@ -71,22 +73,4 @@ func endPod(a *app, report host.Report, code exitCode) error {
 		return fmt.Errorf("writing the report: %w", err)
 	}
 	return nil
-}
-
-func attachHostTask(cmd *cobra.Command, a *app) error {
-	data, err := io.ReadAll(a.in)
-	if err != nil {
-		return fmt.Errorf("reading the task: %w", err)
-	}
-	task, err := host.ParseTask(data)
-	if err != nil {
-		return err
-	}
-	report, err := unit.Attach(cmd.Context(), system.Local(a.errOut), task)
-	if err != nil {
-		return err
-	}
-	// The line break ends whatever a login script has printed.
-	_, err = fmt.Fprintf(a.out, "\n%s\n", report.Encode())
-	return err
 }

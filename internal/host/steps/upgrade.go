@@ -77,8 +77,9 @@ func checkKubeadm(ctx context.Context, machine system.Machine, target *version.V
 	if err != nil {
 		return err
 	}
+	output = strings.TrimSpace(output)
 	if found, err := version.ParseGeneric(output); err != nil || !found.EqualTo(target) {
-		return fmt.Errorf("kubeadm is %s after installing v%s; remove the other copy from the PATH", strings.TrimSpace(output), target)
+		return fmt.Errorf("kubeadm is %s after installing v%s; remove the other copy from the PATH", output, target)
 	}
 	return nil
 }

@@ -21,9 +21,27 @@ const (
 
 var errInterrupted = errors.New("the work was interrupted, by a reboot or a kill, and may be half done; it is safe to retry")
 
-// Attach starts the task unless the node has done so before, copies its log to the
-// machine's, and returns its report. An error means that the outcome is not known.
-func Attach(ctx context.Context, machine system.Machine, task host.Task) (host.Report, error) {
+// Attach reads a task, starts it unless the node has done so before, copies its log
+// to the machine's, and writes its report. An error means that the outcome is not known.
+func Attach(ctx context.Context, machine system.Machine, in io.Reader, out io.Writer) error {
+	data, err := io.ReadAll(in)
+	if err != nil {
+		return fmt.Errorf("reading the task: %w", err)
+	}
+	task, err := host.ParseTask(data)
+	if err != nil {
+		return err
+	}
+	report, err := attach(ctx, machine, task)
+	if err != nil {
+		return err
+	}
+	// The first line break ends whatever a login script has printed.
+	_, err = fmt.Fprintf(out, "\n%s\n", report.Encode())
+	return err
+}
+
+func attach(ctx context.Context, machine system.Machine, task host.Task) (host.Report, error) {
 	r := record{machine, task.ID}
 	if err := r.start(ctx, task); err != nil {
 		if ctx.Err() != nil {

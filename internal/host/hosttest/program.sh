@@ -1,0 +1,68 @@
+#!/bin/sh
+# Plays each program of a simulated node, by the name that it is called under.
+# It keeps its state in the node's /fake directory, and calls no real tool of the same name.
+root=${0%/usr/bin/*}
+state=$root/fake
+program=${0##*/}
+call="$program $*"
+printf '%s\n' "$call" | tr '\n' ' ' | sed 's/ *$//' | awk 1 >>"$state/calls"
+
+# once succeeds the first time that it is given a name.
+once() { mkdir "$state/once-$1" 2>/dev/null; }
+# await returns when the test has made a file.
+await() { until [ -e "$root$1" ]; do [ -d "$state" ] || exit 1; sleep 0.05; done; }
+. "$state/faults"
+
+# offered prints "name version" for each package in the repositories that the files name.
+offered() {
+	while read -r url name version; do
+		cat "$@" 2>/dev/null | grep -v '^#' | grep -qF "$url" && echo "$name $version"
+	done <"$state/repositories"
+}
+
+install_package() { # name version source-files...
+	name=$1 version=$2
+	shift 2
+	offered "$@" | grep -qxF "$name $version" || { echo "E: Version '$version' for '$name' was not found"; exit 100; }
+	[ ! -e "$state/held/$name" ] || { echo "E: Held packages were changed and -y was used without --allow-change-held-packages."; exit 100; }
+	printf %s "$version" >"$state/installed/$name"
+}
+
+for last; do :; done
+case $call in
+dpkg-query*) [ -e "$state/installed/$last" ] && echo "installed $(cat "$state/installed/$last")" ;;
+rpm*) cat "$state/installed/$last" ;;
+"apt-mark showhold") ls "$state/held" ;;
+"apt-mark hold"*) shift && cd "$state/held" && touch "$@" ;;
+"apt-mark unhold"*) shift && cd "$state/held" && rm -f "$@" ;;
+"apt-cache --config-file"*)
+	offered "$(sed -n 's/^Dir::Etc::SourceParts "\(.*\)";/\1/p' "$2")"/* | awk '{ print "   " $1 " | " $2 " | https://example.com  Packages" }'
+	;;
+apt-get*" install "*)
+	for arg; do
+		case $arg in kube*=*) install_package "${arg%=*}" "${arg#*=}" "$root"/etc/apt/sources.list.d/* ;; esac
+	done
+	;;
+dnf*)
+	case $(readlink "$0"):$call in
+	dnf5:*--disableexcludes*) echo 'Unknown argument "--disableexcludes" for command "dnf5".' >&2 && exit 2 ;;
+	*--disableexcludes=all* | dnf5:*"--setopt=disable_excludes=*"* | *clean*) ;;
+	*) echo "All matches were filtered out by exclude filtering" >&2 && exit 1 ;;
+	esac
+	for arg; do
+		case $arg in
+		--setopt=reposdir=*) offered "${arg##*=}"/* ;;
+		kube*-*) install_package "${arg%%-*}" "${arg#*-}" "$root"/etc/yum.repos.d/* ;;
+		esac
+	done
+	exit 0
+	;;
+"kubeadm version"*) echo "v$(cut -d- -f1 "$state/installed/kubeadm")" ;;
+"systemctl is-active nodegate-"*) exit 3 ;;
+systemd-run*)
+	while [ "${1#--}" != "$1" ]; do shift; done
+	setsid "$@" </dev/null >>"$state/journal" 2>&1 &
+	echo $! >"$state/unit.pid"
+	;;
+sudo*) shift && exec "$@" ;;
+esac

@@ -1,0 +1,53 @@
+package host
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func roundTrip(g Gomega, report Report) Report {
+	message := report.Encode()
+	g.Expect(len(message)).To(BeNumerically("<", MaxReportBytes))
+	decoded, err := ParseReport(message)
+	g.Expect(err).NotTo(HaveOccurred())
+	return decoded
+}
+
+func TestALongFailureKeepsTheStartOfTheErrorAndTheEndOfTheOutput(t *testing.T) {
+	// Each of these takes a different number of bytes in JSON.
+	for _, filler := range []string{"x", "\n", "é", "語", "<", "\x00", "\xff"} {
+		g, long := NewWithT(t), strings.Repeat(filler, 100_000)
+
+		report := roundTrip(g, Report{Error: "kubeadm failed" + long, Output: long + "last words"})
+
+		g.Expect(report.Error).To(HavePrefix("kubeadm failed"), "filler %q", filler)
+		g.Expect(report.Output).To(HaveSuffix("last words"), "filler %q", filler)
+	}
+}
+
+func TestFactsThatDoNotFitSaySoAndKeepEveryBlocker(t *testing.T) {
+	g, facts := NewWithT(t), Facts{Kubeadm: true}
+	for i := range 200 {
+		facts.APIServerFlags = append(facts.APIServerFlags, NewFlag(fmt.Sprint("flag-", i), strings.Repeat("v", 500)))
+		facts.StrayManifests = append(facts.StrayManifests, StrayManifest{Path: fmt.Sprint("/etcd.yaml.", i), Pod: "etcd"})
+	}
+	for i := range 12 {
+		facts.Packages = append(facts.Packages, Availability{Wanted: fmt.Sprint("v1.", 30+i), Error: strings.Repeat("e", 2000)})
+	}
+
+	got := roundTrip(g, Report{Facts: &facts}).Facts
+
+	g.Expect(got.Truncated).To(BeTrue())
+	g.Expect(got.StrayManifests).NotTo(BeEmpty())
+	g.Expect(got.Packages).To(And(HaveLen(12), HaveEach(HaveField("Error", HavePrefix("eee")))))
+	g.Expect(facts.Packages[0].Error).To(HaveLen(2000), "the caller's facts are not cut")
+}
+
+func TestLongFlagsThatDifferOnlyAtTheEndAreNotEqual(t *testing.T) {
+	g, long := NewWithT(t), strings.Repeat("TLS_AES_128_GCM_SHA256,", 20)
+	g.Expect(NewFlag("ciphers", long+"A")).NotTo(Equal(NewFlag("ciphers", long+"B")))
+	g.Expect(NewFlag("ciphers", long).Name()).To(Equal("--ciphers"))
+}

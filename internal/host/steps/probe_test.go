@@ -1,0 +1,166 @@
+package steps
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/host/hosttest"
+)
+
+func factsOf(t *testing.T, node *hosttest.Node, versions ...string) *host.Facts {
+	t.Helper()
+	report, err := do(t.Context(), node, host.Task{Probe: &host.Probe{Versions: versions}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.Facts
+}
+
+func staticPod(name string, flags ...string) string {
+	return "kind: Pod\nmetadata: {name: " + name + ", namespace: kube-system}\nspec:\n  containers:\n  - command:\n    - " +
+		strings.Join(append([]string{name}, flags...), "\n    - ") + "\n"
+}
+
+func TestProbeFindsPackagesInOtherMinorsAndChangesNothing(t *testing.T) {
+	for manager, node := range map[string]*hosttest.Node{"apt": hosttest.AptNode(t), "dnf": hosttest.DNFNode(t, "dnf5")} {
+		g, before := NewWithT(t), node.Files()
+
+		facts := factsOf(t, node, "v1.33.4", "v1.34", "v1.34.3", "v1.35.0")
+
+		g.Expect(facts.Kubeadm).To(BeTrue())
+		g.Expect(facts.PackageManager).To(Equal(manager))
+		g.Expect(facts.Packages).To(Equal([]host.Availability{
+			{Wanted: "v1.33.4", Found: "v1.33.4"},
+			{Wanted: "v1.34", Found: "v1.34.10"},
+			{Wanted: "v1.34.3", Found: "v1.34.3"},
+			{Wanted: "v1.35.0", Error: "the node's repositories have no v1.35 packages"},
+		}))
+		g.Expect(node.Files()).To(Equal(before))
+	}
+}
+
+func TestProbeSaysWhyAptCouldNotReadTheRepository(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.On("apt-get *update", "echo \"W: Failed to fetch InRelease  Could not resolve 'mirror.example.com'\"; echo 'W: Some index files failed.'")
+
+	g.Expect(factsOf(t, node, "v1.35.0").Packages[0].Error).
+		To(Equal("reading the repository for v1.35: Failed to fetch InRelease Could not resolve 'mirror.example.com'"))
+}
+
+func TestProbeFindsAVersionLockBeforeTheDrain(t *testing.T) {
+	for file, content := range map[string]string{
+		"/etc/dnf/plugins/versionlock.list": "# Added lock\nkubelet-0:1.33.4-150500.1.1.*\n",
+		"/etc/dnf/versionlock.toml":         "[[packages]]\nname = \"kubelet\"\n",
+	} {
+		g, node := NewWithT(t), hosttest.DNFNode(t, "dnf5")
+		node.Write(file, content)
+		g.Expect(factsOf(t, node, "v1.34.3").Packages[0].Error).To(ContainSubstring("kubelet is locked in " + file))
+	}
+}
+
+func TestProbeOfANodeThatKubeadmDoesNotManage(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.Remove("/usr/bin/kubeadm")
+	node.Remove("/fake/installed/kubeadm")
+
+	facts := factsOf(t, node, "v1.34.3")
+	g.Expect(facts.Kubeadm).To(BeFalse())
+	g.Expect(facts.PackageManager).To(BeEmpty())
+}
+
+func TestSentinels(t *testing.T) {
+	command := func(code string) host.Probe { return host.Probe{SentinelCommand: []string{"needs", code}} }
+	for name, c := range map[string]struct {
+		probe    host.Probe
+		file     string
+		required bool
+		failure  string
+	}{
+		"no file":           {file: "/other"},
+		"the usual file":    {file: "/var/run/reboot-required", required: true},
+		"another file":      {probe: host.Probe{SentinelPath: "/run/my $file"}, file: "/run/my $file", required: true},
+		"only that file":    {probe: host.Probe{SentinelPath: "/run/mine"}, file: "/var/run/reboot-required"},
+		"a command says so": {probe: command("0"), file: "/other", required: true},
+		"a command says no": {probe: command("1"), file: "/var/run/reboot-required"},
+		"a command breaks":  {probe: command("127"), file: "/other", failure: "needs: exit status 127"},
+		"no such command":   {probe: host.Probe{SentinelCommand: []string{"needs 0"}}, file: "/other", failure: "needs 0 is not installed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, node := NewWithT(t), hosttest.AptNode(t)
+			node.Install("/usr/sbin/needs", "#!/bin/sh\nexit $1\n")
+			node.Write(c.file, "")
+			c.probe.SentinelOnly = true
+
+			report, err := do(t.Context(), node, host.Task{Probe: &c.probe})
+
+			if c.failure != "" {
+				g.Expect(err).To(MatchError(ContainSubstring(c.failure)))
+				return
+			}
+			g.Expect(report.Facts).To(Equal(&host.Facts{RebootRequired: c.required, BootID: hosttest.BootID}))
+			g.Expect(node.Calls("")).To(BeEmpty())
+		})
+	}
+}
+
+func TestProbeFindsRivalManifestsAndLeavesOtherFilesAlone(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	for file, content := range map[string]string{
+		"kube-apiserver.yaml":      staticPod(apiServer),
+		"kube-apiserver.yaml.bak":  staticPod(apiServer),
+		".kube-apiserver.yaml.swp": staticPod(apiServer),
+		"old/kube-apiserver.yaml":  staticPod(apiServer),
+		"e":                        strings.ReplaceAll(staticPod("etcd"), "\n", "\r\n"),
+		"kube-vip.yaml":            staticPod("kube-vip"),
+		"copy of kube-vip.yaml":    staticPod("kube-vip"),
+		"README":                   "Do not edit.",
+	} {
+		node.Write(manifestDirectory+"/"+file, content)
+	}
+
+	g.Expect(factsOf(t, node).StrayManifests).To(ConsistOf(
+		host.StrayManifest{Path: manifestDirectory + "/kube-apiserver.yaml.bak", Pod: apiServer},
+		host.StrayManifest{Path: manifestDirectory + "/e", Pod: "etcd"},
+		host.StrayManifest{Path: manifestDirectory + "/copy of kube-vip.yaml", Pod: "kube-vip"},
+	))
+}
+
+func TestProbeReportsOnlyFlagsThatKubeadmWouldNotWrite(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.Write(manifestPath(apiServer), staticPod(apiServer,
+		"--advertise-address=192.0.2.1", "--authorization-mode=Node,RBAC", "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+		"--service-account-issuer=https://id.example.com", "--enable-admission-plugins=NodeRestriction,AlwaysPullImages",
+		"--authentication-config", "/etc/auth.yaml", "--profiling"))
+
+	facts := factsOf(t, node)
+	g.Expect(facts.ControlPlane).To(BeTrue())
+	g.Expect(facts.APIServerFlags).To(Equal([]host.Flag{
+		"--authentication-config=/etc/auth.yaml", "--enable-admission-plugins=NodeRestriction,AlwaysPullImages",
+		"--profiling=true", "--service-account-issuer=https://id.example.com",
+	}))
+}
+
+func TestProbeAsksForRoomForKubeadmsCopyOfEtcd(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.Write(manifestPath(apiServer), staticPod(apiServer))
+	node.Write(manifestPath("etcd"), staticPod("etcd", "--data-dir=/srv/etcd"))
+	node.Write("/srv/etcd/member/snap/db", strings.Repeat("x", 3*mebibyte))
+
+	g.Expect(factsOf(t, node).Disks).To(ContainElement(And(
+		HaveField("Path", kubeadmBackups), HaveField("Needed", BeEquivalentTo(4*mebibyte)), HaveField("Free", BeNumerically(">", 0)))))
+}
+
+func TestProbeTellsCgroupV1AndWhetherTheKubeletAllowsIt(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	g.Expect(factsOf(t, node).CgroupV1).To(BeFalse())
+
+	node.Remove("/sys/fs/cgroup/cgroup.controllers")
+	node.Write("/var/lib/kubelet/config.yaml", "kind: KubeletConfiguration\n")
+	g.Expect(factsOf(t, node)).To(And(HaveField("CgroupV1", true), HaveField("CgroupV1Allowed", false)))
+
+	node.Write("/var/lib/kubelet/config.yaml", "failCgroupV1: false\n")
+	g.Expect(factsOf(t, node).CgroupV1Allowed).To(BeTrue())
+}

@@ -1,0 +1,64 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/host/hosttest"
+)
+
+func rebootAfter(delay time.Duration) host.Task {
+	return host.Task{Reboot: &host.Reboot{BootID: hosttest.BootID, Delay: metav1.Duration{Duration: delay}}}
+}
+
+func TestRebootReportsThenWaitsThenStopsTheKubeletFirst(t *testing.T) {
+	for asked, waited := range map[time.Duration]string{30 * time.Second: "30s", 0: "5s"} {
+		g, node := NewWithT(t), hosttest.AptNode(t)
+		note := func(event string) error {
+			node.Write("/fake/calls", node.Read("/fake/calls")+event+"\n")
+			return nil
+		}
+		node.Sleep = func(_ context.Context, delay time.Duration) error { return note("wait " + delay.String()) }
+
+		g.Expect(Do(t.Context(), node.Machine, rebootAfter(asked), func() error { return note("report") })).Error().To(Succeed())
+		g.Expect(node.Calls("")).To(Equal([]string{"report", "wait " + waited, "systemctl stop kubelet", "systemctl reboot"}))
+	}
+}
+
+func TestANodeThatHasRebootedDoesNotRebootAgain(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.Write("/proc/sys/kernel/random/boot_id", "a-later-boot\n")
+
+	g.Expect(do(t.Context(), node, rebootAfter(0))).Error().To(Succeed())
+	g.Expect(node.Calls("")).To(BeEmpty())
+}
+
+func TestStoppingTheUnitDuringTheDelayCallsTheRebootOff(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.Sleep = func(context.Context, time.Duration) error { return errors.New("terminated") }
+
+	g.Expect(do(t.Context(), node, rebootAfter(time.Minute))).Error().To(MatchError("the reboot was called off: terminated"))
+	g.Expect(node.Calls("")).To(BeEmpty())
+}
+
+func TestARefusedRebootGivesTheNodeItsKubeletBack(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.On("systemctl reboot", "echo 'Operation inhibited by \"backup\"'; exit 1")
+
+	g.Expect(do(t.Context(), node, rebootAfter(0))).Error().To(MatchError("rebooting: systemctl: exit status 1"))
+	g.Expect(node.Calls("")).To(Equal([]string{"systemctl stop kubelet", "systemctl reboot", "systemctl start kubelet"}))
+}
+
+func TestANodeWithNoKubeletUnitStillReboots(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.On("systemctl stop kubelet", "echo 'Unit kubelet.service not loaded.'; exit 5")
+
+	g.Expect(do(t.Context(), node, rebootAfter(0))).Error().To(Succeed())
+	g.Expect(node.Calls("systemctl reboot")).To(HaveLen(1))
+}
