@@ -17,7 +17,7 @@ import (
 
 func main() {
 	version := flag.String("version", "devel", "version that the binary reports, and the image's tag")
-	repository := flag.String("repository", "ghcr.io/nodegate/nodegate", "name of the image, without a tag")
+	repository := flag.String("repository", "docker.io/library/nodegate", "full name of the image, without a tag; the default is what a bare \"nodegate\" means")
 	arches := flag.String("arch", runtime.GOARCH, "architectures, separated by commas")
 	output := flag.String("o", "dist/nodegate-image.tar", "file to write")
 	flag.Parse()

@@ -1,0 +1,63 @@
+package lab
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// cached returns the directory that build filled for this name and recipe, building it if need be.
+// Only a finished directory gets its name, so an interrupted build is never taken for a good one.
+func cached(name, recipe string, build func(dir string) error) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.Sum256([]byte(recipe))
+	dir := filepath.Join(cache, "nodegate", "lab", fmt.Sprintf("%s-%x", name, sum[:4]))
+	if exists(dir) {
+		return dir, nil
+	}
+	partial := dir + ".partial"
+	if err := os.RemoveAll(partial); err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(partial, 0o755); err != nil {
+		return "", err
+	}
+	if err := build(partial); err != nil {
+		return "", fmt.Errorf("building %s: %w", name, err)
+	}
+	return dir, os.Rename(partial, dir)
+}
+
+// tree is the contents of files, by relative path.
+type tree map[string]string
+
+// embedded returns a directory under files, which is empty if there is none of that name.
+func embedded(dir string) tree {
+	t := tree{}
+	prefix := "files/" + dir + "/"
+	_ = fs.WalkDir(files, "files/"+dir, func(path string, _ fs.DirEntry, _ error) error {
+		if data, err := files.ReadFile(path); err == nil {
+			t[path[len(prefix):]] = string(data)
+		}
+		return nil
+	})
+	return t
+}
+
+func (t tree) writeTo(dir string) error {
+	for name, text := range t {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

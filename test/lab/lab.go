@@ -1,0 +1,161 @@
+// Package lab runs a real kubeadm cluster on one Linux machine: systemd-nspawn nodes with containerd, sshd and
+// packages from apt, in network namespaces with no route out. It needs root.
+package lab
+
+import (
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodegate/nodegate/test/cluster/programs"
+)
+
+//go:embed files
+var files embed.FS
+
+// releases are the versions of Kubernetes that the lab can install, oldest first.
+var releases = []string{"1.32.3", "1.33.4", "1.34.3"}
+
+// maxNodes bounds the address plan, and is more than a small machine can run.
+const maxNodes = 9
+
+// ErrDown says that this checkout has no lab.
+var ErrDown = errors.New("the lab is not up: run make lab-up")
+
+// Options is the shape of a lab.
+type Options struct {
+	// Version is the version of Kubernetes to start at. The lab's repositories offer it and the later ones.
+	Version string
+	// ControlPlanes is 1 or 3.
+	ControlPlanes int
+	// Workers may be 0, and the control plane then takes ordinary pods.
+	Workers int
+}
+
+// Default is one control plane and two workers, a minor version behind the newest.
+var Default = Options{Version: "1.33.4", ControlPlanes: 1, Workers: 2}
+
+func (o Options) validate() error {
+	var errs []error
+	if !slices.Contains(releases, o.Version) {
+		errs = append(errs, fmt.Errorf("version %q is not one of %s", o.Version, strings.Join(releases, ", ")))
+	}
+	if o.ControlPlanes != 1 && o.ControlPlanes != 3 {
+		errs = append(errs, fmt.Errorf("a lab has 1 or 3 control planes, not %d", o.ControlPlanes))
+	}
+	if o.Workers < 0 || o.ControlPlanes+o.Workers > maxNodes {
+		errs = append(errs, fmt.Errorf("a lab has 0 or more workers and at most %d nodes, not %d workers", maxNodes, o.Workers))
+	}
+	return errors.Join(errs...)
+}
+
+func (o Options) offered() []string {
+	return releases[slices.Index(releases, o.Version):]
+}
+
+// state is what a later process needs to use the lab or take it down. It is saved before the things it names are made.
+type state struct {
+	Options Options
+	Nodes   []Node
+	// Cgroups are the parents of the lab's cgroups, one in each hierarchy.
+	Cgroups []string
+	// APIAddress is where the gateway offers the API server on this machine's loopback.
+	APIAddress string
+}
+
+// Lab is the lab of this checkout. A machine has room for one.
+type Lab struct {
+	state
+	root     string
+	progress io.Writer
+	started  time.Time
+}
+
+func newLab(progress io.Writer) (*Lab, error) {
+	root, err := programs.Root()
+	return &Lab{root: root, progress: progress, started: time.Now()}, err
+}
+
+// Open returns the lab that an earlier Up left, or ErrDown.
+func Open(progress io.Writer) (*Lab, error) {
+	l, err := newLab(progress)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(l.path("state.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrDown
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l, json.Unmarshal(data, &l.state)
+}
+
+// Up builds what is not cached and starts a cluster, which outlives this process.
+// After a failure the lab stays as it is, to be looked at and taken down.
+func Up(ctx context.Context, options Options, progress io.Writer) (*Lab, error) {
+	options.Version = strings.TrimPrefix(options.Version, "v")
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	l, err := newLab(progress)
+	if err != nil {
+		return nil, err
+	}
+	l.Options = options
+	steps := []func(context.Context) error{
+		l.checkMachine, l.fetchPrograms, l.buildRootFS, l.claim, l.linkClients, l.publishPackages, l.publishImages,
+		l.createSSHKey, l.createNetwork, l.startGateway, l.bootNodes, l.formCluster,
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// Kubeconfig returns the path of an administrator's kubeconfig, which works from this machine.
+func (l *Lab) Kubeconfig() string { return l.path("kubeconfig") }
+
+// Program returns the path of "kubectl" or "helm", or of "nodegate" once it is installed.
+func (l *Lab) Program(name string) string { return l.path("bin", name) }
+
+func (l *Lab) claim(context.Context) (err error) {
+	if l.Cgroups, err = ownCgroups(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(l.path("bin"), 0o755); err != nil {
+		return err
+	}
+	return l.save()
+}
+
+func (l *Lab) save() error {
+	data, err := json.MarshalIndent(l.state, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(l.path("state.new"), data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(l.path("state.new"), l.path("state.json"))
+}
+
+func (l *Lab) path(elements ...string) string {
+	return filepath.Join(l.root, ".work", "lab", filepath.Join(elements...))
+}
+
+func (l *Lab) say(format string, args ...any) {
+	fmt.Fprintf(l.progress, "%4.0fs  %s\n", time.Since(l.started).Seconds(), fmt.Sprintf(format, args...))
+}

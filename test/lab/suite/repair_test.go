@@ -1,0 +1,104 @@
+//go:build lab
+
+package suite
+
+import (
+	"context"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/test/lab"
+)
+
+var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"), func() {
+	useLab(lab.Default)
+
+	It("is stopped at the plan by a stray static pod manifest", func(ctx context.Context) {
+		const stray = "/etc/kubernetes/manifests/kube-scheduler.yaml.bak"
+		on(ctx, "cp1", `cp /etc/kubernetes/manifests/kube-scheduler.yaml "$1"`, stray)
+		Expect(nodegate(ctx, "plan", "--to", newVersion)).To(And(exitWith(2), HaveField("Output", ContainSubstring(stray))))
+
+		on(ctx, "cp1", `rm "$1"`, stray)
+		Expect(nodegate(ctx, "plan", "--to", newVersion)).To(exitWith(0))
+		expectEverythingAt(ctx, oldVersion)
+		Expect(on(ctx, "cp1", "cat /etc/apt/sources.list.d/*")).To(ContainSubstring("/v1.33/"))
+	})
+
+	It("gets a run from a schedule that finds the release in the repository", func(ctx context.Context) {
+		// kubeadm keeps its backups in a directory of this name, so it will fail on this node.
+		on(ctx, "worker1", "rm -rf /etc/kubernetes/tmp; touch /etc/kubernetes/tmp")
+
+		Expect(api.Create(ctx, &v1alpha1.UpgradeSchedule{
+			ObjectMeta: metav1.ObjectMeta{Name: "minors"},
+			Spec: v1alpha1.UpgradeScheduleSpec{
+				Schedule: "* * * * *", Mode: v1alpha1.ModeMinors, Template: labSettings(),
+				Repository: lab.PackagesURL + "/core:/stable:/{minor}/deb/",
+			},
+		})).To(Succeed())
+
+		Eventually(scheduledRun).WithContext(ctx).Should(HaveField("Spec.Version", BeEquivalentTo(newVersion)))
+	})
+
+	It("stops at the node where kubeadm fails, shows kubeadm's words, and touches no other", func(ctx context.Context) {
+		var run v1alpha1.ClusterUpgrade
+		seen := observe(ctx, func() {
+			Eventually(scheduledRun).WithContext(ctx).WithTimeout(commandTimeout).
+				Should(HaveField("Status.Phase", BeElementOf(v1alpha1.PhaseFailed, v1alpha1.PhaseSucceeded)))
+			Consistently(func(g Gomega) {
+				run = scheduledRun(g, ctx)
+				g.Expect(run.Status.Phase).To(Equal(v1alpha1.PhaseFailed))
+			}, 10*time.Second).Should(Succeed())
+		})
+
+		Expect(run.Status.Failure).To(And(HaveField("Node", "worker1"), HaveField("Output", ContainSubstring("/etc/kubernetes/tmp: not a directory"))))
+		Expect(execute(ctx, nil, "nodegate", "status", run.Name).Output).To(ContainSubstring("not a directory"))
+		Expect(execute(ctx, nil, "nodegate", "logs", run.Name).Output).To(ContainSubstring("not a directory"))
+		Expect(seen.CordonedAt).NotTo(HaveKey("worker2"))
+		Expect(packageVersions(ctx, "worker2")).To(HaveEach(oldVersion))
+		Expect(on(ctx, "worker1", "apt-mark showhold")).To(Equal("kubeadm\nkubectl\nkubelet"))
+	})
+
+	It("is finished by retry after the repair", func(ctx context.Context) {
+		name := scheduledRun(Default, ctx).Name
+		on(ctx, "worker1", "rm /etc/kubernetes/tmp")
+
+		Expect(execute(ctx, nil, "nodegate", "retry", name)).To(exitWith(0))
+		Expect(execute(ctx, nil, "nodegate", "status", name, "--watch")).To(exitWith(0))
+
+		Expect(getRun(ctx, name)).To(HaveField("Status.Phase", v1alpha1.PhaseSucceeded))
+		expectEverythingAt(ctx, newVersion)
+		kubectl(ctx, "delete", "upgradeschedule", "minors")
+	})
+
+	It("has an old worker replaced by a machine that joins with kubeadm", func(ctx context.Context) {
+		old := joinStraggler(ctx, "worker3")
+		kubectl(ctx, "label", "node", old.Name, "rack=b")
+		spare, err := cluster.AddMachine(ctx, "worker4", newVersion)
+		Expect(err).NotTo(HaveOccurred())
+		settings := v1alpha1.RunSettings{Executor: v1alpha1.Executor{Replace: replaceJobs(ctx, old, spare)}}
+
+		seen := observe(ctx, func() {
+			Expect(nodegateWith(ctx, settings, "upgrade", "--to", newVersion, "--name=replace", "--yes")).To(exitWith(0))
+		})
+
+		Expect(kubectl(ctx, "get", "nodes", "--output=jsonpath={.items[*].metadata.name}")).To(Equal("cp1 worker1 worker2 worker4"))
+		expectEverythingAt(ctx, newVersion)
+		Expect(kubectl(ctx, "get", "nodes", "--selector=rack=b", "--output=name")).To(Equal("node/worker4"))
+		joined, err := time.Parse(time.RFC3339, kubectl(ctx, "get", "node", spare.Name, "--output=jsonpath={.metadata.creationTimestamp}"))
+		Expect(err).NotTo(HaveOccurred())
+		Expect(seen.CordonedAt[old.Name]).To(BeTemporally(">", joined), "capacity never drops")
+		Expect(on(ctx, old.Name, "systemctl show --property=ActiveState --value kubelet")).To(Equal("inactive"))
+	})
+})
+
+func scheduledRun(g Gomega, ctx context.Context) v1alpha1.ClusterUpgrade { //nolint:revive // Gomega wants to come first.
+	var runs v1alpha1.ClusterUpgradeList
+	g.Expect(api.List(ctx, &runs, client.MatchingLabels{v1alpha1.ScheduleLabel: "minors"})).To(Succeed())
+	g.Expect(runs.Items).To(HaveLen(1))
+	return runs.Items[0]
+}

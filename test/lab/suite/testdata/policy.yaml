@@ -1,0 +1,11 @@
+apiVersion: nodegate.dev/v1alpha1
+kind: Policy
+action: enforce
+gates:
+  - {name: nodes, nodesReady: {maxNotReady: 0}}
+  - {name: proxy, podsReady: {namespace: kube-system, selector: k8s-app=kube-proxy}}
+  - {name: one-at-a-time, budget: {maxUnavailable: 1}}
+  - {name: settled, soak: {duration: 1m}}
+rules:
+  - {name: reboots, match: {operations: [reboot]}, gates: [nodes, proxy, one-at-a-time, settled]}
+  - {name: everyone, gates: [nodes, proxy, one-at-a-time]}
