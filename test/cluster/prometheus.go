@@ -79,12 +79,20 @@ func (p *Prometheus) Close() {
 // Stop takes it down, keeping its data, rules and address.
 func (p *Prometheus) Stop() { p.server.stop(syscall.SIGTERM) }
 
-// Start brings it back after Stop, and waits until it answers.
+// Start brings it back after Stop, and waits until it has evaluated its alerts anew.
 func (p *Prometheus) Start(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	started := float64(time.Now().UnixMilli()) / 1000
 	if err := p.server.start(); err != nil {
 		return err
 	}
-	return p.server.await(ctx, answers(http.MethodGet, p.URL+"/-/ready"))
+	err := p.server.await(ctx, answers(http.MethodGet, p.URL+"/-/ready"))
+	if err != nil || len(p.alerts) == 0 {
+		return err
+	}
+	// An alert resolved before that would never be marked stale, and would linger for five minutes.
+	return p.await(ctx, fmt.Sprintf("timestamp(ALERTS{alertname=%q}) > %f", p.alerts[0].Alert, started))
 }
 
 // Fire adds an alert and waits until it is firing. One name may fire with several sets of labels.

@@ -43,22 +43,18 @@ var (
 	Etcdutl       = tool("etcdutl", "3.6.15", 5, goTool{"etcd", "go.etcd.io/etcd/etcdutl/v3"})
 	Kwok          = tool("kwok", "0.8.0", 60, goTool{".", "sigs.k8s.io/kwok/cmd/kwok"})
 	ControllerGen = tool("controller-gen", "0.23.0", 20, goTool{".", "sigs.k8s.io/controller-tools/cmd/controller-gen"})
+	Alertmanager  = tool("alertmanager", "0.28.1", 50, goTool{"alertmanager", "github.com/prometheus/alertmanager/cmd/alertmanager"})
 	Helm3         = helm("3.19.0", true)
 	Helm4         = helm("4.2.0", false)
 
 	Prometheus = Package{
 		Name: "prometheus", Version: "2.34.0", Commands: []string{"prometheus"}, megabytes: 75, usual: true,
-		conda: "prometheus", releases: prometheusRelease("prometheus", "2.34.0", "prometheus"),
+		conda: "prometheus", releases: prometheusRelease("2.34.0", "prometheus"),
 	}
-	// Promtool and Alertmanager are not in conda-forge. From Debian, they have the system's version.
+	// Promtool is not in conda-forge. From Debian, it has the system's version.
 	Promtool = Package{
 		Name: "promtool", Version: "2.42.0", Commands: []string{"promtool"}, megabytes: 85, usual: true,
-		debian: debianPackage{"prometheus", "usr/bin/promtool"}, releases: prometheusRelease("prometheus", "2.42.0", "promtool"),
-	}
-	Alertmanager = Package{
-		Name: "alertmanager", Version: "0.25.0", Commands: []string{"alertmanager"}, megabytes: 30, usual: true,
-		debian:   debianPackage{"prometheus-alertmanager", "usr/bin/prometheus-alertmanager"},
-		releases: prometheusRelease("alertmanager", "0.25.0", "alertmanager"),
+		debian: debianPackage{"prometheus", "usr/bin/promtool"}, releases: prometheusRelease("2.42.0", "promtool"),
 	}
 )
 
@@ -99,9 +95,9 @@ func helm(version string, usual bool) Package {
 	}
 }
 
-func prometheusRelease(project, version, command string) []release {
-	base := fmt.Sprintf("https://github.com/prometheus/%s/releases/download/v%s/", project, version)
-	archive := fmt.Sprintf("%s-%s.%s-%s.tar.gz", project, version, runtime.GOOS, runtime.GOARCH)
+func prometheusRelease(version, command string) []release {
+	base := fmt.Sprintf("https://github.com/prometheus/prometheus/releases/download/v%s/", version)
+	archive := fmt.Sprintf("prometheus-%s.%s-%s.tar.gz", version, runtime.GOOS, runtime.GOARCH)
 	return []release{{command, base + archive, base + "sha256sums.txt"}}
 }
 
