@@ -38,11 +38,10 @@ type runFollower struct {
 	awaySince time.Time
 }
 
-// runSettled reports whether nothing more will happen without a person.
+// runSettled reports whether a run has ended or waits for a person. A failure that has just been retried does not count.
 func runSettled(run *v1alpha1.ClusterUpgrade) bool {
 	status := run.Status
-	return status.Phase.Ended() ||
-		status.Phase == v1alpha1.PhaseFailed && status.Undo == nil && status.ObservedGeneration == run.Generation
+	return status.Phase.Ended() || status.Phase == v1alpha1.PhaseFailed && status.ObservedGeneration == run.Generation
 }
 
 // follow returns once the run has settled.

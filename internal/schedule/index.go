@@ -55,8 +55,10 @@ func parseIndex(source io.Reader) (index, error) {
 		return nil, fmt.Errorf("it is not a package index: a line is longer than %d KiB", maxLineBytes>>10)
 	case lines.Err() != nil:
 		return nil, lines.Err()
+	case err != nil:
+		return nil, err
 	}
-	return found, err
+	return found, nil
 }
 
 type stanza struct{ name, version, architecture string }

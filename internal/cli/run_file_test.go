@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"encoding/binary"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	. "github.com/onsi/gomega"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+func TestRunFileReadsAsPeopleSaveIt(t *testing.T) {
+	const spec = "version: v1.34.3\ndrain: {timeout: 5m}\n"
+	const manifest = "apiVersion: nodegate.dev/v1alpha1\nkind: ClusterUpgrade\nspec:\n  version: v1.34.3\n  drain: {timeout: 5m}\n"
+	var powerShell []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + manifest)) {
+		powerShell = binary.LittleEndian.AppendUint16(powerShell, unit)
+	}
+	want := &v1alpha1.ClusterUpgrade{}
+	want.Spec.Version, want.Spec.Drain.Timeout = "v1.34.3", "5m"
+	for name, text := range map[string]string{
+		"a spec":           spec,
+		"a manifest":       manifest,
+		"separators":       "---\n# tonight\n---\n" + manifest + "---\n",
+		"Windows":          "\ufeff" + strings.ReplaceAll(manifest, "\n", "\r\n"),
+		"UTF-16":           string(powerShell),
+		"JSON":             `{"spec": {"version": "v1.34.3", "drain": {"timeout": "5m"}}}`,
+		"from kubectl get": manifest + "metadata: {uid: u, resourceVersion: '7', creationTimestamp: 2026-01-02T03:04:05Z}\nstatus: {phase: Aborted}\n",
+	} {
+		NewWithT(t).Expect(parseRun([]byte(text))).To(Equal(want), name)
+	}
+}
+
+func TestBadRunFileNamesItsCause(t *testing.T) {
+	for text, cause := range map[string]string{
+		"":                                   "holds 0 YAML documents",
+		"force: 1\n---\nforce: 2":            "holds 2 YAML documents",
+		"- version":                          "neither a ClusterUpgrade nor the spec of one",
+		"kind: UpgradeSchedule":              `its kind is "UpgradeSchedule"`,
+		"apiVersion: v1":                     `its apiVersion is "v1"`,
+		"drain: {timout: 5m}\nReboot: Never": "unknown field \"Reboot\"\nunknown field \"drain.timout\"",
+		"spec: {drain: {timout: 5m}}":        `unknown field "spec.drain.timout"`,
+		"reboot: Never\nreboot: Always":      `"reboot" already defined`,
+		"version: 1.34":                      "version",
+		strings.Repeat("#", 1<<20+1):         "larger than 1 MiB",
+	} {
+		_, err := parseRun([]byte(text))
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
+	}
+}
+
+func buildRunFromFlags(file string, args ...string) (*v1alpha1.ClusterUpgrade, error) {
+	var flags runFlags
+	cmd := &cobra.Command{}
+	flags.add(cmd)
+	flags.addUpgrade(cmd)
+	if err := cmd.ParseFlags(append(args, "-f", "-")); err != nil {
+		return nil, err
+	}
+	return flags.build(strings.NewReader(file))
+}
+
+func TestRunFlagsWinOverTheFileAndLeaveTheRest(t *testing.T) {
+	g := NewWithT(t)
+	run, err := buildRunFromFlags(
+		"{version: v1.33.0, executor: {ssh: {secretName: keys, port: 2222}}, drain: {retryAfter: 1m, onBlocked: [wait]}}",
+		"--to=1.34.3", "--via=1.33.9", "--reboot=if-required", "--ssh-user=ops", "--on-blocked=surge, Delete",
+		"--drain-timeout=90s", "--force", "--skip-snapshot", "--max-unavailable=25%", "-l", "rack=a,gpu!=true")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(yaml.Marshal(run.Spec)).To(MatchYAML(`
+version: v1.34.3
+via: [v1.33.9]
+reboot: IfRequired
+executor: {ssh: {secretName: keys, port: 2222, user: ops}}
+drain: {timeout: 1m30s, retryAfter: 1m, onBlocked: [surge, delete], force: true}
+snapshot: {skip: true}
+pools: [{name: workers, maxUnavailable: 25%}]
+nodes: {matchLabels: {rack: a}, matchExpressions: [{key: gpu, operator: NotIn, values: ["true"]}]}`))
+}
+
+func TestBadRunFlagNamesItsCause(t *testing.T) {
+	for flag, cause := range map[string]string{
+		"--to=1.34":           `"1.34" is not an exact Kubernetes version`,
+		"--via=latest":        `"latest" is not an exact Kubernetes version`,
+		"--reboot=true":       "use IfRequired or Always",
+		"--ssh-user=ops":      "needs --ssh-secret",
+		"--drain-timeout=-1s": "must not be negative",
+		"--selector=a in":     "reading --selector",
+		"--max-unavailable=2": "cannot be combined with pools",
+	} {
+		_, err := buildRunFromFlags("pools: [{name: canary}]", flag)
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
+	}
+}
+
+func TestRebootSelectsExactlyTheNamedNodes(t *testing.T) {
+	g := NewWithT(t)
+	var nodes []metav1.PartialObjectMetadata
+	for name, hostname := range map[string]string{"a.internal": "a", "b1": "b", "b2": "b", "bare": ""} {
+		nodes = append(nodes, metav1.PartialObjectMetadata{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: hostname}},
+		})
+	}
+	g.Expect(hostnameSelector(nodes, []string{"a.internal"})).To(WithTransform(metav1.FormatLabelSelector, Equal("kubernetes.io/hostname in (a)")))
+	g.Expect(hostnameSelector(nodes, []string{"b1"})).Error().To(MatchError(ContainSubstring("b2 would be rebooted too")))
+	g.Expect(hostnameSelector(nodes, []string{"bare"})).Error().To(MatchError(ContainSubstring("has no kubernetes.io/hostname label")))
+	g.Expect(hostnameSelector(nodes, []string{"a"})).Error().To(MatchError(`there is no node named "a"`))
+}
