@@ -1,0 +1,105 @@
+{{- /* What the gatekeeper needs. Certificates, defaults and the upgrader bring their own. */}}
+{{- $name := include "nodegate.fullname" . }}
+
+{{- define "nodegate.rbac.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "nodegate.serviceAccountName" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end -}}
+
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  # The patch takes a used break-glass annotation off.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # An eviction does not name its node, and the pod gates watch what they select.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - {apiGroups: [nodegate.dev], resources: [gateoverrides], verbs: [list, watch]}
+  # Events about a Node belong in the namespace "default".
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+{{ include "nodegate.rbac.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-policy], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-slots, nodegate-history, nodegate-state], verbs: [get, list, watch, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+  # RBAC cannot limit a create by name.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  # This Role owns what the process creates, so that an uninstall removes it.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [{{ $name }}], verbs: [get]}
+  # Credentials that the policy names. It is reloaded live, so the names are not known here.
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+{{ include "nodegate.rbac.subjects" . }}
+{{- with .Values.webhook.jobNamespaces }}
+---
+# A ClusterRole, since the listed namespaces need not exist yet.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-jobs
+  labels:
+    {{- include "nodegate.labels" $ | nindent 4 }}
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-jobs
+  labels:
+    {{- include "nodegate.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-jobs}
+{{ include "nodegate.rbac.subjects" $ }}
+{{- end }}
+---
+# Bound to nobody. Bind it to those who run `nodegate check`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-checker
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-state], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+---
+# Bound to nobody. Bind it to those who may override gates, freeze and break the glass.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-overrider
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [nodegate.dev], resources: [gateoverrides], verbs: [get, list, watch, create, update, patch, delete]}

@@ -1,0 +1,131 @@
+package maintenance
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nodegate/nodegate/gates"
+)
+
+// StateName is the ConfigMap in which the leader publishes what decisions rest on.
+const StateName = "nodegate-state"
+
+// Its keys. The first three, and gate.NAME, are for other tools.
+const (
+	stateKey          = "state"
+	messageKey        = "message"
+	publishedAtKey    = "publishedAt"
+	policyProblemKey  = "policyProblem"
+	serviceAccountKey = "serviceAccount"
+	snapshotKey       = "snapshot.json"
+)
+
+// Published is the content of the ConfigMap [StateName].
+type Published struct {
+	At time.Time
+	// Policy is the one in force, and nil if there has never been a good one.
+	Policy *gates.Policy
+	// PolicyProblem says why the policy's ConfigMap is not the one in force.
+	PolicyProblem string
+	Snapshot      *gates.Snapshot
+	// ServiceAccount is the one that runs are judged as.
+	ServiceAccount string
+}
+
+// ReadPublished reads what the server in namespace last published.
+func ReadPublished(ctx context.Context, client kubernetes.Interface, namespace string) (*Published, error) {
+	configMap, err := configMaps{client: client, namespace: namespace}.get(ctx, StateName)
+	if err != nil {
+		return nil, err
+	}
+	if configMap.ResourceVersion == "" {
+		return nil, fmt.Errorf("%w in namespace %s", ErrNotPublished, namespace)
+	}
+	return decodePublished(configMap)
+}
+
+// ErrNotPublished means that no server has ever run in a namespace.
+var ErrNotPublished = errors.New("nodegate has published nothing")
+
+func decodePublished(configMap *corev1.ConfigMap) (*Published, error) {
+	published := &Published{
+		PolicyProblem:  configMap.Data[policyProblemKey],
+		ServiceAccount: configMap.Data[serviceAccountKey],
+		Snapshot:       &gates.Snapshot{},
+	}
+	var err error
+	if published.At, err = time.Parse(time.RFC3339, configMap.Data[publishedAtKey]); err != nil {
+		return nil, fmt.Errorf("reading %s in ConfigMap %s: %w", publishedAtKey, StateName, err)
+	}
+	if configMap.Data[gates.PolicyKey] != "" {
+		if published.Policy, err = ParsePolicy(configMap); err != nil {
+			return nil, fmt.Errorf("reading the published policy, perhaps of a newer nodegate: %w", err)
+		}
+	}
+	return published, unpackJSON(configMap, snapshotKey, published.Snapshot)
+}
+
+// Decide gives the verdict that the server would give at another time, if the
+// cluster stayed as it is now.
+func (p *Published) Decide(request gates.Request, now, at time.Time) gates.Verdict {
+	switch {
+	case !within(gates.MaxAge, p.At, now):
+		return NoVerdict(fmt.Sprintf("nodegate last published its state at %s: it is not running, or a clock is wrong", p.At.Format(time.RFC3339)))
+	case p.Policy == nil:
+		return NoVerdict("nodegate has no valid policy: " + p.PolicyProblem)
+	}
+	return gates.Decide(p.Policy, p.Snapshot.Shifted(at.Sub(now)), request, at)
+}
+
+// NoVerdict is the answer when there is nothing to judge by.
+func NoVerdict(reason string) gates.Verdict {
+	return gates.Verdict{State: gates.Unknown, Basis: gates.BasisGates, Action: gates.Enforce, Message: reason}
+}
+
+// summarise is the part of the published state that is for people and other
+// tools: every gate's state, for the cluster as a whole.
+func summarise(policy *livePolicy, snapshot *gates.Snapshot, now time.Time) map[string]string {
+	if policy.parsed == nil {
+		return map[string]string{stateKey: string(gates.Unknown), messageKey: "there is no valid policy"}
+	}
+	data := map[string]string{}
+	state := gates.Open
+	var holding []string
+	for _, result := range gates.Survey(policy.parsed, snapshot, nil, now) {
+		data["gate."+result.Name] = string(result.State)
+		if result.State == gates.Open {
+			continue
+		}
+		holding = append(holding, fmt.Sprintf("%s is %s: %s", result.Name, result.State, result.Evidence))
+		if state != gates.Closed {
+			state = result.State
+		}
+	}
+	data[stateKey], data[messageKey] = string(state), cmp.Or(strings.Join(holding, ". "), "all gates are open")
+	return data
+}
+
+func (k *Keeper) encodePublished() (map[string]string, error) {
+	policy, snapshot, at := k.policy.Load(), k.Snapshot(), now()
+	document, err := json.Marshal(snapshot)
+	if err != nil {
+		return nil, fmt.Errorf("encoding the snapshot: %w", err)
+	}
+	data := summarise(policy, snapshot, at)
+	data[publishedAtKey] = at.Format(time.RFC3339)
+	data[serviceAccountKey] = k.opts.ServiceAccount
+	data[gates.PolicyKey] = policy.text
+	data[snapshotKey] = string(document)
+	if policy.problem != nil {
+		data[policyProblemKey] = policy.problem.Error()
+	}
+	return data, nil
+}

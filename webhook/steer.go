@@ -1,0 +1,77 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/nodegate/nodegate/drain"
+)
+
+// steer keeps an upgrade Job or pod off the node that it is about to drain.
+func (h handlers) steer(ctx context.Context, request admission.Request) admission.Response {
+	if request.Kind.Kind == "Job" {
+		return mutate(request, func(job *batchv1.Job) error { return steerJob(job, h.keeper.Nodes(ctx)) })
+	}
+	return mutate(request, func(pod *corev1.Pod) error {
+		return steerPod(&pod.Spec, marks{&pod.ObjectMeta}, h.keeper.Nodes(ctx))
+	})
+}
+
+func steerJob(job *batchv1.Job, nodes []*corev1.Node) error {
+	template := &job.Spec.Template
+	if jobMarks(job).get(runsOnTargetKey) == "true" && (marks{&template.ObjectMeta}).get(runsOnTargetKey) == "" {
+		// Its pods come to this webhook too, without their Job.
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, runsOnTargetKey, "true")
+	}
+	return steerPod(&template.Spec, jobMarks(job), nodes)
+}
+
+func steerPod(spec *corev1.PodSpec, marks marks, nodes []*corev1.Node) error {
+	target := marks.target()
+	if target == "" || marks.get(runsOnTargetKey) == "true" || marks.get(sucControllerLabel) != "" {
+		return nil
+	}
+	if problems := validation.IsDNS1123Subdomain(target); len(problems) > 0 {
+		return fmt.Errorf("its target %.80q is not a node's name", target)
+	}
+	err := drain.Steer(spec, target, nodes)
+	if !errors.Is(err, drain.ErrPinned) {
+		return err
+	}
+	if marks.get(sucNodeLabel) != "" {
+		return nil
+	}
+	return fmt.Errorf("it can only run on %s, the node that it drains, and would evict itself. "+
+		"Let it run elsewhere or, if it must run there, annotate it %s=true", target, runsOnTargetKey)
+}
+
+// mutate answers with what change does to the request's object. The patch is
+// the difference between two encodings of our own, so fields from a newer
+// Kubernetes than we know are left alone.
+func mutate[T any](request admission.Request, change func(*T) error) admission.Response {
+	object, err := decode[T](request.Object)
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	before, err := json.Marshal(object)
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	if err := change(object); err != nil {
+		return admission.Denied(err.Error())
+	}
+	after, err := json.Marshal(object)
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	return admission.PatchResponseFromRaw(before, after)
+}
