@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodegate/nodegate/gates"
 )
 
@@ -48,4 +50,11 @@ func (k *Keeper) collect(ctx context.Context) {
 	k.synced.Store(true)
 	k.signal()
 	k.relay(ctx, k.collector.Changes())
+}
+
+// Observed reports whether the snapshot has taken in this version of a node: its
+// boot ID, kubelet version and readiness. Subscribers hear when that changes.
+func (k *Keeper) Observed(node *corev1.Node) bool {
+	facts := k.collector.Node(node.Name)
+	return facts != nil && facts.NotReady == gates.NodeOf(node).NotReady
 }
