@@ -144,5 +144,8 @@ func ParseTask(data []byte) (Task, error) {
 	if err := decoder.Decode(&task); err != nil {
 		return Task{}, fmt.Errorf("decoding the task: %w", err)
 	}
-	return task, task.Validate()
+	if err := task.Validate(); err != nil {
+		return Task{}, err
+	}
+	return task, nil
 }
