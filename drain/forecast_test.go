@@ -1,0 +1,170 @@
+package drain_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/nodegate/nodegate/drain"
+)
+
+func testNode() *corev1.Node { return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker-1"}} }
+
+func testMeta(name, ownerKind, ownerName string) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name), Annotations: map[string]string{}}
+	if ownerKind != "" {
+		meta.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "apps/v1", Kind: ownerKind, Name: ownerName, UID: types.UID(ownerName), Controller: new(true)},
+		}
+	}
+	return meta
+}
+
+func testPod(name, ownerKind, ownerName string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: testMeta(name, ownerKind, ownerName),
+		Spec:       corev1.PodSpec{NodeName: "worker-1"},
+		Status: corev1.PodStatus{
+			Phase:      corev1.PodRunning,
+			Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+		},
+	}
+}
+
+// shop is one Ready replica under minAvailable: 1, drained with surge,delete.
+type shop struct {
+	pod        *corev1.Pod
+	deployment *appsv1.Deployment
+	budget     *policyv1.PodDisruptionBudget
+	more       []runtime.Object
+	opts       drain.Options
+}
+
+func newShop() *shop {
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}
+	s := &shop{
+		pod:        testPod("web-1-a", "ReplicaSet", "web-1"),
+		deployment: &appsv1.Deployment{ObjectMeta: testMeta("web", "", ""), Spec: appsv1.DeploymentSpec{Selector: selector}},
+		budget: &policyv1.PodDisruptionBudget{
+			ObjectMeta: testMeta("web", "", ""),
+			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: selector.DeepCopy()},
+			Status:     policyv1.PodDisruptionBudgetStatus{CurrentHealthy: 1, DesiredHealthy: 1, ExpectedPods: 1},
+		},
+		more: []runtime.Object{testNode(), &appsv1.ReplicaSet{ObjectMeta: testMeta("web-1", "Deployment", "web")}},
+		opts: drain.Options{OnBlocked: []drain.Action{drain.Surge, drain.Delete}},
+	}
+	s.pod.Labels = map[string]string{"app": "web", "pod-template-hash": "1"}
+	return s
+}
+
+func (s *shop) mount(source corev1.VolumeSource, readOnly bool) {
+	s.pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
+	s.pod.Spec.Containers = []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "data", ReadOnly: readOnly}}}}
+}
+
+func (s *shop) claim(mode corev1.PersistentVolumeAccessMode) {
+	s.mount(corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}, false)
+	s.more = append(s.more, &corev1.PersistentVolumeClaim{
+		ObjectMeta: testMeta("data", "", ""),
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: []corev1.PersistentVolumeAccessMode{mode}},
+	})
+}
+
+func (s *shop) shareBudgetWithShortStatefulSet() {
+	pod := testPod("db-0", "StatefulSet", "db")
+	pod.Labels, pod.Spec.NodeName = map[string]string{"app": "db"}, "worker-2"
+	s.budget.Spec.Selector = &metav1.LabelSelector{}
+	s.budget.Status = policyv1.PodDisruptionBudgetStatus{CurrentHealthy: 2, DesiredHealthy: 2, ExpectedPods: 2}
+	s.more = append(s.more, pod, &appsv1.StatefulSet{
+		ObjectMeta: testMeta("db", "", ""),
+		Spec:       appsv1.StatefulSetSpec{Replicas: new(int32(2)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels}},
+	})
+}
+
+var operator = []metav1.OwnerReference{{APIVersion: "ceph.rook.io/v1", Kind: "CephCluster", Name: "ceph"}}
+
+var forecasts = map[string]struct {
+	change func(*shop)
+	state  drain.State
+	says   string
+}{
+	"zero by arithmetic": {func(*shop) {}, drain.Surging, "although Deployment web is fully Ready"},
+	"the zero options":   {func(s *shop) { s.opts = drain.Options{} }, drain.Blocked, "allow surge with --on-blocked"},
+	"room in the budget": {func(s *shop) { s.budget.Status.DisruptionsAllowed = 1 }, drain.Evicting, ""},
+	"a Pending pod":      {func(s *shop) { s.pod.Status.Phase = corev1.PodPending }, drain.Evicting, ""},
+	"a finished pod":     {func(s *shop) { s.pod.Status.Phase, s.pod.OwnerReferences = corev1.PodFailed, nil }, drain.Gone, "has finished"},
+	"a static pod":       {func(s *shop) { s.pod.Annotations[corev1.MirrorPodAnnotationKey] = "x" }, drain.Skipped, "static"},
+	"a misspelt rule":    {func(s *shop) { s.pod.Annotations[drain.RuleAnnotation] = "skp" }, drain.Blocked, "skip or wait-completed"},
+
+	"no selector":                   {func(s *shop) { s.budget.Spec.Selector = nil }, drain.Evicting, ""},
+	"an empty selector":             {func(s *shop) { s.budget.Spec.Selector = &metav1.LabelSelector{} }, drain.Surging, ""},
+	"a budget in another namespace": {func(s *shop) { s.budget.Namespace = "other" }, drain.Evicting, ""},
+	"an expression that leaves the pod out": {func(s *shop) {
+		s.budget.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "role", Operator: metav1.LabelSelectorOpExists}}
+	}, drain.Evicting, ""},
+
+	"a missing replica":        {func(s *shop) { s.deployment.Spec.Replicas = new(int32(2)) }, drain.Waiting, "1 of 2 replicas Ready"},
+	"a degraded sharer":        {(*shop).shareBudgetWithShortStatefulSet, drain.Waiting, "StatefulSet db has 1 of 2"},
+	"a budget not yet read":    {func(s *shop) { s.budget.Generation = 2 }, drain.Waiting, "catch up"},
+	"a budget counting behind": {func(s *shop) { s.budget.Status.CurrentHealthy = 0 }, drain.Waiting, "catch up"},
+	"an eviction in flight":    {func(s *shop) { s.budget.Status.DesiredHealthy = 0 }, drain.Waiting, "catch up"},
+
+	"an operator's workload": {func(s *shop) { s.deployment.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
+	"an operator's budget":   {func(s *shop) { s.budget.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
+	"an operator's workload, annotated": {func(s *shop) {
+		s.deployment.OwnerReferences, s.deployment.Annotations[drain.OnBlockedAnnotation] = operator, "delete"
+	}, drain.Deleting, ""},
+	"a degraded workload, annotated": {func(s *shop) {
+		s.deployment.Spec.Replicas, s.deployment.Annotations[drain.OnBlockedAnnotation] = new(int32(2)), "delete"
+	}, drain.Waiting, "1 of 2"},
+	"a pod's annotation over its workload's": {func(s *shop) {
+		s.pod.Annotations[drain.OnBlockedAnnotation], s.deployment.Annotations[drain.OnBlockedAnnotation] = "wait", "delete"
+	}, drain.Blocked, ""},
+	"a misspelt annotation": {func(s *shop) { s.deployment.Annotations[drain.OnBlockedAnnotation] = "serge" }, drain.Blocked, `unknown action "serge"`},
+	"a forced bare pod":     {func(s *shop) { s.pod.OwnerReferences, s.opts.Force = nil, true }, drain.Blocked, "annotate the pod"},
+	"a budget that cannot be computed": {func(s *shop) {
+		s.budget.Status.Conditions = []metav1.Condition{{Type: "DisruptionAllowed", Reason: "SyncFailed", Message: "no scale"}}
+	}, drain.Blocked, "cannot be computed: no scale"},
+
+	"Recreate": {func(s *shop) { s.deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }, drain.Deleting, "its strategy is Recreate"},
+	"no maxSurge": {func(s *shop) {
+		s.deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.Parse("0%"))}
+	}, drain.Deleting, "its maxSurge is 0"},
+	"a budget on the hash":  {func(s *shop) { s.budget.Spec.Selector.MatchLabels = s.pod.Labels }, drain.Deleting, "selects on pod-template-hash"},
+	"a budget wanting more": {func(s *shop) { s.budget.Status.DesiredHealthy = 2 }, drain.Deleting, "wants 2 pods and there are 1"},
+	"a volume for one node": {func(s *shop) { s.claim(corev1.ReadWriteOnce) }, drain.Deleting, "volume data cannot be shared"},
+	"a shared volume":       {func(s *shop) { s.claim(corev1.ReadWriteMany) }, drain.Surging, ""},
+	"a written host path":   {func(s *shop) { s.mount(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}}, false) }, drain.Deleting, "volume data"},
+	"a read-only host path": {func(s *shop) { s.mount(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{}}, true) }, drain.Surging, ""},
+}
+
+func TestTheForecastTellsWhyABudgetIsZeroAndOnlyReads(t *testing.T) {
+	for name, test := range forecasts {
+		t.Run(name, func(t *testing.T) {
+			s := newShop()
+			test.change(s)
+			client := fake.NewClientset(slices.Concat(s.more, []runtime.Object{s.pod, s.deployment, s.budget})...)
+			result, err := drain.Forecast(t.Context(), client, "worker-1", s.opts)
+			if err != nil || len(result.Pods) != 1 {
+				t.Fatalf("got %+v, %v", result, err)
+			}
+			if got := result.Pods[0]; got.State != test.state || !strings.Contains(got.String(), test.says) {
+				t.Errorf("got %s, %q; want %s, saying %q", got.State, got, test.state, test.says)
+			}
+			for _, action := range client.Actions() {
+				if action.GetVerb() != "list" {
+					t.Errorf("a forecast did %v", action)
+				}
+			}
+		})
+	}
+}

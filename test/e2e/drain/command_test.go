@@ -1,0 +1,146 @@
+package drain_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/test/cluster"
+)
+
+const refuseCordons = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes], resourceNames: [%[1]s]}]
+  validations: [{expression: "!object.spec.?unschedulable.orValue(false)", reason: Forbidden, message: not tonight}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}
+`
+
+var _ = Describe("nodegate drain", func() {
+	var s *scene
+	BeforeEach(func(ctx context.Context) { s = newScene(ctx) })
+
+	run := func(ctx context.Context, code int, args ...string) cluster.Result {
+		GinkgoHelper()
+		result := c.Nodegate(ctx, append([]string{"drain"}, args...)...)
+		GinkgoWriter.Print(result.Output())
+		Expect(result.ExitCode).To(Equal(code))
+		return result
+	}
+
+	It("forecasts a row for each pod, and changes nothing", func(ctx context.Context) {
+		web := s.startSingle(ctx, s.deployment("web", 1))
+		s.startSingle(ctx, s.statefulSet("db", 1))
+		s.start(ctx, "api", 1, s.deployment("api", 1))
+		s.start(ctx, "logs", 1, s.daemonSet("logs"))
+
+		Expect(run(ctx, 2, s.node, "--dry-run").Stdout).To(And(
+			MatchRegexp(`POD +BUDGET +ACTION +WHY\n`),
+			MatchRegexp(`/api-\S+ +- +evict`),
+			MatchRegexp(`/db-0 +db +blocked +budget db allows no eviction although StatefulSet db is fully Ready`),
+			MatchRegexp(`/logs-\S+ +- +skip +belongs to DaemonSet logs`),
+			MatchRegexp(`/web-\S+ +web +surge `),
+			ContainSubstring("remedy: relax the budget, or allow delete"),
+			ContainSubstring("3 to move, 1 blocked, 1 to stay"),
+		))
+		Expect(run(ctx, 0, s.node, "--dry-run=server", "--on-blocked=surge,delete").Stdout).To(MatchRegexp(`/db-0 +db +delete `))
+		Expect(s.cordoned(ctx)).To(BeFalse())
+		s.expectAsBefore(ctx, web)
+	})
+
+	It("surges and skips DaemonSets unasked, and shows its progress", func(ctx context.Context) {
+		s.startSingle(ctx, s.deployment("web", 1))
+		s.start(ctx, "logs", 1, s.daemonSet("logs"))
+		s.addNode(ctx)
+		Expect(run(ctx, 1, s.node, "--ignore-daemonsets=false").Stderr).To(ContainSubstring("DaemonSet logs"))
+		Expect(run(ctx, 0, "node/"+s.node).Stdout).To(MatchRegexp(`(?s)1 to move, 1 to stay\nsurging .*\ngone .*after a surge\nnode/\S+ drained in`))
+		Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("nodegate drain"))
+	})
+
+	It("names the pod, the budget and the remedy at its deadline, and uncordons", func(ctx context.Context) {
+		s.startSingle(ctx, s.statefulSet("db", 1))
+		s.startSingle(ctx, ownedBy("Cluster", s.barePod("primary")))
+		Expect(run(ctx, 2, s.node, "--timeout=3s").Stderr).To(And(
+			ContainSubstring(s.namespace+"/db-0: budget db allows no eviction"), ContainSubstring("allow delete with --on-blocked"),
+			ContainSubstring(s.namespace+"/primary: budget primary allows no eviction, on behalf of Cluster main"),
+		))
+		Expect(s.cordoned(ctx)).To(BeFalse())
+	})
+
+	It("undoes its surge and its cordon on Ctrl-C", func(ctx context.Context) {
+		pod := s.startSingle(ctx, s.deployment("web", 1))
+		session := must(gexec.Start(c.Command(ctx, "nodegate", "drain", s.node, "--surge-timeout=1h"), GinkgoWriter, GinkgoWriter))
+		Eventually(session).Should(gbytes.Say("no node can take it"))
+		Eventually(session.Signal(os.Interrupt)).Should(gexec.Exit(1))
+		Expect(session.Err).To(gbytes.Say("interrupted"))
+		Expect(s.cordoned(ctx)).To(BeFalse())
+		s.expectAsBefore(ctx, pod)
+	})
+
+	It("evicts nothing when the cordon is refused", func(ctx context.Context) {
+		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+		Expect(c.Apply(ctx, fmt.Sprintf(refuseCordons, s.node)).Err()).To(Succeed())
+		Eventually(func() string { return c.Kubectl(ctx, "cordon", s.node, "--dry-run=server").Output() }).Should(ContainSubstring("not tonight"))
+		Expect(run(ctx, 2, s.node).Stderr).To(ContainSubstring("not tonight"))
+		s.expectAsBefore(ctx, &pod)
+	})
+
+	It("touches nothing until it may lose bare pods and emptyDirs", func(ctx context.Context) {
+		cache := s.deployment("cache", 1)
+		cache.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		s.start(ctx, "cache", 1, cache, s.barePod("debug"))
+		web := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+
+		Expect(run(ctx, 2, s.node).Stderr).To(And(ContainSubstring("use --force"), ContainSubstring("use --delete-emptydir-data")))
+		Expect(s.cordoned(ctx)).To(BeFalse())
+		s.expectAsBefore(ctx, &web)
+
+		var result drain.Result
+		Expect(json.Unmarshal([]byte(run(ctx, 0, s.node, "--force", "--delete-emptydir-data", "--ignore-daemonsets", "-o", "json").Stdout), &result)).To(Succeed())
+		Expect(result).To(And(HaveField("Done", true), HaveField("Pods", And(HaveLen(3), HaveEach(HaveField("State", drain.Gone))))))
+	})
+
+	It("takes kubectl's selectors, grace period and --disable-eviction", func(ctx context.Context) {
+		db := s.statefulSet("db", 1)
+		db.Spec.Template.Annotations[cluster.TerminateAfter] = "1h"
+		s.startSingle(ctx, db)
+		web := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+		other := s.addNode(ctx)
+
+		Expect(run(ctx, 0, "--selector=pool="+s.pool, "--pod-selector=app=db", "--disable-eviction", "--grace-period=1",
+			"--skip-wait-for-delete-timeout=1").Stdout).To(And(ContainSubstring(s.node+" drained"), ContainSubstring(other+" drained")))
+		Expect(s.pods(ctx, "db")).To(ConsistOf(HaveField("DeletionGracePeriodSeconds", HaveValue(BeEquivalentTo(1)))))
+		s.expectAsBefore(ctx, &web)
+	})
+
+	It("names the cause of bad input", func(ctx context.Context) {
+		for cause, args := range map[string][]string{
+			"name a node":                    {},
+			"but not both":                   {s.node, "--selector=a=b"},
+			`nodes "nowhere" not found`:      {"nowhere"},
+			`no node matches "a=b"`:          {"--selector=a=b"},
+			`unknown action "force"`:         {s.node, "--on-blocked=force"},
+			"--pod-selector":                 {s.node, "--pod-selector=a in"},
+			"--timeout must not be":          {s.node, "--timeout=-1s"},
+			`--dry-run: "yes" is not one of`: {s.node, "--dry-run=yes"},
+		} {
+			Expect(run(ctx, 1, args...).Stderr).To(ContainSubstring(cause))
+		}
+		Expect(s.cordoned(ctx)).To(BeFalse())
+	})
+})

@@ -1,0 +1,88 @@
+package drain_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodegate/nodegate/drain"
+)
+
+var _ = Describe("a cordon", func() {
+	var s *scene
+	BeforeEach(func(ctx context.Context) { s = newScene(ctx) })
+
+	It("is lifted by its owner alone", func(ctx context.Context) {
+		Expect(drain.Cordon(ctx, c.Clientset, s.node, "first")).To(Succeed())
+		Expect(drain.Cordon(ctx, c.Clientset, s.node, "second")).To(Succeed())
+		Expect(drain.Uncordon(ctx, c.Clientset, s.node, "second")).To(Succeed())
+		Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("first"))
+
+		Expect(drain.Uncordon(ctx, c.Clientset, s.node, "first")).To(Succeed())
+		Expect(s.cordoned(ctx)).To(BeFalse())
+		Expect(s.liveNode(ctx).Annotations).NotTo(HaveKey(drain.OwnerAnnotation))
+	})
+
+	It("is no longer ours once someone has uncordoned and cordoned again", func(ctx context.Context) {
+		Expect(drain.Cordon(ctx, c.Clientset, s.node, "us")).To(Succeed())
+		Expect(c.Kubectl(ctx, "uncordon", s.node).Err()).To(Succeed())
+		Expect(c.Kubectl(ctx, "cordon", s.node).Err()).To(Succeed())
+		Expect(drain.CordonOwner(s.liveNode(ctx))).To(BeEmpty())
+		Expect(drain.Uncordon(ctx, c.Clientset, s.node, "us")).To(Succeed())
+		Expect(s.cordoned(ctx)).To(BeTrue())
+	})
+
+	It("is needed for a pass", func(ctx context.Context) {
+		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+		Expect(drain.Pass(ctx, c.Clientset, s.node, drain.Options{})).Error().To(MatchError(drain.ErrNotCordoned))
+		s.expectAsBefore(ctx, &pod)
+	})
+
+	Context("when the drain fails", func() {
+		blocked := HaveField("State", drain.Blocked)
+		BeforeEach(func(ctx context.Context) { s.startSingle(ctx, s.deployment("web", 1)) })
+
+		It("stays if an administrator set it", func(ctx context.Context) {
+			Expect(c.Kubectl(ctx, "cordon", s.node).Err()).To(Succeed())
+			run := s.drain(ctx, drain.Options{})
+			run.holds(blocked)
+			run.interrupt()
+			Expect(s.cordoned(ctx)).To(BeTrue())
+		})
+
+		It("is lifted even if the first try fails", func(ctx context.Context) {
+			var patches atomic.Int32
+			run := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+				if request.Method == http.MethodPatch && strings.Contains(request.URL.Path, "/nodes/") && s.cordoned(ctx) && patches.Add(1) == 1 {
+					return reply(apierrors.NewInternalError(errors.New("etcd is away")))
+				}
+				return send(request)
+			}), s.node, drain.Options{})
+			Eventually(s.cordoned).WithArguments(ctx).Should(BeTrue())
+			run.interrupt()
+			Expect(patches.Load()).To(BeNumerically(">", 1))
+			Expect(s.cordoned(ctx)).To(BeFalse())
+		})
+
+		It("is not put back after someone has lifted it", func(ctx context.Context) {
+			run := s.drain(ctx, drain.Options{})
+			Eventually(s.cordoned).WithArguments(ctx).Should(BeTrue())
+			Expect(c.Kubectl(ctx, "uncordon", s.node).Err()).To(Succeed())
+			Expect(run.wait()).To(MatchError(drain.ErrNotCordoned))
+			Expect(s.cordoned(ctx)).To(BeFalse())
+		})
+
+		It("goes with a node that is deleted", func(ctx context.Context) {
+			run := s.drain(ctx, drain.Options{})
+			Eventually(s.cordoned).WithArguments(ctx).Should(BeTrue())
+			Expect(c.Client.Delete(ctx, s.liveNode(ctx))).To(Succeed())
+			Expect(run.wait()).To(MatchError(apierrors.IsNotFound, "IsNotFound"))
+		})
+	})
+})
