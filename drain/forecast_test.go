@@ -92,6 +92,8 @@ func (s *shop) shareBudgetWithShortStatefulSet() {
 
 var operator = []metav1.OwnerReference{{APIVersion: "ceph.rook.io/v1", Kind: "CephCluster", Name: "ceph"}}
 
+var bulkDelete = map[string]string{drain.OnBlockedAnnotation: "delete", drain.OnBlockedDefaultAnnotation: "delete"}
+
 var forecasts = map[string]struct {
 	change func(*shop)
 	state  drain.State
@@ -100,7 +102,7 @@ var forecasts = map[string]struct {
 	"zero by arithmetic": {func(*shop) {}, drain.Surging, "although Deployment web is fully Ready"},
 	"the zero options":   {func(s *shop) { s.opts = drain.Options{} }, drain.Blocked, "allow surge with --on-blocked"},
 	"room in the budget": {func(s *shop) { s.budget.Status.DisruptionsAllowed = 1 }, drain.Evicting, ""},
-	"a Pending pod":      {func(s *shop) { s.pod.Status.Phase = corev1.PodPending }, drain.Evicting, ""},
+	"a Pending pod":      {func(s *shop) { s.pod.Status = corev1.PodStatus{Phase: corev1.PodPending} }, drain.Evicting, ""},
 	"a finished pod":     {func(s *shop) { s.pod.Status.Phase, s.pod.OwnerReferences = corev1.PodFailed, nil }, drain.Gone, "has finished"},
 	"a static pod":       {func(s *shop) { s.pod.Annotations[corev1.MirrorPodAnnotationKey] = "x" }, drain.Skipped, "static"},
 	"a misspelt rule":    {func(s *shop) { s.pod.Annotations[drain.RuleAnnotation] = "skp" }, drain.Blocked, "skip or wait-completed"},
@@ -123,6 +125,10 @@ var forecasts = map[string]struct {
 	"an operator's workload, annotated": {func(s *shop) {
 		s.deployment.OwnerReferences, s.deployment.Annotations[drain.OnBlockedAnnotation] = operator, "delete"
 	}, drain.Deleting, ""},
+	"an operator's budget, and a default added in bulk": {func(s *shop) {
+		s.budget.OwnerReferences, s.deployment.Annotations = operator, bulkDelete
+	}, drain.Waiting, "CephCluster ceph"},
+	"an ordinary budget, and a default added in bulk": {func(s *shop) { s.deployment.Annotations = bulkDelete }, drain.Deleting, ""},
 	"a degraded workload, annotated": {func(s *shop) {
 		s.deployment.Spec.Replicas, s.deployment.Annotations[drain.OnBlockedAnnotation] = new(int32(2)), "delete"
 	}, drain.Waiting, "1 of 2"},

@@ -34,7 +34,8 @@ func (s standoff) judge(p plan, opts Options, now time.Time) plan {
 		}
 	}
 	// Nothing but the workload's own annotation overrules a guard.
-	overruled := annotation != "" && actions[0] != Wait
+	chosen := s.pod.Annotations[OnBlockedAnnotation] != "" || annotation != "" && !s.own.inBulk
+	overruled := chosen && actions[0] != Wait
 	if guarded, is := s.guard(p); is && !overruled {
 		return guarded
 	}

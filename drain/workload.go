@@ -16,6 +16,7 @@ import (
 type workload struct {
 	kind, name string
 	onBlocked  string // its OnBlockedAnnotation
+	inBulk     bool   // that annotation is only a default
 	operator   string // the custom resource that owns any link of the chain
 	// replicas is nil, and pods is empty, unless it is a kind that has replicas.
 	replicas *int32
@@ -87,6 +88,7 @@ func (r *reader) fill(ctx context.Context, w workload, top metav1.Object, replic
 	w.pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !owns(pod) })
 	w.replicas = cmp.Or(replicas, new(int32(1)))
 	w.onBlocked = top.GetAnnotations()[OnBlockedAnnotation]
+	w.inBulk = w.onBlocked == top.GetAnnotations()[OnBlockedDefaultAnnotation]
 	w.operator = cmp.Or(w.operator, operatorOf(top))
 	return w, err
 }
