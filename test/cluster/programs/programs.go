@@ -1,8 +1,8 @@
 // Package programs fetches and caches the programs that the test clusters run.
 //
 // A package comes from the first of these that has it: the directory named by
-// $NODEGATE_PROGRAMS, the cache, the Go tools pinned in test/tools, conda-forge
-// (through micromamba), Debian (through apt-get download, which needs no root),
+// $NODEGATE_PROGRAMS, the cache, conda-forge (through micromamba), the Go tools
+// pinned in test/tools, Debian (through apt-get download, which needs no root),
 // and its makers' release downloads, or their copy under $NODEGATE_MIRROR.
 package programs
 
@@ -28,7 +28,8 @@ type Package struct {
 	releases  []release
 }
 
-// goTool is a main package pinned by a module under test/tools.
+// goTool is a main package, and the module under test/tools that pins it. With
+// no module, it is built with the dependencies that its makers chose.
 type goTool struct{ module, main string }
 
 // debianPackage names a package and the file in it.
@@ -47,6 +48,10 @@ var (
 	Helm3         = helm("3.19.0", true)
 	Helm4         = helm("4.2.0", false)
 
+	GolangciLint = Package{
+		Name: "golangci-lint", Version: "2.12.2", Commands: []string{"golangci-lint"}, megabytes: 100, usual: true,
+		conda: "golangci-lint", goTool: goTool{main: "github.com/golangci/golangci-lint/v2/cmd/golangci-lint"},
+	}
 	Prometheus = Package{
 		Name: "prometheus", Version: "2.34.0", Commands: []string{"prometheus"}, megabytes: 75, usual: true,
 		conda: "prometheus", releases: prometheusRelease("2.34.0", "prometheus"),

@@ -19,10 +19,10 @@ type source struct {
 func (p Package) source(ctx context.Context) (source, error) {
 	_, noMicromamba := exec.LookPath("micromamba")
 	switch {
-	case p.goTool.main != "":
-		return source{"compiled from source (minutes)", p.compile}, nil
 	case p.conda != "" && noMicromamba == nil:
 		return source{"from conda-forge", p.fromConda}, nil
+	case p.goTool.main != "":
+		return source{"compiled from source (minutes)", p.compile}, nil
 	case p.debian.name != "" && run(ctx, "", "apt-cache", "show", p.debian.name) == nil:
 		return source{"from Debian", p.fromDebian}, nil
 	case p.linuxOnly && runtime.GOOS != "linux":
@@ -33,6 +33,9 @@ func (p Package) source(ctx context.Context) (source, error) {
 }
 
 func (p Package) compile(ctx context.Context, _, bin string) error {
+	if p.goTool.module == "" {
+		return run(ctx, bin, "env", "GOBIN="+bin, "go", "install", p.goTool.main+"@v"+p.Version)
+	}
 	root, err := Root()
 	if err != nil {
 		return err

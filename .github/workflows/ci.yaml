@@ -1,0 +1,38 @@
+# The lab is left out: it needs a cgroup v1 host, which hosted runners are not.
+name: CI
+on:
+  push:
+    branches: [main]
+    tags: ["v*"]
+  pull_request:
+permissions:
+  contents: read
+jobs:
+  check:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, demo, dist-check]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # dist-check installs from this clone
+      - uses: actions/setup-go@v5
+        with:
+          go-version-file: go.mod
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/nodegate
+          key: programs-${{ matrix.target }}-${{ hashFiles('test/cluster/programs/programs.go') }}
+      # promtool is unpacked from a package, which stale lists would not find.
+      - run: sudo apt-get update -qq
+        if: matrix.target == 'test'
+      - run: make ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        if: matrix.target == 'dist-check' && github.ref_type == 'tag'
+        with:
+          name: dist
+          path: dist/

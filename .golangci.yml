@@ -1,0 +1,102 @@
+version: "2"
+run:
+  build-tags: [dist, lab]
+  relative-path-mode: cfg
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/nodegate/nodegate]
+linters:
+  default: none
+  enable:
+    - asasalint
+    - bidichk
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errcheck
+    - errorlint
+    - forbidigo
+    - funlen
+    - ginkgolinter
+    - gocheckcompilerdirectives
+    - gocognit
+    - gocritic
+    - govet
+    - ineffassign
+    - intrange
+    - makezero
+    - misspell
+    - modernize
+    - nilerr
+    - nilnesserr
+    - nolintlint
+    - nosprintfhostport
+    - reassign
+    - revive
+    - staticcheck
+    - unconvert
+    - unparam
+    - unused
+    - usestdlibvars
+    - usetesting
+    - wastedassign
+  settings:
+    depguard:
+      rules:
+        libraries:
+          files: ["${config-path}/drain/**", "${config-path}/gates/**", "!$test"]
+          deny:
+            - {pkg: github.com/nodegate/nodegate, desc: a library imports nothing of ours}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: a library needs only client-go}
+        api:
+          files: ["${config-path}/api/**", "!$test"]
+          list-mode: strict
+          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/]
+        on-node:
+          files: ["${config-path}/internal/host/**", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: the on-node program works while the API server is away}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: the on-node program works while the API server is away}
+        below-the-command-line:
+          files: ["${config-path}/internal/**", "${config-path}/webhook/**", "${config-path}/upgrader/**", "!${config-path}/internal/cli/**", "!$test"]
+          deny:
+            - {pkg: github.com/nodegate/nodegate/webhook, desc: only the command line wires the webhook}
+            - {pkg: github.com/nodegate/nodegate/upgrader, desc: only the command line wires the controller}
+            - {pkg: github.com/nodegate/nodegate/internal/cli, desc: nothing depends on the command line}
+        product:
+          files: ["!${config-path}/test/**", "!$test"]
+          deny:
+            - {pkg: github.com/nodegate/nodegate/test, desc: the product does not depend on its tests}
+    errcheck:
+      check-type-assertions: true
+    forbidigo:
+      forbid:
+        - {pattern: '^(fmt\.Print.*|print|println)$', msg: write to the writer or logger that you were given}
+    funlen: {lines: 70, statements: -1}
+    ginkgolinter:
+      forbid-focus-container: true
+    gocognit: {min-complexity: 25}
+    govet:
+      enable: [nilness, unusedwrite]
+    nolintlint: {require-explanation: true, require-specific: true}
+    revive:
+      enable-default-rules: true
+      rules:
+        - name: dot-imports
+          arguments:
+            - allowedPackages: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega, github.com/onsi/gomega/gstruct]
+        - name: context-as-argument
+          arguments:
+            - allowTypesBefore: "*testing.T,*testing.B,testing.TB,Gomega"
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # A table of cases is long without being complex.
+      - {path: _test\.go, linters: [funlen, gocognit, unparam]}
+      - {path: ^test/, linters: [forbidigo]}

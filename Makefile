@@ -1,0 +1,81 @@
+# One set of flags everywhere, so that Kubernetes' libraries compile once (and once more for -race).
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
+
+VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+ARCHES    ?= amd64,arm64
+PACKAGES  ?= ./...
+RACE      ?= -race
+BENCH     ?= .
+LAB       ?= !long
+
+LDFLAGS   = -s -w -X github.com/nodegate/nodegate/internal/cli.version=$(VERSION)
+GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds docs/reference
+# Modules with code of their own; those under test/tools only pin programs.
+MODULES   = . $(filter-out test/tools,$(patsubst %/go.mod,%,$(wildcard test/*/go.mod)))
+# Runs a pinned program, which it fetches first if need be.
+TOOL      = go run ./test/cluster/programs/cmd
+
+.PHONY: help build demo cluster-up cluster-down test bench lint generate lab-up lab-down lab-test image dist dist-check
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
+
+build: ## Build bin/nodegate
+	go build -ldflags '$(LDFLAGS)' -o bin/nodegate ./cmd/nodegate
+
+demo: ## Show the main job on a local cluster; needs neither root nor Docker
+	@echo "Compiling; the first time takes a few minutes."
+	@go run ./test/demo
+
+cluster-up: build ## Start that cluster and leave it up; its kubeconfig is .work/kubeconfig
+	@go build -o bin/cluster ./test/cluster/cmd
+	@bin/cluster up
+
+cluster-down: ## Stop it
+	@go run ./test/cluster/cmd down
+
+test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/... RACE=)
+	@$(TOOL) fetch
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -vet=off -timeout 30m $(PACKAGES)
+	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
+
+bench: ## Benchmarks beside their baselines (BENCH=pattern)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $(PACKAGES)
+
+lint: ## golangci-lint (with go vet), helm lint, and that generated files are current
+	$(foreach module,$(MODULES),$(TOOL) -C $(module) golangci-lint run ./... &&) true
+	$(TOOL) helm lint --strict --kube-version 1.34.3 charts/nodegate
+	go mod tidy -diff
+	@rm -rf .work/generated && mkdir -p .work/generated && tar -cf - $(GENERATED) | tar -xf - -C .work/generated
+	@$(MAKE) --no-print-directory generate
+	@for path in $(GENERATED); do diff -ru .work/generated/$$path $$path || { echo "$$path was stale: commit the new one"; exit 1; }; done
+
+generate: ## Write the deep copies, the CRDs and docs/reference
+	$(TOOL) controller-gen object crd paths=./api/... output:crd:dir=charts/nodegate/files/crds
+	go run ./test/reference
+
+lab-up: ## Start real kubeadm nodes (root); the kubeconfig is .work/lab/kubeconfig
+	go run ./test/lab/cmd up
+
+lab-down: ## Stop them
+	go run ./test/lab/cmd down
+
+lab-test: ## Upgrade real kubeadm nodes (root; LAB=label, see docs/lab.md)
+	go test -tags lab -vet=off -count 1 -v -timeout 90m ./test/lab/suite -ginkgo.v -ginkgo.timeout=90m -ginkgo.label-filter='$(LAB)'
+
+image: ## Write dist/nodegate-image.tar, with no Docker daemon
+	go run ./test/image/cmd -version $(VERSION) -o dist/nodegate-image.tar
+
+dist: ## Write binaries, the image archive, the packaged chart and checksums to dist/
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+	  GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags '$(LDFLAGS)' -o dist/nodegate-$$platform ./cmd/nodegate || exit; \
+	done
+	go run ./test/image/cmd -version $(VERSION) -arch $(ARCHES) -o dist/nodegate-image.tar
+	$(TOOL) helm package charts/nodegate --version $(VERSION) --app-version $(VERSION) --destination dist
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) nodegate-* > SHA256SUMS
+
+dist-check: dist ## Use dist/ and the last commit from outside the checkout
+	go test -tags dist -vet=off -count 1 -timeout 30m ./test/dist
