@@ -9,7 +9,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
     verbs: [list, patch]
