@@ -24,6 +24,7 @@ import (
 	webhookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/nodegate/nodegate/internal/certs"
+	"github.com/nodegate/nodegate/internal/defaults"
 	"github.com/nodegate/nodegate/internal/leader"
 	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/notify"
@@ -170,6 +171,13 @@ func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, o 
 		return nil, err
 	}
 	routes := webhook.Routes(keeper, clientset.CoreV1())
+	if o.defaults {
+		filler, err := defaults.Setup(mgr, keeper)
+		if err != nil {
+			return nil, err
+		}
+		routes["/defaults"] = webhook.Defaults(filler)
+	}
 	return routes, mgr.AddReadyzCheck("gates", func(*http.Request) error { return keeper.Ready() })
 }
 
