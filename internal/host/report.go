@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -115,11 +116,16 @@ func ParseReport(message string) (Report, error) {
 }
 
 // Encode returns one line of JSON, shorter than [MaxReportBytes]. What matters
-// least is cut first.
+// least is cut first. A mirror's password, which dnf prints in its errors, is left
+// out, since reports end up in a run's status.
 func (r Report) Encode() string {
+	r.Error, r.Output = redact(r.Error), redact(r.Output)
 	if r.Facts != nil {
 		facts := *r.Facts
 		facts.Packages = slices.Clone(facts.Packages)
+		for i := range facts.Packages {
+			facts.Packages[i].Error = redact(facts.Packages[i].Error)
+		}
 		r.Facts = &facts
 	}
 	for {
@@ -132,6 +138,10 @@ func (r Report) Encode() string {
 		}
 	}
 }
+
+var urlCredentials = regexp.MustCompile(`://[^/\s]+@`)
+
+func redact(text string) string { return urlCredentials.ReplaceAllString(text, "://***@") }
 
 // shrink makes the report a little shorter, if it can.
 func (r *Report) shrink() bool {

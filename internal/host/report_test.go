@@ -51,3 +51,9 @@ func TestLongFlagsThatDifferOnlyAtTheEndAreNotEqual(t *testing.T) {
 	g.Expect(NewFlag("ciphers", long+"A")).NotTo(Equal(NewFlag("ciphers", long+"B")))
 	g.Expect(NewFlag("ciphers", long).Name()).To(Equal("--ciphers"))
 }
+
+func TestAMirrorsPasswordStaysOutOfTheReport(t *testing.T) {
+	const text = "Curl error for https://ops:hunter@2@mirror.example.com/a@b"
+	message := Report{Error: text, Output: text, Facts: &Facts{Packages: []Availability{{Error: text}}}}.Encode()
+	NewWithT(t).Expect(strings.Count(message, "Curl error for https://***@mirror.example.com/a@b")).To(Equal(3))
+}

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 
@@ -20,12 +21,13 @@ type extraArgs []host.Flag
 
 // UnmarshalJSON reads the list of kubeadm's v1beta4, or the map of v1beta3.
 func (e *extraArgs) UnmarshalJSON(data []byte) error {
-	var byName map[string]string
-	if json.Unmarshal(data, &byName) == nil {
+	if bytes.HasPrefix(data, []byte("{")) {
+		var byName map[string]string
+		err := json.Unmarshal(data, &byName)
 		for name, value := range byName {
 			*e = append(*e, host.NewFlag(name, value))
 		}
-		return nil
+		return err
 	}
 	var list []struct {
 		Name  string `json:"name"`
