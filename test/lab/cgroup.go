@@ -73,7 +73,7 @@ func (l *Lab) detach(name string, inherit []*os.File, command ...string) error {
 	}
 	defer log.Close()
 	args := slices.Concat([]string{"--fork", "sh", "-euc", enterCgroups, "sh"}, l.cgroups(name), []string{"--"}, command)
-	cmd := exec.Command("setsid", args...) //nolint:noctx // It must outlive every context.
+	cmd := exec.Command("setsid", args...) // no context: it outlives this process
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = l.root, log, log, inherit
 	return cmd.Run()
 }

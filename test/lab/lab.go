@@ -41,8 +41,8 @@ type Options struct {
 	Workers int
 }
 
-// Default is one control plane and two workers, a minor version behind the newest.
-var Default = Options{Version: "1.33.4", ControlPlanes: 1, Workers: 2}
+// Standard is one control plane and two workers, a minor version behind the newest.
+var Standard = Options{Version: "1.33.4", ControlPlanes: 1, Workers: 2}
 
 func (o Options) validate() error {
 	var errs []error

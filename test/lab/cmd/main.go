@@ -61,7 +61,7 @@ func run(args []string) error {
 }
 
 func up(ctx context.Context, args []string) error {
-	options := lab.Default
+	options := lab.Standard
 	flags := flag.NewFlagSet("up", flag.ExitOnError)
 	flags.StringVar(&options.Version, "version", options.Version, "version of Kubernetes to start at")
 	flags.IntVar(&options.ControlPlanes, "control-planes", options.ControlPlanes, "1 or 3")

@@ -15,18 +15,27 @@ import (
 	"github.com/nodegate/nodegate/test/lab"
 )
 
+// useDeb822 describes the node's repository in apt's newer format.
+const useDeb822 = `cd /etc/apt/sources.list.d; rm -f kubernetes.list
+printf '%s\n' 'Types: deb' "URIs: $1/core:/stable:/v1.33/deb/" 'Suites: /' 'Signed-By: /etc/apt/keyrings/kubernetes.asc' >kubernetes.sources`
+
+// holdDpkgLock starts another apt, which keeps its lock until 15 s into the node's upgrade.
+const holdDpkgLock = `systemd-run --unit=other-apt --remain-after-exit apt-get remove --yes ethtool --option \
+	'DPkg::Pre-Invoke::=until grep -rqs "starting upgrade" /var/lib/nodegate/tasks; do sleep 1; done; sleep 15'`
+
 var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"), func() {
-	useLab(lab.Default)
+	useLab(lab.Standard)
+	BeforeAll(func(ctx context.Context) { on(ctx, "worker2", useDeb822, lab.PackagesURL) })
 
 	It("is stopped at the plan by a stray static pod manifest", func(ctx context.Context) {
 		const stray = "/etc/kubernetes/manifests/kube-scheduler.yaml.bak"
 		on(ctx, "cp1", `cp /etc/kubernetes/manifests/kube-scheduler.yaml "$1"`, stray)
 		Expect(nodegate(ctx, "plan", "--to", newVersion)).To(And(exitWith(2), HaveField("Output", ContainSubstring(stray))))
 
-		on(ctx, "cp1", `rm "$1"`, stray)
+		on(ctx, "cp1", `rm "$1"; touch /run/before-plan`, stray)
 		Expect(nodegate(ctx, "plan", "--to", newVersion)).To(exitWith(0))
 		expectEverythingAt(ctx, oldVersion)
-		Expect(on(ctx, "cp1", "cat /etc/apt/sources.list.d/*")).To(ContainSubstring("/v1.33/"))
+		Expect(on(ctx, "cp1", "find /etc /var/lib/apt /var/lib/dpkg /var/cache/apt -newer /run/before-plan")).To(BeEmpty())
 	})
 
 	It("gets a run from a schedule that finds the release in the repository", func(ctx context.Context) {
@@ -63,15 +72,18 @@ var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"),
 		Expect(on(ctx, "worker1", "apt-mark showhold")).To(Equal("kubeadm\nkubectl\nkubelet"))
 	})
 
-	It("is finished by retry after the repair", func(ctx context.Context) {
+	It("is finished by retry after the repair, though another apt holds the next node's lock", func(ctx context.Context) {
 		name := scheduledRun(Default, ctx).Name
 		on(ctx, "worker1", "rm /etc/kubernetes/tmp")
+		on(ctx, "worker2", holdDpkgLock)
 
 		Expect(execute(ctx, nil, "nodegate", "retry", name)).To(exitWith(0))
 		Expect(execute(ctx, nil, "nodegate", "status", name, "--watch")).To(exitWith(0))
 
 		Expect(getRun(ctx, name)).To(HaveField("Status.Phase", v1alpha1.PhaseSucceeded))
 		expectEverythingAt(ctx, newVersion)
+		Expect(on(ctx, "worker2", "systemctl show --property=SubState --value other-apt")).To(Equal("exited"))
+		Expect(on(ctx, "worker2", "cat /etc/apt/sources.list.d/kubernetes.sources")).To(ContainSubstring("/v1.34/"))
 		kubectl(ctx, "delete", "upgradeschedule", "minors")
 	})
 
@@ -96,7 +108,7 @@ var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"),
 	})
 })
 
-func scheduledRun(g Gomega, ctx context.Context) v1alpha1.ClusterUpgrade { //nolint:revive // Gomega wants to come first.
+func scheduledRun(g Gomega, ctx context.Context) v1alpha1.ClusterUpgrade {
 	var runs v1alpha1.ClusterUpgradeList
 	g.Expect(api.List(ctx, &runs, client.MatchingLabels{v1alpha1.ScheduleLabel: "minors"})).To(Succeed())
 	g.Expect(runs.Items).To(HaveLen(1))

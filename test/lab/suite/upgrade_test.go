@@ -19,7 +19,7 @@ import (
 const soak = time.Minute
 
 var _ = Describe("One control plane and two workers", Ordered, Label("upgrade"), func() {
-	useLab(lab.Default)
+	useLab(lab.Standard)
 	BeforeAll(func(ctx context.Context) {
 		kubectl(ctx, "apply", "--filename=testdata/web.yaml")
 		kubectl(ctx, "rollout", "status", "deployment/web", "--timeout=5m")

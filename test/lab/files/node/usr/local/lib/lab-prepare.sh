@@ -5,7 +5,9 @@ for hierarchy in $(findmnt --list --noheadings --types cgroup --output TARGET); 
 	mount -o remount,bind,rw "$hierarchy"
 done
 # A real reboot leaves no cgroups of old pods, and the kubelet would spend seconds on each.
-find /sys/fs/cgroup -depth -type d -path '*/kubepods/*' -delete
+for pods in /sys/fs/cgroup/*/kubepods; do
+	[ ! -d "$pods" ] || find "$pods" -depth -type d -delete
+done
 ln -sf /dev/null /dev/kmsg
 mount --make-rshared /
 
