@@ -31,6 +31,9 @@ func Parse(data []byte) (*Policy, error) {
 	}
 	report, policy := newReport(firstLine), &Policy{}
 	field{report: report}.read(root, policy)
+	if gates := valueAt(root, "gates"); gates != nil && isNull(gates) {
+		policy.Gates = nil // A file that was cut short must not read as one that holds nothing.
+	}
 	policy.validate(field{report: report, muted: report.unreadable[""]})
 	if err := report.err(); err != nil {
 		return nil, err

@@ -1,0 +1,72 @@
+package kured
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/google/shlex"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
+)
+
+// maxPoolWidth is the most nodes that a run works on at once.
+const maxPoolWidth = 50
+
+func (in *Installation) schedule(s *settings, concurrency int) *v1alpha1.UpgradeSchedule {
+	template := v1alpha1.RunSettings{
+		Reboot:      v1alpha1.RebootIfRequired,
+		Sentinel:    in.sentinel(s),
+		RebootDelay: apiDuration(s.duration("reboot-delay")),
+		// kured evicts pods that have no controller too.
+		Drain: v1alpha1.Drain{Timeout: apiDuration(s.duration("drain-timeout")), Force: true},
+	}
+	if concurrency > 1 {
+		template.Pools = []v1alpha1.Pool{{Name: "workers", MaxUnavailable: new(intstr.FromInt(min(concurrency, maxPoolWidth)))}}
+	}
+	if len(in.pod.NodeSelector) > 0 {
+		template.Nodes = &metav1.LabelSelector{MatchLabels: in.pod.NodeSelector}
+	}
+	if len(in.pod.Affinity.NodeAffinity.Content) > 0 {
+		s.note("the DaemonSet's node affinity is not carried over: limit the schedule with template.nodes")
+	}
+	period := s.duration("period")
+	if period < shortestPeriod {
+		s.note("--period is under an hour, but the schedule looks hourly: each look probes every node, and a run waits for its gates by itself")
+	}
+	return &v1alpha1.UpgradeSchedule{
+		TypeMeta:   metav1.TypeMeta{APIVersion: gates.APIVersion, Kind: "UpgradeSchedule"},
+		ObjectMeta: metav1.ObjectMeta{Name: "reboots"},
+		Spec:       v1alpha1.UpgradeScheduleSpec{Schedule: cronEvery(period), Mode: v1alpha1.ModeReboots, Template: template},
+	}
+}
+
+func (in *Installation) sentinel(s *settings) v1alpha1.Sentinel {
+	if command := s.text("reboot-sentinel-command"); command != "" {
+		words, err := shlex.Split(command)
+		s.check("reboot-sentinel-command", err)
+		return v1alpha1.Sentinel{Command: words}
+	}
+	return v1alpha1.Sentinel{Path: in.hostPath(s.text("reboot-sentinel"))}
+}
+
+func apiDuration(d time.Duration) v1alpha1.Duration {
+	if d = d.Round(time.Second); d == 0 {
+		return ""
+	}
+	return v1alpha1.Duration(gates.Duration(d).String())
+}
+
+const shortestPeriod = time.Hour
+
+func cronEvery(period time.Duration) string {
+	switch hours := int(max(period, shortestPeriod).Hours()); {
+	case hours == 1:
+		return "@hourly"
+	case hours < 24:
+		return fmt.Sprintf("0 */%d * * *", hours)
+	}
+	return "@daily"
+}
