@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/host/system"
@@ -96,6 +97,8 @@ func saveSnapshot(ctx context.Context, machine system.Machine, flags flags, endp
 
 func dialEtcd(machine system.Machine, flags flags, endpoint string) (*etcd.Client, error) {
 	config := etcd.Config{Endpoints: []string{endpoint}, Logger: zap.NewNop()}
+	// The node's proxy is for packages. The cluster's Secrets must not pass through it.
+	config.DialOptions = []grpc.DialOption{grpc.WithNoProxy()}
 	if strings.HasPrefix(endpoint, "https://") {
 		file := func(flag string) string {
 			if flags.last(flag) == "" {
