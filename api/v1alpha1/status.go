@@ -148,6 +148,8 @@ type ActiveNode struct {
 	BootID string `json:"bootID,omitempty"`
 	// DaemonSets, as namespace/name, had a Ready pod on the node before the work.
 	DaemonSets []string `json:"daemonSets,omitempty"`
+	// Components are the control-plane programs that ran on the node as static pods before the work.
+	Components []string `json:"components,omitempty"`
 	// Resources are the extended resources, such as GPUs, that the node offered before the work.
 	Resources map[string]int64 `json:"resources,omitempty"`
 	// Replacement is the node that takes this one's place.

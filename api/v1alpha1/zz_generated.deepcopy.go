@@ -19,6 +19,11 @@ func (in *ActiveNode) DeepCopyInto(out *ActiveNode) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Components != nil {
+		in, out := &in.Components, &out.Components
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Resources != nil {
 		in, out := &in.Resources, &out.Resources
 		*out = make(map[string]int64, len(*in))

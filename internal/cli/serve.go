@@ -28,6 +28,7 @@ import (
 	"github.com/nodegate/nodegate/internal/leader"
 	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/notify"
+	"github.com/nodegate/nodegate/upgrader"
 	"github.com/nodegate/nodegate/webhook"
 )
 
@@ -169,6 +170,15 @@ func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, o 
 	})
 	if err != nil {
 		return nil, err
+	}
+	if o.upgrader {
+		err := upgrader.Setup(mgr, upgrader.Options{
+			Namespace: o.namespace, Keeper: keeper, Notifier: notifier,
+			Image: o.image, ImagePullPolicy: corev1.PullPolicy(o.imagePullPolicy), ImagePullSecrets: o.imagePullSecrets,
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	routes := webhook.Routes(keeper, clientset.CoreV1())
 	if o.defaults {

@@ -115,3 +115,6 @@ func whyPending(pod *corev1.Pod) string {
 	}
 	return "its pod has not started"
 }
+
+// EndTime is when a finished Job ended.
+func EndTime(job *batchv1.Job) time.Time { return endCondition(job).LastTransitionTime.Time }

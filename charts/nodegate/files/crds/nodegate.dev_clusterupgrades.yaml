@@ -599,6 +599,12 @@ spec:
                       description: Committed is true once work on the host may have
                         begun. From then on a pause lets the node finish.
                       type: boolean
+                    components:
+                      description: Components are the control-plane programs that
+                        ran on the node as static pods before the work.
+                      items:
+                        type: string
+                      type: array
                     daemonSets:
                       description: DaemonSets, as namespace/name, had a Ready pod
                         on the node before the work.

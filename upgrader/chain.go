@@ -1,0 +1,219 @@
+package upgrader
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/preflight"
+)
+
+// Steps that others jump to, or look for in the status.
+const (
+	stepPlan          = "plan"
+	stepControlPlane  = "control-plane"
+	stepGates         = "gates"
+	stepSnapshot      = "snapshot"
+	stepStillRequired = "still-required"
+	stepCordon        = "cordon"
+	stepUpgrade       = "upgrade"
+	stepRelease       = "release"
+)
+
+// step is one entry of a list. It must be safe to do again at any point.
+type step struct {
+	name   string
+	reason v1alpha1.Reason
+	do     func(*task, context.Context) (outcome, error)
+	// unless leaves the step out. It keeps its place in the list, so that a run
+	// whose spec changes under it still knows where it is.
+	unless bool
+	// deadline bounds the time that the step may be busy. Zero leaves that to the step.
+	deadline time.Duration
+	// atomic steps are not interrupted by an abort or a skip.
+	atomic bool
+	// lenient steps fail with a note, and the list goes on.
+	lenient bool
+	// outlivesNode steps go on after the Node has been deleted.
+	outlivesNode bool
+}
+
+// runSteps is the chain. From control-plane to next-hop it repeats for each minor.
+func (t *task) runSteps() []step {
+	spec, status := &t.run.Spec, &t.run.Status
+	checks := []step{
+		{name: "turn", reason: v1alpha1.ReasonQueued, do: (*task).takeTurn},
+		{name: "preflight", reason: v1alpha1.ReasonPreflight, do: (*task).checkCluster},
+		{name: "preflight-versions", reason: v1alpha1.ReasonPreflight, do: (*task).resolveHops, unless: len(preflight.Unresolved(status.Plan.Hops)) == 0},
+		{name: "preflight-nodes", reason: v1alpha1.ReasonPreflight, do: (*task).checkNodes},
+		{name: stepPlan, reason: v1alpha1.ReasonPreflight, do: (*task).finishPlan},
+	}
+	succeed := []step{{name: "succeed", reason: v1alpha1.ReasonPostflight, do: (*task).succeed}}
+	if spec.PlanOnly {
+		return slices.Concat(checks, succeed)
+	}
+	idle := status.Plan.NodeCount == 0
+	return slices.Concat(
+		checks,
+		t.hooks(v1alpha1.BeforeRun, step{unless: idle}),
+		[]step{{name: stepControlPlane, reason: v1alpha1.ReasonPreparing, do: (*task).workOnControlPlane}},
+		t.hooks(v1alpha1.AfterControlPlane, step{unless: status.LastPool != controlPlanePool}),
+		t.poolSteps(),
+		[]step{
+			{name: "postflight", reason: v1alpha1.ReasonPostflight, do: (*task).postflight, deadline: verifyTimeout(spec)},
+			{name: "next-hop", reason: v1alpha1.ReasonPostflight, do: (*task).nextHop, unless: onLastHop(t.run)},
+			{name: "untaint", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: spec.Version == ""},
+		},
+		t.hooks(v1alpha1.AfterRun, step{unless: idle}),
+		succeed,
+	)
+}
+
+func (t *task) poolSteps() []step {
+	steps := []step{{name: "pool", unless: true}}
+	for _, pool := range t.pools {
+		name := "pool/" + pool.Name
+		// A soak or an approval judges work that was done, for the sake of work still to do.
+		moot := t.run.Status.LastPool != pool.Name
+		steps = append(steps,
+			step{name: name, reason: v1alpha1.ReasonPreparing, do: pool.work},
+			step{name: name + "/soak", reason: v1alpha1.ReasonWindowOrSoak, do: pool.soak, unless: moot || pool.Soak == ""},
+			step{name: name + "/approval", reason: v1alpha1.ReasonAwaitingApproval, do: pool.approve, unless: moot || !pool.Approval})
+	}
+	return steps
+}
+
+// undoSteps follow a failure or an abort, once no node is moving.
+func (t *task) undoSteps() []step {
+	begun := t.run.Status.Plan.NodeCount > 0 && t.run.Status.Plan.Complete && !t.run.Status.Plan.Blocked()
+	return slices.Concat(
+		[]step{
+			{name: "stop-jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
+			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
+			{name: "untaint", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: !begun || t.run.Spec.Version == ""},
+		},
+		t.hooks(v1alpha1.AfterRun, step{unless: !begun, lenient: true}),
+		[]step{{name: "await-repair", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
+		// What the clean-up hooks took down is set up again before the run goes on.
+		t.hooks(v1alpha1.BeforeRun, step{unless: !begun || !cleansUp(&t.run.Spec) || group(t.run.Status.Step.Name) == string(v1alpha1.BeforeRun)}),
+	)
+}
+
+func (t *task) nodeSteps() []step {
+	switch {
+	case t.state.Leaving:
+		return t.putBackSteps()
+	case t.run.Spec.Executor.Replace != nil:
+		return t.replaceSteps()
+	}
+	return t.inPlaceSteps()
+}
+
+func (t *task) inPlaceSteps() []step {
+	spec, node, verify := &t.run.Spec, t.state, verifyTimeout(&t.run.Spec)
+	asksSentinel := readsSentinel(spec) && onLastHop(t.run)
+	return slices.Concat(
+		t.admissionSteps(),
+		[]step{{name: stepStillRequired, reason: v1alpha1.ReasonPreparing, do: (*task).confirmReboot, unless: !asksSentinel || node.Upgrade}},
+		t.drainSteps(),
+		t.hooks(v1alpha1.BeforeUpgrade, step{unless: !node.Upgrade}),
+		[]step{
+			{name: stepUpgrade, reason: v1alpha1.ReasonUpgrading, do: (*task).upgrade, unless: !node.Upgrade, atomic: true},
+			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
+			{name: "sentinel", reason: v1alpha1.ReasonUpgrading, do: (*task).readSentinel, unless: !asksSentinel || !node.Upgrade},
+		},
+		t.hooks(v1alpha1.BeforeReboot, step{unless: !node.Reboot}),
+		[]step{
+			{name: "reboot", reason: v1alpha1.ReasonRebooting, do: (*task).reboot, unless: !node.Reboot, atomic: true, deadline: verify + rebootDelay(spec)},
+			{name: "verify", reason: v1alpha1.ReasonVerifying, do: (*task).verify, deadline: verify},
+		},
+		t.hooks(v1alpha1.AfterNode, step{atomic: true}),
+		[]step{
+			{name: "uncordon", reason: v1alpha1.ReasonRestoring, do: (*task).uncordon, atomic: true},
+			{name: stepRelease, reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true},
+		},
+	)
+}
+
+func (t *task) replaceSteps() []step {
+	verify := verifyTimeout(&t.run.Spec)
+	return slices.Concat(
+		t.admissionSteps(),
+		[]step{
+			{name: "create", reason: v1alpha1.ReasonReplacing, do: (*task).create, atomic: true},
+			{name: "join", reason: v1alpha1.ReasonReplacing, do: (*task).join, deadline: verify},
+		},
+		t.drainSteps(),
+		t.hooks(v1alpha1.BeforeUpgrade, step{}),
+		[]step{
+			{name: "remove", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true, outlivesNode: true},
+			{name: "delete-node", reason: v1alpha1.ReasonReplacing, do: (*task).deleteNode, atomic: true, outlivesNode: true, deadline: verify},
+			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0, atomic: true, outlivesNode: true},
+		},
+		t.hooks(v1alpha1.AfterNode, step{atomic: true, outlivesNode: true}),
+		[]step{{name: stepRelease, reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true}},
+	)
+}
+
+// admissionSteps take the snapshot after the gates, which may be closed for
+// days, so that it is minutes old when the control plane changes.
+func (t *task) admissionSteps() []step {
+	status := &t.run.Status
+	saved := status.Snapshot != nil && status.Snapshot.Before == t.target()
+	return []step{
+		{name: stepGates, reason: v1alpha1.ReasonPreparing, do: (*task).admit},
+		{
+			name: stepSnapshot, reason: v1alpha1.ReasonSnapshot, do: (*task).snapshot,
+			unless: t.state.Role == v1alpha1.RoleWorker || !t.state.Upgrade || t.run.Spec.Snapshot.Skip || saved,
+		},
+	}
+}
+
+func (t *task) drainSteps() []step {
+	return slices.Concat(
+		[]step{{name: "leave-load-balancers", reason: v1alpha1.ReasonPreparing, do: (*task).leaveLoadBalancers, unless: t.run.Spec.Drain.LeaveLoadBalancers == ""}},
+		t.hooks(v1alpha1.BeforeDrain, step{}),
+		[]step{
+			{name: stepCordon, reason: v1alpha1.ReasonDraining, do: (*task).cordon, deadline: verifyTimeout(&t.run.Spec)},
+			{name: "drain", reason: v1alpha1.ReasonDraining, do: (*task).drain},
+		},
+	)
+}
+
+// putBackSteps return a node to service unfinished.
+func (t *task) putBackSteps() []step {
+	return slices.Concat(
+		[]step{
+			{name: "stop-jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
+			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
+			{name: "undo-drain", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone},
+		},
+		t.hooks(v1alpha1.AfterNode, step{unless: t.gone, lenient: true}),
+		[]step{{name: stepRelease, reason: v1alpha1.ReasonRestoring, do: (*task).release}},
+	)
+}
+
+// locate finds a stored place in a list. If its hook or pool has been edited out
+// of the spec, the list goes on from the start of that group, or else of the list.
+func locate(steps []step, name string) int {
+	index := func(name string) int {
+		return slices.IndexFunc(steps, func(s step) bool { return s.name == name }) + 1
+	}
+	return cmp.Or(index(name), index(group(name)), 1) - 1
+}
+
+func group(step string) string {
+	name, _, _ := strings.Cut(step, "/")
+	return name
+}
+
+// firstDue is the first step that is not left out.
+func firstDue(steps []step) (step, bool) {
+	if i := slices.IndexFunc(steps, func(s step) bool { return !s.unless }); i >= 0 {
+		return steps[i], true
+	}
+	return step{}, false
+}

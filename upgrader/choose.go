@@ -1,0 +1,117 @@
+package upgrader
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/maintenance"
+)
+
+// mostJudged bounds the verdicts asked for in one pass while the gates are closed.
+const mostJudged = 100
+
+// startNext makes one of a pool's candidates active, if the pool has room and the gates allow one.
+func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outcome {
+	status := &t.run.Status
+	if backoff := status.Backoff; backoff != nil && time.Until(backoff.Until.Time) > 0 && len(candidates) > 0 {
+		out := held(v1alpha1.ReasonDrainBlocked, "put back, and tried again at %s: %s", formatTime(backoff.Until.Time), backoff.Message)
+		out.node = backoff.Node
+		return out.within(time.Until(backoff.Until.Time))
+	}
+	switch {
+	case len(candidates) == 0 && len(status.Active) == 0:
+		status.Backoff = nil
+		return done
+	case len(candidates) == 0 || len(status.Active) >= limit:
+		return busy("working on pool %s", pool)
+	}
+	node, wait := choose(t.nearActiveFirst(candidates), func(node *corev1.Node) gates.Verdict { return t.keeper.Preview(t.claim(node)) })
+	if node == nil {
+		return wait
+	}
+	status.Backoff = nil
+	status.Active = append(status.Active, t.activate(node, pool))
+	out := busy("starting").within(atOnce)
+	out.node = node.Name
+	return out
+}
+
+// choose returns the first candidate that may begin, or else what the first one waits for.
+// A gate that is closed for one node alone, such as a freeze, does not hold up the others.
+func choose(candidates []*corev1.Node, judge func(*corev1.Node) gates.Verdict) (*corev1.Node, outcome) {
+	ready := slices.DeleteFunc(slices.Clone(candidates), func(node *corev1.Node) bool { return !isReady(node) })
+	if len(ready) == 0 {
+		return nil, held(v1alpha1.ReasonNodeUnhealthy, "not Ready: %s; repair, delete or skip", some(nodeNames(candidates)))
+	}
+	next := slices.IndexFunc(ready[:min(len(ready), mostJudged)], func(node *corev1.Node) bool { return judge(node).Allowed })
+	// Asked last, so that gates which opened during the search do not break the order.
+	first := judge(ready[0])
+	switch {
+	case first.Allowed:
+		return ready[0], outcome{}
+	case next > 0:
+		return ready[next], outcome{}
+	}
+	return nil, waitFor(first)
+}
+
+func waitFor(verdict gates.Verdict) outcome {
+	if !verdict.ExpectedWait {
+		return held(v1alpha1.ReasonGatesClosed, "%s", verdict.Message).within(busyPoll)
+	}
+	out := held(v1alpha1.ReasonWindowOrSoak, "%s", verdict.Message)
+	if verdict.OpensAt.IsZero() {
+		return out
+	}
+	return out.within(time.Until(verdict.OpensAt))
+}
+
+// nearActiveFirst moves the nodes of the rack that is already in maintenance to
+// the front, since a budget of one rack at a time would refuse all others.
+func (t *task) nearActiveFirst(candidates []*corev1.Node) []*corev1.Node {
+	policy, active := t.keeper.Policy(), t.run.Status.Active
+	if policy == nil || len(active) == 0 || t.nodeNamed(active[0].Name) == nil {
+		return candidates
+	}
+	for _, gate := range policy.Gates {
+		if gate.Budget != nil && gate.Budget.TopologyKey != "" {
+			key := gate.Budget.TopologyKey
+			candidates = withLabelFirst(candidates, key, t.nodeNamed(active[0].Name).Labels[key])
+		}
+	}
+	return candidates
+}
+
+func withLabelFirst(nodes []*corev1.Node, key, value string) []*corev1.Node {
+	var near, far []*corev1.Node
+	for _, node := range nodes {
+		if node.Labels[key] == value {
+			near = append(near, node)
+		} else {
+			far = append(far, node)
+		}
+	}
+	return append(near, far...)
+}
+
+func (f *fleet) claim(node *corev1.Node) maintenance.Claim {
+	claim := maintenance.Claim{Node: node, Operation: gates.OperationReboot, Run: f.run.Name}
+	if f.run.Spec.Version != "" {
+		claim.Operation = gates.OperationUpgrade
+	}
+	return claim
+}
+
+func (f *fleet) activate(node *corev1.Node, pool string) v1alpha1.ActiveNode {
+	return v1alpha1.ActiveNode{
+		Name: node.Name, UID: node.UID, Role: f.roleOf(node), Pool: pool,
+		Step:        v1alpha1.Step{Name: stepGates},
+		Upgrade:     f.behind(node, f.target()),
+		Reboot:      rebootsAlways(&f.run.Spec) && onLastHop(f.run),
+		FromVersion: node.Status.NodeInfo.KubeletVersion,
+	}
+}

@@ -1,0 +1,114 @@
+package upgrader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// component is one of kubeadm's static pods, as its mirror shows it.
+type component struct {
+	name, node string
+	// version is empty for etcd, whose releases are its own.
+	version string
+	ready   bool
+}
+
+// readControlPlane is left to the steps that need it, since it lists kube-system.
+func (p *pass) readControlPlane(ctx context.Context) error {
+	if p.components != nil {
+		return nil
+	}
+	var pods corev1.PodList
+	if err := p.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels{"tier": "control-plane"}); err != nil {
+		return fmt.Errorf("listing the control plane's pods: %w", err)
+	}
+	p.components = componentsOf(pods.Items)
+	return nil
+}
+
+func componentsOf(pods []corev1.Pod) []component {
+	components := []component{}
+	for i := range pods {
+		pod := &pods[i]
+		c := component{name: pod.Labels["component"], node: pod.Spec.NodeName, ready: isPodReady(pod)}
+		switch c.name {
+		case "kube-apiserver", "kube-controller-manager", "kube-scheduler":
+			c.version = imageTag(pod.Spec.Containers[0].Image)
+			components = append(components, c)
+		case "etcd":
+			components = append(components, c)
+		}
+	}
+	return components
+}
+
+func (f *fleet) componentsOn(node string) []string {
+	var names []string
+	for _, c := range f.components {
+		if c.node == node {
+			names = append(names, c.name)
+		}
+	}
+	return names
+}
+
+func imageTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	// A tag cannot hold the plus sign of a build suffix.
+	return strings.ReplaceAll(tag, "_", "+")
+}
+
+// unwell names the control-plane nodes and components that are not Ready.
+// An etcd pod is Ready only while its member is part of a quorum.
+func (f *fleet) unwell() []string {
+	var unwell []string
+	for _, node := range f.nodes {
+		if isControlPlane(node) && !isReady(node) {
+			unwell = append(unwell, node.Name)
+		}
+	}
+	for _, c := range f.components {
+		if !c.ready && f.nodeNamed(c.node) != nil {
+			unwell = append(unwell, c.name+" on "+c.node)
+		}
+	}
+	return unwell
+}
+
+// workOnControlPlane takes one node at a time, and none while any part of the control plane is unwell.
+func (t *task) workOnControlPlane(ctx context.Context) (outcome, error) {
+	if len(t.run.Status.Active) > 0 {
+		return busy("working on the control plane"), nil
+	}
+	if err := t.readControlPlane(ctx); err != nil {
+		return outcome{}, err
+	}
+	order := defaultOrder(&t.run.Spec)
+	candidates := t.members(controlPlanePool, order, t.waiting())
+	if unwell := t.unwell(); len(candidates) > 0 && len(unwell) > 0 {
+		return held(v1alpha1.ReasonNodeUnhealthy, "the control plane is unwell; not Ready: %s", some(unwell)).within(2 * quickPoll), nil
+	}
+	out := t.startNext(controlPlanePool, candidates, 1)
+	behind := slices.DeleteFunc(t.members(controlPlanePool, order, t.unfinished()), func(node *corev1.Node) bool {
+		return !t.behind(node, t.target())
+	})
+	if out.result == resultDone && len(behind) > 0 {
+		return t.failSkipped(behind, "no worker may be newer than the control plane"), nil
+	}
+	return out, nil
+}
+
+func isPodReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}

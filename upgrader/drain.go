@@ -1,0 +1,100 @@
+package upgrader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/drain"
+)
+
+func (p *pass) cordonOwner() string { return "clusterupgrade/" + p.run.Name }
+
+func (t *task) cordon(ctx context.Context) (outcome, error) {
+	return done, drain.Cordon(ctx, t.clientset, t.node.Name, t.cordonOwner())
+}
+
+func (t *task) drain(ctx context.Context) (outcome, error) {
+	options := t.drainOptions()
+	options.Started = t.at.Since.Time
+	result, err := drain.Pass(ctx, t.clientset, t.node.Name, options)
+	timeout := t.run.Spec.Drain.Timeout.Or(30 * time.Minute)
+	switch {
+	case errors.Is(err, drain.ErrNotCordoned):
+		return t.backOff("someone uncordoned the node during its drain"), nil
+	case err != nil && t.left(timeout) <= 0:
+		return t.backOff(fmt.Sprintf("not drained within %s: %v", timeout, err)), nil
+	case err != nil:
+		return outcome{}, err
+	case result.Done:
+		t.state.Committed = true
+		return done, nil
+	case t.left(timeout) <= 0:
+		return t.backOff(fmt.Sprintf("not drained within %s: %s", timeout, result.Summary())), nil
+	}
+	out := busy("%s", result.Summary())
+	// Most drains are over in moments. One that is not will keep.
+	out.wake = max(result.RetryAfter, min(time.Since(t.at.Since.Time)/10+quickPoll/10, busyPoll))
+	return out, nil
+}
+
+// backOff puts the node back. Nothing on its host has changed, so this is a wait and no failure.
+func (t *task) backOff(why string) outcome {
+	until := stamp().Add(t.run.Spec.Drain.RetryAfter.Or(30 * time.Minute))
+	t.run.Status.Backoff = &v1alpha1.Backoff{Node: t.node.Name, Until: metav1.NewTime(until), Message: bounded(why, maxMessage)}
+	return leave
+}
+
+func (p *pass) drainOptions() drain.Options {
+	spec := p.run.Spec.Drain
+	options := drain.Options{
+		OnBlocked:          []drain.Action{drain.Surge},
+		Force:              spec.Force,
+		DeleteEmptyDirData: spec.DeleteEmptyDirData == nil || *spec.DeleteEmptyDirData,
+		WaitForVolumes:     true,
+		// Our own pods may have nowhere else to go. If the node goes down, the other replica takes over.
+		Leave: func(pod *corev1.Pod) bool {
+			return pod.Namespace == p.namespace && pod.Labels["app.kubernetes.io/name"] == "nodegate"
+		},
+	}
+	if len(spec.OnBlocked) > 0 {
+		options.OnBlocked = nil
+		for _, action := range spec.OnBlocked {
+			options.OnBlocked = append(options.OnBlocked, drain.Action(action))
+		}
+	}
+	return options
+}
+
+func (t *task) undoDrain(ctx context.Context) (outcome, error) {
+	if err := drain.UndoSurges(ctx, t.clientset, t.node.Name); err != nil {
+		return outcome{}, err
+	}
+	if t.state.Replacement != "" {
+		t.note("%s was not removed, and its replacement %s stays", t.node.Name, t.state.Replacement)
+	}
+	return t.uncordon(ctx)
+}
+
+// uncordon undoes what the run set on the node, and nothing else.
+func (t *task) uncordon(ctx context.Context) (outcome, error) {
+	err := t.editNode(ctx, t.node, func(node *corev1.Node) {
+		returnToLoadBalancers(node)
+		// A node that is put back is still outdated.
+		if !t.state.Leaving {
+			untaint(node)
+		}
+	})
+	if err != nil {
+		return outcome{}, err
+	}
+	if t.node.Spec.Unschedulable && drain.CordonOwner(t.node) != t.cordonOwner() {
+		t.note("%s stays cordoned, because someone else cordoned it", t.node.Name)
+	}
+	return done, drain.Uncordon(ctx, t.clientset, t.node.Name, t.cordonOwner())
+}

@@ -1,0 +1,178 @@
+package upgrader
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// fleet is a run beside the cluster's nodes. Its methods only decide.
+type fleet struct {
+	run *v1alpha1.ClusterUpgrade
+	// nodes are in order of name, and belong to the cache.
+	nodes []*corev1.Node
+	// components is nil until a step has read the control plane.
+	components []component
+	pools      []pool
+	scope      labels.Selector
+}
+
+func newFleet(run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) fleet {
+	f := fleet{run: run, nodes: make([]*corev1.Node, len(nodes)), pools: poolsOf(&run.Spec), scope: labels.Everything()}
+	for i := range nodes {
+		f.nodes[i] = &nodes[i]
+	}
+	slices.SortFunc(f.nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
+	if run.Spec.Nodes != nil {
+		f.scope = selectorOf(run.Spec.Nodes)
+	}
+	return f
+}
+
+// selectorOf selects nothing if the selector is invalid, which preflight reports.
+func selectorOf(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+// target is the version of the current hop, or "" in a run of reboots.
+func (f *fleet) target() string {
+	if hops := f.run.Status.Plan.Hops; int(f.run.Status.Hop) < len(hops) {
+		return hops[f.run.Status.Hop]
+	}
+	return ""
+}
+
+func onLastHop(run *v1alpha1.ClusterUpgrade) bool {
+	return int(run.Status.Hop) >= len(run.Status.Plan.Hops)-1
+}
+
+func (f *fleet) covers(node *corev1.Node) bool {
+	return f.scope.Matches(labels.Set(node.Labels)) || (isControlPlane(node) && f.run.Spec.Version != "")
+}
+
+// behind reports whether the kubelet or a control-plane component on the node is older than target.
+func (f *fleet) behind(node *corev1.Node, target string) bool {
+	return older(node.Status.NodeInfo.KubeletVersion, target) ||
+		slices.ContainsFunc(f.components, func(c component) bool { return c.node == node.Name && older(c.version, target) })
+}
+
+// unfinished lists the nodes that still need work in this hop, be they active or skipped.
+func (f *fleet) unfinished() []*corev1.Node {
+	return f.needing(f.target(), onLastHop(f.run))
+}
+
+func (f *fleet) needing(target string, reboots bool) []*corev1.Node {
+	status, spec := &f.run.Status, &f.run.Spec
+	finished, unneeded := sets.New(status.Done...), sets.New(status.Unneeded...)
+	var nodes []*corev1.Node
+	for _, node := range f.nodes {
+		key := nodeKey(node.UID)
+		if finished.Has(key) || !f.covers(node) {
+			continue
+		}
+		// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
+		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time)
+		mayReboot := rebootsAlways(spec) || (readsSentinel(spec) && !unneeded.Has(key))
+		if f.behind(node, target) || (reboots && mayReboot && predates) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// waiting lists the unfinished nodes that are neither active nor skipped.
+func (f *fleet) waiting() []*corev1.Node {
+	return slices.DeleteFunc(f.unfinished(), func(node *corev1.Node) bool {
+		return f.isActive(node.Name) || skipped(f.run, node.Name)
+	})
+}
+
+func (f *fleet) isActive(node string) bool {
+	return slices.ContainsFunc(f.run.Status.Active, func(active v1alpha1.ActiveNode) bool { return active.Name == node })
+}
+
+// roleOf gives the first role to each control-plane node until one is finished.
+// Applying twice is safe, while "kubeadm upgrade node" too early succeeds without upgrading.
+func (f *fleet) roleOf(node *corev1.Node) v1alpha1.Role {
+	if !isControlPlane(node) {
+		return v1alpha1.RoleWorker
+	}
+	if slices.ContainsFunc(f.nodes, func(other *corev1.Node) bool {
+		return other.Name != node.Name && isControlPlane(other) && !f.behind(other, f.target())
+	}) {
+		return v1alpha1.RoleControlPlane
+	}
+	return v1alpha1.RoleFirstControlPlane
+}
+
+// nodeKey stands for a node in the status, in 11 bytes so that 5,000 fit easily.
+func nodeKey(uid types.UID) string {
+	sum := sha256.Sum256([]byte(uid))
+	return base64.RawURLEncoding.EncodeToString(sum[:8])
+}
+
+// older ignores suffixes such as +k3s1. What is no version is older than nothing.
+func older(current, target string) bool {
+	if current == target || current == "" || target == "" {
+		return false
+	}
+	have, err := version.ParseGeneric(current)
+	want, wantErr := version.ParseGeneric(target)
+	return err == nil && wantErr == nil && have.LessThan(want)
+}
+
+func isControlPlane(node *corev1.Node) bool {
+	_, current := node.Labels["node-role.kubernetes.io/control-plane"]
+	_, former := node.Labels["node-role.kubernetes.io/master"]
+	return current || former
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func nodeNames(nodes []*corev1.Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+func (f *fleet) nodeNamed(name string) *corev1.Node {
+	i, found := slices.BinarySearchFunc(f.nodes, name, func(node *corev1.Node, name string) int { return cmp.Compare(node.Name, name) })
+	if !found {
+		return nil
+	}
+	return f.nodes[i]
+}
+
+// finalTarget is the version of the last hop, or "" in a run of reboots.
+func (f *fleet) finalTarget() string {
+	if hops := f.run.Status.Plan.Hops; len(hops) > 0 {
+		return hops[len(hops)-1]
+	}
+	return ""
+}
+
+func (f *fleet) markUnneeded(node *corev1.Node) {
+	if status, key := &f.run.Status, nodeKey(node.UID); !slices.Contains(status.Unneeded, key) {
+		status.Unneeded = append(status.Unneeded, key)
+	}
+}

@@ -1,0 +1,108 @@
+package upgrader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/jobs"
+)
+
+// The newest finished Jobs stay for their logs, until a day after the run has ended.
+const (
+	keptJobs = 20
+	keptFor  = 24 * time.Hour
+)
+
+func (r *reconciler) jobsOf(ctx context.Context, reader client.Reader, run *v1alpha1.ClusterUpgrade) ([]batchv1.Job, error) {
+	var list batchv1.JobList
+	if err := reader.List(ctx, &list, client.InNamespace(r.namespace), client.MatchingLabels{v1alpha1.RunLabel: run.Name}); err != nil {
+		return nil, fmt.Errorf("listing the run's Jobs: %w", err)
+	}
+	return list.Items, nil
+}
+
+func (r *reconciler) deleteJob(ctx context.Context, job *batchv1.Job) error {
+	// Without a policy the pods would be orphaned, and run on.
+	err := r.live.Delete(ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground), client.Preconditions{UID: &job.UID})
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting Job %s: %w", job.Name, err)
+	}
+	return nil
+}
+
+// pruneJobs leaves a stopped run's Jobs alone: its steps have not said which they still need.
+func (p *pass) pruneJobs(ctx context.Context) error {
+	if status := &p.run.Status; status.Failure != nil || status.Undo != nil || p.run.Spec.Paused || status.Reason == v1alpha1.ReasonAPIError {
+		return nil
+	}
+	all, err := p.jobsOf(ctx, p.cache, p.run)
+	if err != nil {
+		return err
+	}
+	spent := slices.DeleteFunc(all, func(job batchv1.Job) bool {
+		return !jobs.Finished(&job) || slices.Contains(p.watched, job.Name)
+	})
+	slices.SortFunc(spent, func(a, b batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for i := range max(0, len(spent)-keptJobs) {
+		if err := p.deleteJob(ctx, &spent[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reconciler) expireJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
+	all, err := r.jobsOf(ctx, r.cache, run)
+	if err != nil {
+		return err
+	}
+	expire := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"ttlSecondsAfterFinished":%.0f}}`, keptFor.Seconds()))
+	for i := range all {
+		if all[i].Spec.TTLSecondsAfterFinished != nil {
+			continue
+		}
+		if err := r.live.Patch(ctx, &all[i], expire); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("setting the expiry of Job %s: %w", all[i].Name, err)
+		}
+	}
+	return nil
+}
+
+// stopJobs ends the unfinished Jobs of the step's node, or else of the run, so
+// that none starts late on a node that is back in service.
+func (t *task) stopJobs(ctx context.Context) (outcome, error) {
+	concerns := func(object metav1.Object) bool {
+		return t.node == nil || object.GetAnnotations()[v1alpha1.TargetNodeAnnotation] == t.node.Name
+	}
+	all, err := t.jobsOf(ctx, t.live, t.run)
+	if err != nil {
+		return outcome{}, err
+	}
+	for i := range all {
+		if concerns(&all[i]) && !jobs.Finished(&all[i]) {
+			if err := t.deleteJob(ctx, &all[i]); err != nil {
+				return outcome{}, err
+			}
+		}
+	}
+	var pods corev1.PodList
+	if err := t.live.List(ctx, &pods, client.InNamespace(t.namespace), client.MatchingLabels{v1alpha1.RunLabel: t.run.Name}); err != nil {
+		return outcome{}, fmt.Errorf("listing the run's pods: %w", err)
+	}
+	for _, pod := range pods.Items {
+		// A dead node never confirms that its pods have gone.
+		if host := t.nodeNamed(pod.Spec.NodeName); concerns(&pod) && jobs.Alive(pod) && host != nil && isReady(host) {
+			return busy("waiting for pod %s to stop", pod.Name).within(quickPoll), nil
+		}
+	}
+	return done, nil
+}

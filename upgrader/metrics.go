@@ -1,0 +1,97 @@
+package upgrader
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+var (
+	runPhase = prometheus.NewDesc("nodegate_run_phase",
+		"1 for the phase and reason of each run that has not ended, and of the last that has.", []string{"run", "phase", "reason"}, nil)
+	runLastProgress = prometheus.NewDesc("nodegate_run_last_progress_timestamp_seconds",
+		"When a run last got further, or left a wait that was expected.", []string{"run"}, nil)
+	runExpectedWait = prometheus.NewDesc("nodegate_run_expected_wait",
+		"1 while a run waits for a window, a soak, an approval or its turn, or is paused.", []string{"run"}, nil)
+	runWithoutSnapshot = prometheus.NewDesc("nodegate_run_without_snapshot",
+		"1 if a run upgrades with the etcd snapshot switched off.", []string{"run"}, nil)
+	pendingReboots = prometheus.NewDesc("nodegate_pending_reboots",
+		"Nodes that the run under way has yet to reboot.", nil, nil)
+	kubernetesVersions = prometheus.NewDesc("nodegate_kubernetes_versions",
+		"How many different kubelet versions the nodes run.", nil, nil)
+)
+
+// runCollector derives every value from the cache at each scrape, so none can latch.
+type runCollector struct{ cache client.Reader }
+
+func (runCollector) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{runPhase, runLastProgress, runExpectedWait, runWithoutSnapshot, pendingReboots, kubernetesVersions} {
+		descriptions <- description
+	}
+}
+
+func (c runCollector) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	var runs v1alpha1.ClusterUpgradeList
+	var nodes corev1.NodeList
+	if c.cache.List(ctx, &runs, client.UnsafeDisableDeepCopy) != nil || c.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy) != nil {
+		// The cache is not ready. No sample is better than a wrong one.
+		return
+	}
+	gauge := func(description *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
+	}
+
+	versions := sets.New[string]()
+	for i := range nodes.Items {
+		versions.Insert(nodes.Items[i].Status.NodeInfo.KubeletVersion)
+	}
+	gauge(kubernetesVersions, float64(versions.Len()))
+
+	reboots := 0
+	for _, run := range measured(runs.Items) {
+		status := &run.Status
+		gauge(runPhase, 1, run.Name, string(status.Phase), string(status.Reason))
+		gauge(runLastProgress, float64(status.LastProgressTime.Unix()), run.Name)
+		gauge(runExpectedWait, oneIf(status.Reason.Expected()), run.Name)
+		gauge(runWithoutSnapshot, oneIf(run.Spec.Version != "" && run.Spec.Snapshot.Skip && !status.Phase.Ended()), run.Name)
+		if holdsTurn(run) && run.Spec.Version == "" && status.Plan.Complete {
+			f := newFleet(run, nodes.Items)
+			reboots = len(f.unfinished())
+		}
+	}
+	gauge(pendingReboots, float64(reboots))
+}
+
+// measured bounds the series: of the runs that have ended, only the last has any.
+func measured(runs []v1alpha1.ClusterUpgrade) []*v1alpha1.ClusterUpgrade {
+	var chosen []*v1alpha1.ClusterUpgrade
+	var last *v1alpha1.ClusterUpgrade
+	for i := range runs {
+		switch run := &runs[i]; {
+		case run.Spec.PlanOnly || run.Status.LastProgressTime == nil:
+		case !run.Status.Phase.Ended():
+			chosen = append(chosen, run)
+		case last == nil || last.Status.CompletionTime.Before(run.Status.CompletionTime):
+			last = run
+		}
+	}
+	if last != nil {
+		chosen = append(chosen, last)
+	}
+	return chosen
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

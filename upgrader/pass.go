@@ -1,0 +1,178 @@
+package upgrader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// pass is one look at one run.
+type pass struct {
+	*reconciler
+	fleet
+
+	// stored is the status as the API server has it.
+	stored *v1alpha1.ClusterUpgradeStatus
+	// watched names the Jobs whose outcome a step still needs.
+	watched []string
+}
+
+func newPass(r *reconciler, run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) *pass {
+	return &pass{reconciler: r, fleet: newFleet(run, nodes), stored: run.Status.DeepCopy()}
+}
+
+// advance moves the nodes, then the run, and returns how soon to look again.
+func (p *pass) advance(ctx context.Context) (time.Duration, error) {
+	takeOrders(p.run)
+	nodes, err := p.advanceNodes(ctx)
+	if err != nil {
+		return 0, err
+	}
+	out, err := p.advanceRun(ctx, nodes)
+	if err != nil {
+		return 0, err
+	}
+	for _, node := range nodes {
+		out = out.within(node.wake)
+	}
+	if err := p.save(ctx, headline(out, nodes)); err != nil {
+		return 0, err
+	}
+	if p.run.Status.Phase.Ended() {
+		return atOnce, nil
+	}
+	return out.wake, p.pruneJobs(ctx)
+}
+
+// advanceNodes returns the outcome of each node that is still moving.
+func (p *pass) advanceNodes(ctx context.Context) ([]outcome, error) {
+	var moving []outcome
+	status := &p.run.Status
+	for i := 0; i < len(status.Active); {
+		t, err := p.nodeTask(ctx, &status.Active[i])
+		if err != nil {
+			return nil, err
+		}
+		if t.state.Failed {
+			t.noticeRepair(ctx)
+		}
+		if !mayMove(p.run, t.state) {
+			i++
+			continue
+		}
+		out, err := t.walk(ctx, t.nodeSteps)
+		if err != nil {
+			return nil, err
+		}
+		if out.result == resultDone {
+			p.finish(i)
+			continue
+		}
+		t.state.Message = bounded(out.message, maxNodeMessage)
+		out.node = t.state.Name
+		if out.result == resultFailed {
+			t.fail(out)
+		}
+		moving = append(moving, out)
+		i++
+	}
+	return moving, nil
+}
+
+func (p *pass) nodeTask(ctx context.Context, state *v1alpha1.ActiveNode) (*task, error) {
+	t := &task{pass: p, at: &state.Step, state: state, node: &corev1.Node{}}
+	err := p.live.Get(ctx, client.ObjectKey{Name: state.Name}, t.node)
+	if apierrors.IsNotFound(err) || (err == nil && t.node.UID != state.UID) {
+		t.node, t.gone = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: state.Name, UID: state.UID}}, true
+	} else if err != nil {
+		return nil, fmt.Errorf("reading node %s: %w", state.Name, err)
+	}
+	return t, nil
+}
+
+// finish takes a node that has reached the end of its list out of the active ones.
+func (p *pass) finish(i int) {
+	status := &p.run.Status
+	if node := status.Active[i]; !node.Leaving {
+		status.Done = append(status.Done, nodeKey(node.UID))
+		status.LastPool = node.Pool
+		status.LastProgressTime = new(stamp())
+	}
+	status.Active = slices.Delete(status.Active, i, i+1)
+}
+
+func (p *pass) advanceRun(ctx context.Context, moving []outcome) (outcome, error) {
+	status := &p.run.Status
+	stopping := aborting(p.run) || status.Failure != nil || status.Undo != nil
+	switch {
+	case len(moving) > 0 && (stopping || p.run.Spec.Paused):
+		return busy("stopping"), nil
+	case stopping:
+		return p.undo(ctx)
+	case p.run.Spec.Paused:
+		return held(v1alpha1.ReasonPaused, "paused with no node in maintenance; go on with: nodegate resume %s", p.run.Name), nil
+	}
+	t := &task{pass: p, at: &status.Step}
+	out, err := t.walk(ctx, t.runSteps)
+	if out.result == resultFailed {
+		t.fail(out)
+	}
+	return out, err
+}
+
+func (p *pass) undo(ctx context.Context) (outcome, error) {
+	status := &p.run.Status
+	if status.Undo == nil {
+		status.Undo = &v1alpha1.Step{}
+	}
+	t := &task{pass: p, at: status.Undo}
+	out, err := t.walk(ctx, t.undoSteps)
+	switch {
+	case err != nil:
+		return outcome{}, err
+	case out.result == resultFailed:
+		t.fail(out)
+		status.Undo = nil
+	case out.result == resultDone:
+		status.Undo = nil
+		out = busy("going on").within(atOnce)
+		out.reason = v1alpha1.ReasonPreparing
+	}
+	return out, nil
+}
+
+// save is the one place that writes the status. Events and notifications follow
+// the write, so a restart repeats none.
+func (p *pass) save(ctx context.Context, out outcome) error {
+	p.summarise(out, stamp())
+	if equality.Semantic.DeepEqual(p.stored, &p.run.Status) {
+		return nil
+	}
+	// The reply is decoded into a copy, because tasks point into our status.
+	sent := p.run.DeepCopy()
+	if err := p.live.Status().Update(ctx, sent); err != nil {
+		return fmt.Errorf("storing the status: %w", err)
+	}
+	p.run.ResourceVersion = sent.ResourceVersion
+	p.announce(announcements(p.stored, p.run))
+	p.stored = p.run.Status.DeepCopy()
+	return nil
+}
+
+// note records something that a person should know once the run is over.
+func (p *pass) note(format string, args ...any) {
+	const maxNotes = 20
+	notes, text := &p.run.Status.Notes, bounded(fmt.Sprintf(format, args...), maxNodeMessage)
+	if !slices.Contains(*notes, text) {
+		*notes = append((*notes)[max(0, len(*notes)+1-maxNotes):], text)
+	}
+}

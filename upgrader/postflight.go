@@ -1,0 +1,80 @@
+package upgrader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// postflight judges the hop by the cluster as it is now, not by what the steps reported.
+func (t *task) postflight(ctx context.Context) (outcome, error) {
+	if err := t.readControlPlane(ctx); err != nil {
+		return outcome{}, err
+	}
+	if len(t.waiting()) > 0 {
+		return jump(stepControlPlane), nil
+	}
+	if left := t.unfinished(); len(left) > 0 {
+		return t.failSkipped(left, "everything else is done"), nil
+	}
+	finished := sets.New(t.run.Status.Done...)
+	var faults []string
+	if len(finished) > 0 || t.run.Spec.Version != "" {
+		faults = t.componentFaults("")
+	}
+	for _, node := range t.nodes {
+		if finished.Has(nodeKey(node.UID)) {
+			for _, fault := range nodeFaults(node, &v1alpha1.ActiveNode{}, t.target()) {
+				faults = append(faults, about(node.Name, fault))
+			}
+		}
+	}
+	if len(faults) > 0 {
+		return busy("%s", some(faults)).within(2 * quickPoll), nil
+	}
+	return done, nil
+}
+
+// failSkipped keeps a run with a skipped node from reporting success.
+func (t *task) failSkipped(nodes []*corev1.Node, why string) outcome {
+	return failed(v1alpha1.ReasonNodesSkipped, "skipped and unfinished: %s; %s. Take them up with: nodegate retry %s. Or end here with: nodegate abort %[3]s",
+		some(nodeNames(nodes)), why, t.run.Name)
+}
+
+func (t *task) nextHop(context.Context) (outcome, error) {
+	status := &t.run.Status
+	status.Hop++
+	status.Done, status.LastPool = nil, ""
+	return jump(stepControlPlane), nil
+}
+
+func (t *task) succeed(context.Context) (outcome, error) {
+	if t.run.Spec.PlanOnly {
+		return t.end(v1alpha1.PhaseSucceeded, v1alpha1.ReasonPlanned, "planned; nothing was changed"), nil
+	}
+	return t.end(v1alpha1.PhaseSucceeded, v1alpha1.ReasonSucceeded, t.achievement()), nil
+}
+
+func (f *fleet) achievement() string {
+	finished := len(f.run.Status.Done)
+	var parts []string
+	switch {
+	case f.run.Spec.Version == "" && finished == 0:
+		parts = []string{"no node needed a reboot"}
+	case f.run.Spec.Version == "":
+		parts = []string{"rebooted " + countNodes(finished)}
+	default:
+		parts = []string{fmt.Sprintf("finished at %s after work on %s", f.target(), countNodes(finished))}
+	}
+	leftOut := slices.DeleteFunc(slices.Clone(f.nodes), func(node *corev1.Node) bool { return !f.behind(node, f.target()) })
+	if len(leftOut) > 0 {
+		parts = append(parts, "older, and outside spec.nodes: "+some(nodeNames(leftOut)))
+	}
+	return strings.Join(parts, "; ")
+}

@@ -1,0 +1,60 @@
+package upgrader
+
+import (
+	"context"
+	"fmt"
+
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/jobs"
+)
+
+const noSnapshot = "this executor takes no etcd snapshot; name a CronJob that does in snapshot.cronJob, or set snapshot.skip"
+
+// snapshot saves etcd before the first control-plane node of a hop changes.
+func (t *task) snapshot(ctx context.Context) (outcome, error) {
+	spec := t.run.Spec.Snapshot
+	if spec.CronJob != nil {
+		return t.snapshotByCronJob(ctx, *spec.CronJob)
+	}
+	if !t.run.Spec.Executor.BuiltIn() {
+		return failed(v1alpha1.ReasonStepFailed, noSnapshot), nil
+	}
+	report, out, err := t.ask(ctx, t.work(jobs.Snapshot), host.Task{Snapshot: &host.Snapshot{Directory: spec.Directory, Keep: int(spec.Keep)}})
+	if err == nil && out.result == resultDone {
+		file := report.Snapshot
+		t.run.Status.Snapshot = &v1alpha1.SnapshotStatus{
+			Before: t.target(), Time: stamp(), Node: t.node.Name, Path: file.Path, Bytes: file.Bytes, SHA256: file.SHA256,
+		}
+	}
+	return out, err
+}
+
+func (t *task) snapshotByCronJob(ctx context.Context, reference v1alpha1.CronJobReference) (outcome, error) {
+	cronJob, err := t.readCronJob(ctx, reference)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return failed(v1alpha1.ReasonStepFailed, "%v", err), nil
+	} else if err != nil {
+		return outcome{}, err
+	}
+	// Its author has placed it where etcd can be reached.
+	j := &stepJob{work: t.work(jobs.Snapshot), namespace: reference.Namespace, template: cronJob.Spec.JobTemplate, unplaced: true}
+	out, err := t.runJob(ctx, j)
+	if err == nil && out.result == resultDone {
+		t.run.Status.Snapshot = &v1alpha1.SnapshotStatus{Before: t.target(), Time: stamp(), Job: j.namespace + "/" + j.job.Name}
+	}
+	// Jobs are watched in our own namespace only.
+	return out.within(quickPoll), err
+}
+
+func (p *pass) readCronJob(ctx context.Context, reference v1alpha1.CronJobReference) (*batchv1.CronJob, error) {
+	cronJob := &batchv1.CronJob{}
+	if err := p.live.Get(ctx, client.ObjectKey(reference), cronJob); err != nil {
+		return nil, fmt.Errorf("reading CronJob %s/%s: %w", reference.Namespace, reference.Name, err)
+	}
+	return cronJob, nil
+}

@@ -1,0 +1,128 @@
+package upgrader
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// task is a pass at one place in one list of steps.
+type task struct {
+	*pass
+
+	at *v1alpha1.Step
+	// node is the step's node, if it has one, and state what the status holds of it.
+	node  *corev1.Node
+	state *v1alpha1.ActiveNode
+	// gone means that the Node has been deleted, and node holds only its name.
+	gone bool
+}
+
+// walk does steps until one is not done, and returns that one's outcome. It
+// returns done at the end of the list. The list is made afresh after each step,
+// since what a step finds decides which others are due.
+func (t *task) walk(ctx context.Context, list func() []step) (outcome, error) {
+	for {
+		steps := list()
+		current, due := firstDue(steps[locate(steps, t.at.Name):])
+		if !due {
+			return done, nil
+		}
+		if current.name != t.at.Name || t.at.Since.IsZero() {
+			if err := t.begin(ctx, current); err != nil {
+				return outcome{}, err
+			}
+		}
+
+		switch out := t.attempt(ctx, current); out.result {
+		case resultDone:
+			steps = list()
+			following := locate(steps, current.name) + 1
+			if following == len(steps) {
+				return done, nil
+			}
+			*t.at = v1alpha1.Step{Name: steps[following].name}
+		case resultJump:
+			*t.at = v1alpha1.Step{Name: out.next}
+		case resultLeave:
+			putBack(t.state)
+		default:
+			return out, nil
+		}
+	}
+}
+
+// begin stores a step as the current one before it acts.
+func (t *task) begin(ctx context.Context, s step) error {
+	status := &t.run.Status
+	status.Attempts++
+	if t.at.Name != s.name {
+		t.at.After = ""
+	}
+	*t.at = v1alpha1.Step{Name: s.name, Since: stamp(), Attempt: status.Attempts, After: t.at.After}
+	// A drain that is tried again and again is no progress.
+	if t.state == nil || (t.state.Committed && !t.state.Leaving) {
+		status.LastProgressTime = new(stamp())
+	}
+	starting := busy("starting %s", s.name)
+	starting.reason = s.reason
+	if t.state != nil {
+		t.state.Message = starting.message
+		starting.node = t.state.Name
+	}
+	return t.save(ctx, starting)
+}
+
+// attempt does a step once, and applies the rules that hold for every step.
+func (t *task) attempt(ctx context.Context, s step) outcome {
+	if t.state != nil && !t.state.Leaving && ((t.gone && !s.outlivesNode) || (!s.atomic && mustLeave(t.run, t.state))) {
+		return leave
+	}
+	out, err := s.do(t, ctx)
+	if err != nil {
+		out = retrying(s, err)
+	}
+	// The API server's absence says nothing about the step, so it ends none.
+	judged := err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)
+	if out.result == resultBusy && judged && s.deadline > 0 && t.left(s.deadline) <= 0 {
+		out = out.overdue(s.deadline)
+	}
+	if out.result == resultFailed && s.lenient {
+		t.note("%s: %s", t.place(), out.message)
+		return done
+	}
+	out.reason = cmp.Or(out.reason, s.reason)
+	return out
+}
+
+func retrying(s step, err error) outcome {
+	if apierrors.IsConflict(err) {
+		return busy("starting %s", s.name).within(quickPoll / 10)
+	}
+	out := busy("%s will be tried again: %v", s.name, err).within(2 * quickPoll)
+	out.reason = v1alpha1.ReasonAPIError
+	return out
+}
+
+// left is what remains of d, counted from the start of the step. That time is
+// stored in whole seconds, so one is added: no wait may come out short.
+func (t *task) left(d time.Duration) time.Duration {
+	return time.Until(t.at.Since.Add(d + time.Second))
+}
+
+// place names the step for a person.
+func (t *task) place() string {
+	if t.node == nil {
+		return t.at.Name
+	}
+	return t.node.Name + " " + t.at.Name
+}
+
+// stamp is the time as the API server will store it.
+func stamp() metav1.Time { return metav1.Now().Rfc3339Copy() }
