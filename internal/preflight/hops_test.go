@@ -117,11 +117,11 @@ func TestNoPlanSkipsAMinorOrBreaksTheSkewPolicy(t *testing.T) {
 		return fmt.Sprintf("v1.%d.%d", rapid.IntRange(30, 35).Draw(t, "minor"), rapid.IntRange(0, 2).Draw(t, "patch"))
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		text := "api=" + release.Draw(t, "api")
+		words := []string{"api=" + release.Draw(t, "api")}
 		for _, name := range rapid.SliceOfN(rapid.SampledFrom([]string{"api", "kubelet", "out"}), 0, 3).Draw(t, "others") {
-			text += " " + name + "=" + release.Draw(t, name)
+			words = append(words, name+"="+release.Draw(t, name))
 		}
-		target := release.Draw(t, "target")
+		text, target := strings.Join(words, " "), release.Draw(t, "target")
 		hops, _ := Hops(observe(text), v1alpha1.Version(target), nil)
 		if hops == nil {
 			t.Skip("blocked")

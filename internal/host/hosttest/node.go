@@ -23,8 +23,9 @@ var program string
 const (
 	// BootID is a new node's.
 	BootID = "6f1b7a52-0d43-4c9e-8f55-1c1d0b1f2a77"
-	// AptSource and DNFSource are the files that name the Kubernetes repository.
+	// AptSource names an apt node's Kubernetes repository.
 	AptSource = "/etc/apt/sources.list.d/kubernetes.list"
+	// DNFSource names a dnf node's.
 	DNFSource = "/etc/yum.repos.d/kubernetes.repo"
 
 	mirror = "https://mirror.example.com/core:/stable:/"
@@ -72,10 +73,25 @@ func newNode(t testing.TB, format, revision string, programs ...string) *Node {
 	n.Write("/fake/repositories", repositories.String())
 	n.Write("/fake/faults", "")
 	n.Write("/fake/calls", "")
+	n.Write("/fake/units", "")
+	t.Cleanup(n.awaitUnits)
 	n.Write("/var/lib/kubelet/kubeadm-flags.env", "")
 	n.Write("/sys/fs/cgroup/cgroup.controllers", "")
 	n.Write("/proc/sys/kernel/random/boot_id", BootID+"\n")
 	return n
+}
+
+// awaitUnits keeps a unit that outlives its report from writing to a directory that is being removed.
+func (n *Node) awaitUnits() {
+	for pid := range strings.FieldsSeq(n.Read("/fake/units")) {
+		for {
+			command, _ := os.ReadFile("/proc/" + pid + "/cmdline") // Empty once it has ended.
+			if !strings.Contains(string(command), n.Root) {
+				break
+			}
+			n.must(hurry(context.Background(), time.Second))
+		}
+	}
 }
 
 // hurry makes every wait a short one.

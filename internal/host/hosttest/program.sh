@@ -62,7 +62,7 @@ dnf*)
 systemd-run*)
 	while [ "${1#--}" != "$1" ]; do shift; done
 	setsid "$@" </dev/null >>"$state/journal" 2>&1 &
-	echo $! >"$state/unit.pid"
+	echo $! >>"$state/units"
 	;;
 sudo*) shift && exec "$@" ;;
 esac

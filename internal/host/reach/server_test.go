@@ -13,6 +13,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -99,7 +100,7 @@ func (s *server) writeSecret(name, content string) {
 // target starts serving, which ends the time for changing the configuration.
 func (s *server) target(user string) *host.SSH {
 	s.start.Do(func() { go s.accept() })
-	return &host.SSH{Address: "127.0.0.1", Port: int(s.listener.Addr().(*net.TCPAddr).AddrPort().Port()), User: user}
+	return &host.SSH{Address: "127.0.0.1", Port: int(netip.MustParseAddrPort(s.listener.Addr().String()).Port()), User: user}
 }
 
 func (s *server) seen() []string {

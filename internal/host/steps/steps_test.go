@@ -21,7 +21,10 @@ func cancelWhen(t *testing.T, node *hosttest.Node, name string) context.Context 
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		defer cancel()
-		for !node.Exists(name) && node.Sleep(ctx, time.Second) == nil {
+		for !node.Exists(name) {
+			if node.Sleep(ctx, time.Second) != nil {
+				return
+			}
 		}
 	}()
 	return ctx

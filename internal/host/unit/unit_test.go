@@ -57,7 +57,7 @@ func leaveInsideKubeadm(t *testing.T, node *hosttest.Node, task host.Task) {
 }
 
 func signalUnit(g Gomega, node *hosttest.Node, signal syscall.Signal) {
-	pid, err := strconv.Atoi(strings.TrimSpace(node.Read("/fake/unit.pid")))
+	pid, err := strconv.Atoi(strings.TrimSpace(node.Read("/fake/units")))
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(syscall.Kill(pid, signal)).To(Succeed())
 }
