@@ -337,11 +337,11 @@ spec:
                       description: |-
                         MaxUnavailable is how many of the pool's nodes the run works on at once, as a count or a percentage
                         (rounded down, at least 1, at most 50). The policy's budget still applies. The default is 1.
-                      maxLength: 4
+                      pattern: ^(100|[1-9][0-9]?)%$
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: use a count from 1, or a percentage from 1% to 100%
-                        rule: 'type(self) == int ? self >= 1 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                        rule: type(self) != int || self >= 1
                     name:
                       description: Name identifies the pool in the status and in approvals.
                       pattern: ^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$
