@@ -58,7 +58,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := programs.Fetch(ctx, os.Stderr, options.packages()...); err != nil {
+	if err := options.Fetch(ctx); err != nil {
 		return nil, err
 	}
 	box, err := newSandbox()
@@ -75,12 +75,13 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	return c, nil
 }
 
-func (o Options) packages() []programs.Package {
+// Fetch brings the programs that such a cluster needs, and reports on standard error.
+func (o Options) Fetch(ctx context.Context) error {
 	packages := []programs.Package{controlPlane, kubectl, programs.Helm3, programs.Etcd, programs.Kwok}
 	if o.Prometheus {
 		packages = append(packages, programs.Prometheus)
 	}
-	return packages
+	return programs.Fetch(ctx, os.Stderr, packages...)
 }
 
 func (c *Cluster) start(ctx, life context.Context, options Options) (err error) {

@@ -150,7 +150,7 @@ func (c *Cluster) eachPodOn(ctx context.Context, node string, change func(*corev
 }
 
 func (c *Cluster) awaitNotReadyTaint(ctx context.Context, name string, want bool) error {
-	return poll(ctx, "the taints of "+name, func(ctx context.Context) error {
+	return Poll(ctx, "the taints of "+name, func(ctx context.Context) error {
 		node, err := c.Clientset.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err

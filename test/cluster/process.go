@@ -161,7 +161,7 @@ func (s *server) log() string {
 func (s *server) await(ctx context.Context, ready func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	err := poll(ctx, s.name, func(ctx context.Context) error {
+	err := Poll(ctx, s.name, func(ctx context.Context) error {
 		if !s.running() {
 			cancel(errors.New("it exited"))
 		}
@@ -173,8 +173,8 @@ func (s *server) await(ctx context.Context, ready func(context.Context) error) e
 	return nil
 }
 
-// poll calls check until it succeeds; a time-out reports the last complaint.
-func poll(ctx context.Context, what string, check func(context.Context) error) error {
+// Poll calls check until it succeeds. After three minutes it reports the last complaint.
+func Poll(ctx context.Context, what string, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var complaint error

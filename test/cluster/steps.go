@@ -52,7 +52,7 @@ func (c *Cluster) HandleSteps(handler StepHandler) {
 // SimulateStep is the default handler. An upgrade sets the node's kubelet
 // version, a reboot gives it a new boot ID, and every other step just succeeds.
 func (c *Cluster) SimulateStep(ctx context.Context, step Step) StepResult {
-	err := poll(ctx, "the node's update", func(ctx context.Context) error {
+	err := Poll(ctx, "the node's update", func(ctx context.Context) error {
 		switch step.Name {
 		case "upgrade":
 			return c.SetKubeletVersion(ctx, step.Node, step.Env["NODEGATE_TO_VERSION"])
@@ -119,7 +119,7 @@ func (p *stepPlayer) play(ctx context.Context, pod *corev1.Pod) {
 	result := (*p.handler.Load())(ctx, step)
 	p.logs.Store(pod.Namespace+"/"+pod.Name, result.Log)
 	// This outlasts a stopped API server, and fails only when the pod or the cluster is gone.
-	_ = poll(ctx, "the pod's end", func(ctx context.Context) error {
+	_ = Poll(ctx, "the pod's end", func(ctx context.Context) error {
 		pods := p.clientset.CoreV1().Pods(pod.Namespace)
 		live, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
 		if err == nil {

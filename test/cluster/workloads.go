@@ -92,7 +92,7 @@ func (c *Cluster) NewNamespace(ctx context.Context) (string, error) {
 }
 
 func (c *Cluster) awaitServiceAccount(ctx context.Context, namespace string) error {
-	return poll(ctx, "the controller manager", func(ctx context.Context) error {
+	return Poll(ctx, "the controller manager", func(ctx context.Context) error {
 		_, err := c.Clientset.CoreV1().ServiceAccounts(namespace).Get(ctx, "default", metav1.GetOptions{})
 		return err
 	})
@@ -109,7 +109,7 @@ func (u *User) Pods(ctx context.Context, namespace, name string) ([]corev1.Pod, 
 // until their disruption budget, if it has that name, has counted them.
 func (u *User) AwaitReady(ctx context.Context, namespace, name string, count int) ([]corev1.Pod, error) {
 	var ready []corev1.Pod
-	err := poll(ctx, fmt.Sprintf("%d Ready pods of %s", count, name), func(ctx context.Context) error {
+	err := Poll(ctx, fmt.Sprintf("%d Ready pods of %s", count, name), func(ctx context.Context) error {
 		pods, err := u.Pods(ctx, namespace, name)
 		if err != nil {
 			return err
