@@ -1,0 +1,184 @@
+package gatekeeper_test
+
+import (
+	"fmt"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/test/cluster"
+)
+
+func healthPolicy() string {
+	return fmt.Sprintf(`
+gates:
+  - {name: alerts, alerts: {prometheus: {url: %q}, interval: 1s}}
+  - {name: nodes, nodesReady: {maxNotReady: 0}}
+  - {name: settled, soak: {duration: 1h, nodes: kubernetes.io/hostname=worker-3}}
+`, c.Prometheus.URL)
+}
+
+func fire(ctx SpecContext, alert string) {
+	GinkgoHelper()
+	Expect(c.Prometheus.Fire(ctx, alert, map[string]string{"severity": "critical"})).To(Succeed())
+	DeferCleanup(func(ctx SpecContext) error { return c.Prometheus.Resolve(ctx, alert) })
+}
+
+var _ = Describe("A gate that is not open", func() {
+	DescribeTable("stops kubectl drain and upgrade Jobs, and nothing else",
+		func(ctx SpecContext, disturb func(SpecContext), state gates.State, evidence ...string) {
+			usePolicy(ctx, healthPolicy())
+			web, other := runPod(ctx, "web", "worker-1"), runPod(ctx, "other", "worker-1")
+			alice.awaitGates(ctx, "worker-1", gates.Open)
+			Expect(alice.cordon(ctx, "cp-1")).To(Succeed())
+
+			disturb(ctx)
+			evidence = append(evidence, "To go ahead anyway: nodegate override worker-1 --gates")
+			alice.awaitGates(ctx, "worker-1", state, evidence...)
+
+			By("failing the drain, with no pod evicted")
+			drain := alice.Kubectl(ctx, "drain", "worker-1", "--force")
+			Expect(drain.ExitCode).NotTo(BeZero())
+			Expect(drain.Stderr).To(say(append(evidence, "your cordon of worker-1 was refused")...))
+			Expect(untouched(ctx, web) && untouched(ctx, other)).To(BeTrue())
+			Expect(getNode(ctx, "worker-1").Spec.Unschedulable).To(BeFalse())
+			Eventually(events(ctx, "worker-1", "MaintenanceRefused")).Should(ContainElement(say("cordon by alice", evidence[0])))
+
+			By("refusing an upgrade Job")
+			Expect(alice.Create(ctx, upgradeJob(namespace, "upgrade", "worker-1"))).To(beRefused(evidence...))
+
+			By("passing everything else")
+			Expect(alice.uncordon(ctx, "cp-1")).To(Succeed())
+			Expect(alice.patchNode(ctx, "worker-1", `{"metadata":{"labels":{"rack":"r1"}}}`)).To(Succeed())
+			Expect(alice.taint(ctx, "worker-1", "gpu", corev1.TaintEffectNoSchedule)).To(Succeed())
+			Expect(bob.evict(ctx, other)).To(Succeed())
+			Expect(alice.evict(ctx, runPod(ctx, "elsewhere", "cp-1"))).To(Succeed())
+			healthCheck := cluster.Job("kube-system", "upgrade-health-check-"+namespace)
+			Expect(alice.Create(ctx, healthCheck)).To(Succeed())
+			Expect(healthCheck.Spec.Template.Spec.Affinity).To(BeNil())
+		},
+		Entry("an alert fires", func(ctx SpecContext) { fire(ctx, "CephOSDDown") }, gates.Closed, "CephOSDDown"),
+		Entry("a node is NotReady", func(ctx SpecContext) {
+			Expect(c.SetReady(ctx, "worker-2", false)).To(Succeed())
+		}, gates.Closed, "nodes is closed: worker-2"),
+		Entry("a soak has not ended", func(ctx SpecContext) {
+			Expect(c.Reboot(ctx, "worker-3")).To(Succeed())
+		}, gates.Closed, "settled is closed: worker-3 rebooted", "opens at 20"),
+		Entry("Prometheus is down", func(SpecContext) {
+			c.Prometheus.Stop()
+			DeferCleanup(func(ctx SpecContext) error { return c.Prometheus.Start(ctx) })
+		}, gates.Unknown, "alerts is unknown"),
+	)
+
+	It("says when a soak ends, even after a restart", func(ctx SpecContext) {
+		usePolicy(ctx, healthPolicy())
+		alice.awaitGates(ctx, "worker-1", gates.Open)
+		Expect(c.Reboot(ctx, "worker-3")).To(Succeed())
+		opens := alice.awaitGates(ctx, "worker-1", gates.Closed).OpensAt
+		Expect(opens).To(BeTemporally("~", time.Now().Add(time.Hour), time.Minute))
+		Eventually(func() (changed time.Time, err error) {
+			err = gates.ConfigMapHistory(c.Clientset, home, "nodegate-history").Update(ctx, func(stored gates.History) gates.History {
+				changed = stored["worker-3"].ChangedAt
+				return nil
+			})
+			return changed, err
+		}).Should(BeTemporally("~", opens.Add(-time.Hour), time.Second))
+
+		killReplicas()
+		startReplicas(ctx)
+		Expect(alice.awaitGates(ctx, "worker-1", gates.Closed).OpensAt).To(BeTemporally("~", opens, 5*time.Second))
+	})
+
+	It("lets the drain through once it opens", func(ctx SpecContext) {
+		usePolicy(ctx, healthPolicy())
+		web := runPod(ctx, "web", "worker-1")
+		fire(ctx, "CephOSDDown")
+		alice.awaitGates(ctx, "worker-1", gates.Closed)
+		Expect(alice.cordon(ctx, "worker-1")).To(beRefused())
+
+		Expect(c.Prometheus.Resolve(ctx, "CephOSDDown")).To(Succeed())
+		alice.awaitGates(ctx, "worker-1", gates.Open)
+		Expect(alice.drain(ctx, "worker-1").Err()).To(Succeed())
+		Expect(untouched(ctx, web)).To(BeFalse())
+		Eventually(events(ctx, "worker-1", "MaintenanceAdmitted")).Should(ConsistOf(say("cordon by alice: all gates are open")))
+	})
+
+	It("holds a listed taint as it does a cordon", func(ctx SpecContext) {
+		usePolicy(ctx, shut)
+		alice.awaitGates(ctx, "worker-1", gates.Closed)
+		Expect(alice.taint(ctx, "worker-1", drainTaint, corev1.TaintEffectPreferNoSchedule)).To(Succeed())
+		Expect(alice.taint(ctx, "worker-1", drainTaint, corev1.TaintEffectNoSchedule)).To(beRefused("shut is closed"))
+		Expect(alice.evict(ctx, runPod(ctx, "web", "worker-1"))).To(beRefused())
+	})
+
+	It("never stops the fencing of a dead node, or an exempt user", func(ctx SpecContext) {
+		usePolicy(ctx, shut)
+		Expect(c.SetReady(ctx, "worker-2", false)).To(Succeed())
+		alice.awaitGates(ctx, "worker-2", gates.Open, "may always be cordoned")
+		Expect(alice.cordon(ctx, "worker-2")).To(Succeed())
+		Expect(newActor(ctx, "exempt", "cluster-admin").cordon(ctx, "worker-1")).To(Succeed())
+	})
+
+	It("only warns, or only records, where the rule says so", func(ctx SpecContext) {
+		usePolicy(ctx, shut+`
+rules:
+  - {name: gently, match: {users: [alice]}, action: warn}
+  - {name: quietly, match: {users: [bob]}, action: audit}`)
+		Expect(alice.awaitGates(ctx, "worker-1", gates.Closed).Allowed).To(BeTrue())
+
+		Expect(alice.Kubectl(ctx, "cordon", "worker-1").Stderr).To(say("Warning: nodegate:", "shut is closed"))
+		Expect(bob.Kubectl(ctx, "cordon", "worker-2").Stderr).To(BeEmpty())
+		for _, node := range []string{"worker-1", "worker-2"} {
+			Expect(getNode(ctx, node).Spec.Unschedulable).To(BeTrue())
+			Eventually(events(ctx, node, "MaintenanceWouldBeRefused")).Should(ConsistOf(say("shut is closed")))
+		}
+	})
+})
+
+var _ = Describe("A refused cordon", func() {
+	var web *corev1.Pod
+
+	BeforeEach(func(ctx SpecContext) {
+		usePolicy(ctx, shut)
+		web = runPod(ctx, "web", "worker-1")
+		alice.awaitGates(ctx, "worker-1", gates.Closed)
+	})
+
+	It("is known to the other replica at once", func(ctx SpecContext) {
+		direct := newDirectLine(ctx)
+		release.RouteTo(release.Replicas[1])
+		Expect(must(direct.reviewCordon(ctx, release.Replicas[0], alice.name, getNode(ctx, "worker-1"), false)).Allowed).To(BeFalse())
+		Expect(alice.evict(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
+	})
+
+	It("stops a drain that deletes instead of evicting", func(ctx SpecContext) {
+		Expect(alice.drain(ctx, "worker-1", "--disable-eviction").Err()).To(MatchError(say("your cordon of worker-1 was refused")))
+		Expect(untouched(ctx, web)).To(BeTrue())
+	})
+
+	It("is forgotten once somebody has cordoned the node", func(ctx SpecContext) {
+		Expect(alice.cordon(ctx, "worker-1")).To(beRefused())
+		Expect(bob.breakGlass(ctx, "worker-1", "bad DIMM")).To(Succeed())
+		Expect(bob.uncordon(ctx, "worker-1")).To(Succeed())
+		Eventually(alice.evict).WithArguments(ctx, web).Should(Succeed())
+	})
+
+	It("leaves no trace when it was a dry run", func(ctx SpecContext) {
+		Expect(alice.cordon(ctx, "worker-1", metav1.DryRunAll)).To(beRefused("shut is closed"))
+		Expect(alice.evict(ctx, web)).To(Succeed())
+
+		usePolicy(ctx, oneAtATime)
+		alice.awaitGates(ctx, "worker-1", gates.Open)
+		Expect(alice.cordon(ctx, "worker-1", metav1.DryRunAll)).To(Succeed())
+		Expect(alice.Client.Create(ctx, upgradeJob(jobNamespace, "upgrade", "worker-1"), client.DryRunAll)).To(Succeed())
+		Expect(alice.cordon(ctx, "worker-2")).To(Succeed())
+		Eventually(events(ctx, "worker-2", "MaintenanceAdmitted")).ShouldNot(BeEmpty())
+		Expect(events(ctx, "worker-1", "MaintenanceRefused")()).To(BeEmpty())
+		Expect(events(ctx, "worker-1", "MaintenanceAdmitted")()).To(BeEmpty())
+	})
+})
