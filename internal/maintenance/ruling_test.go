@@ -1,0 +1,233 @@
+package maintenance
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/gates"
+)
+
+const drainTaint = "example.com/drain"
+
+// scene plays requests and watch events about one node, on a clock of its own.
+type scene struct {
+	court
+	t      *testing.T
+	ledger ledger
+	node   *corev1.Node
+	wrote  bool
+}
+
+func readyNode(name string) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: "1"},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}
+}
+
+func mustParse(t *testing.T, text string) *gates.Policy {
+	t.Helper()
+	policy, err := gates.Parse([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return policy
+}
+
+func newScene(t *testing.T) *scene {
+	s := &scene{t: t, ledger: ledger{}.clone(), node: readyNode("n1"), court: court{
+		policy: mustParse(t, "gates: []"), seen: newSightings([]string{drainTaint}), now: time.Date(2027, 1, 4, 3, 0, 0, 0, time.UTC),
+	}}
+	s.seen.sawNode(nil, s.node, s.now)
+	return s
+}
+
+type step func(*scene)
+
+func (s *scene) ask(who holder) gates.Verdict {
+	request := gates.Request{Operation: gates.OperationCordon, User: "alice", Node: gates.NodeOf(s.node), OwnRun: who.Kind == runKind}
+	r := s.rule(s.ledger, petition{Request: request, node: s.node, holder: who})
+	r.applyTo(s.ledger, s.node.Name)
+	s.wrote = r.needsStoring()
+	return r.verdict
+}
+
+func change(edit func(*corev1.Node)) step {
+	return func(s *scene) {
+		old := s.node
+		s.node = old.DeepCopy()
+		version, _ := strconv.Atoi(old.ResourceVersion)
+		s.node.ResourceVersion = strconv.Itoa(version + 1)
+		edit(s.node)
+		s.seen.sawNode(old, s.node, s.now)
+	}
+}
+
+func tainted(effect corev1.TaintEffect) step {
+	return change(func(n *corev1.Node) { n.Spec.Taints = []corev1.Taint{{Key: drainTaint, Effect: effect}} })
+}
+
+func job(conditions ...batchv1.JobCondition) *batchv1.Job {
+	return &batchv1.Job{ObjectMeta: metav1.ObjectMeta{UID: "job"}, Status: batchv1.JobStatus{Conditions: conditions}}
+}
+
+func after(d time.Duration) step {
+	return func(s *scene) { s.now = s.now.Add(d); s.seen.forget(s.now) }
+}
+
+func askCordon(s *scene)   { s.ask(cordonHolder(s.node.ResourceVersion)) }
+func askJob(s *scene)      { s.ask(jobHolder("job")) }
+func askRun(s *scene)      { s.ask(runHolder("run")) }
+func jobAppears(s *scene)  { s.seen.sawJob(nil, job(), s.now) }
+func jobDeleted(s *scene)  { s.seen.sawJob(job(), nil, s.now) }
+func runAppears(s *scene)  { s.seen.saw(runHolder("run"), true, s.now) }
+func runDeleted(s *scene)  { s.seen.saw(runHolder("run"), false, s.now) }
+func released(s *scene)    { s.ledger.release("n1", runHolder("run")) }
+func nodeDeleted(s *scene) { s.seen.sawNode(s.node, nil, s.now) }
+func thaw(s *scene)        { s.snapshot.Overrides = nil }
+func freeze(s *scene)      { s.snapshot.Overrides = []gates.Override{{Name: "f", State: gates.Closed}} }
+func warnOnly(s *scene)    { s.policy = mustParse(s.t, "{action: warn, gates: []}") }
+
+func jobFails(s *scene) {
+	s.seen.sawJob(job(), job(batchv1.JobCondition{Type: batchv1.JobFailed, Status: corev1.ConditionTrue}), s.now)
+}
+
+func restart(s *scene) {
+	s.seen = newSightings(s.seen.drainTaints)
+	s.seen.sawNode(nil, s.node, s.now)
+}
+
+var (
+	cordoned   = change(func(n *corev1.Node) { n.Spec.Unschedulable = true })
+	uncordoned = change(func(n *corev1.Node) { n.Spec.Unschedulable = false })
+	heartbeat  = change(func(*corev1.Node) {})
+	replaced   = change(func(n *corev1.Node) { n.UID, n.Spec = "another", corev1.NodeSpec{} })
+	notReady   = change(func(n *corev1.Node) { n.Status.Conditions = nil })
+	week       = after(7 * 24 * time.Hour)
+)
+
+func play(t *testing.T, steps []step) *scene {
+	s := newScene(t)
+	for _, step := range steps {
+		step(s)
+	}
+	return s
+}
+
+func TestLifeOfASlot(t *testing.T) {
+	for name, tc := range map[string]struct {
+		steps []step
+		lasts bool
+	}{
+		"unused, within a minute":            {[]step{askCordon, heartbeat, after(59 * time.Second)}, true},
+		"unused, after a minute":             {[]step{askCordon, after(time.Minute)}, false},
+		"unused, asked for again and again":  {[]step{askCordon, after(30 * time.Second), askCordon, after(30 * time.Second)}, false},
+		"unused, dated by a clock far ahead": {[]step{week, askCordon, after(-time.Hour)}, false},
+		"cordoned for a week":                {[]step{askCordon, cordoned, week}, true},
+		"cordoned, across a restart":         {[]step{askCordon, cordoned, week, restart}, true},
+		"uncordoned at once":                 {[]step{askCordon, cordoned, uncordoned}, false},
+		"admitted anew just after that":      {[]step{askCordon, cordoned, uncordoned, askCordon}, true},
+		"drain-tainted":                      {[]step{askCordon, tainted(corev1.TaintEffectNoSchedule), week}, true},
+		"softly tainted":                     {[]step{askCordon, tainted(corev1.TaintEffectPreferNoSchedule), week}, false},
+		"Job that was never stored":          {[]step{askJob, after(time.Minute)}, false},
+		"Job unfinished":                     {[]step{askJob, jobAppears, week}, true},
+		"Job failed at once":                 {[]step{askJob, jobAppears, jobFails}, false},
+		"Job deleted at once":                {[]step{askJob, jobAppears, jobDeleted}, false},
+		"Job failed, node still cordoned":    {[]step{askJob, jobAppears, askCordon, cordoned, jobFails, week}, true},
+		"uncordoned, Job unfinished":         {[]step{askCordon, cordoned, askJob, jobAppears, uncordoned, week}, true},
+		"Job over, cordon on its way":        {[]step{askJob, jobAppears, week, askCordon, jobFails}, true},
+		"run on the node":                    {[]step{runAppears, askRun, cordoned, uncordoned, week}, true},
+		"run released":                       {[]step{runAppears, askRun, released}, false},
+		"run released, node still cordoned":  {[]step{runAppears, askRun, cordoned, released}, true},
+		"run deleted":                        {[]step{runAppears, askRun, runDeleted}, false},
+		"node deleted":                       {[]step{runAppears, askRun, cordoned, nodeDeleted}, false},
+		"node replaced by a namesake":        {[]step{runAppears, askRun, replaced}, false},
+		"dead node fenced":                   {[]step{notReady, askCordon, cordoned}, false},
+		"refused":                            {[]step{freeze, askCordon}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := play(t, tc.steps)
+			if _, lasts := s.ledger.liveSlots(s.seen, s.now)["n1"]; lasts != tc.lasts {
+				t.Errorf("the slot lasts: %v, want %v", lasts, tc.lasts)
+			}
+			if s.ledger.sweep(s.seen, s.now); (len(s.ledger.Slots) == 1) != tc.lasts {
+				t.Errorf("a sweep left %v", s.ledger.Slots)
+			}
+		})
+	}
+}
+
+func TestLifeOfARefusal(t *testing.T) {
+	for name, tc := range map[string]struct {
+		steps  []step
+		stands bool
+	}{
+		"within a day, across a restart":    {[]step{heartbeat, after(23 * time.Hour), restart}, true},
+		"after a day":                       {[]step{after(24 * time.Hour)}, false},
+		"renewed by a later one":            {[]step{after(23 * time.Hour), askCordon, after(23 * time.Hour)}, true},
+		"the gates merely opened":           {[]step{thaw}, true},
+		"admitted by a cordon":              {[]step{thaw, askCordon}, false},
+		"admitted by a Job":                 {[]step{thaw, askJob}, false},
+		"a Job let through with a warning":  {[]step{warnOnly, askJob}, true},
+		"cordoned and uncordoned by others": {[]step{cordoned, uncordoned}, false},
+		"refused again after that":          {[]step{cordoned, uncordoned, askCordon}, true},
+		"node deleted":                      {[]step{nodeDeleted}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := play(t, append([]step{freeze, askCordon}, tc.steps...))
+			s.ledger.sweep(s.seen, s.now)
+			if _, stands := s.ledger.refusalOf("n1", "alice", s.seen, s.now); stands != tc.stands || len(s.ledger.Refusals) > 0 != tc.stands {
+				t.Errorf("the refusal stands: %v, want %v; stored: %v", stands, tc.stands, s.ledger.Refusals)
+			}
+			if _, stands := s.ledger.refusalOf("n1", "bob", s.seen, s.now); stands {
+				t.Error("it holds another user too")
+			}
+		})
+	}
+}
+
+func TestWhoIsJudgedAgain(t *testing.T) {
+	for name, tc := range map[string]struct {
+		steps []step
+		want  gates.Basis
+	}{
+		"admitted with open gates":      {[]step{askJob, jobAppears, freeze, week}, gates.BasisAdmitted},
+		"let through with a warning":    {[]step{warnOnly, freeze, askJob, jobAppears}, gates.BasisGates},
+		"slot ended but not yet swept":  {[]step{askJob, jobAppears, jobFails}, gates.BasisGates},
+		"namesake that no watch showed": {[]step{askJob, func(s *scene) { s.node = readyNode("n1"); s.node.UID = "new" }}, gates.BasisGates},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := play(t, tc.steps).ask(cordonHolder("1")).Basis; got != tc.want {
+				t.Errorf("basis %s, want %s", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestRepeatedRequestsStoreNothing(t *testing.T) {
+	for name, steps := range map[string][]step{
+		"cordon":  {askCordon, after(time.Second), askCordon},
+		"run":     {runAppears, askRun, cordoned, week, askRun},
+		"refusal": {freeze, askCordon, heartbeat, after(time.Minute), askCordon},
+	} {
+		if play(t, steps).wrote {
+			t.Errorf("a repeated %s was stored", name)
+		}
+	}
+}
+
+func TestRefusalsOfANodeAreBounded(t *testing.T) {
+	l := ledger{}.clone()
+	for i := range 100 {
+		l.refuse("n1", refusal{User: strconv.Itoa(i)})
+	}
+	if kept := l.Refusals["n1"]; len(kept) != maxRefusalsPerNode || kept[len(kept)-1].User != "99" {
+		t.Errorf("kept %v", kept)
+	}
+}
