@@ -68,6 +68,9 @@ func (r *reader) standoff(ctx context.Context, p plan) (standoff, error) {
 	if s.own, err = r.workloadOf(ctx, p.pod); err != nil {
 		return s, err
 	}
+	if isDetached(p.pod) { // which the mirror of its workload may not show yet
+		s.own.pods = slices.DeleteFunc(s.own.pods, func(pod *corev1.Pod) bool { return pod.UID == p.UID })
+	}
 	for _, budget := range p.budgets {
 		pods, err := r.podsSelected(ctx, budget.Namespace, budget.Spec.Selector)
 		if err != nil {

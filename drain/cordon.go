@@ -112,6 +112,8 @@ func patchNode(ctx context.Context, client kubernetes.Interface, name string, de
 		if err != nil {
 			return err
 		}
+		ctx, cancel := forWrite(ctx)
+		defer cancel()
 		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
 		return err
 	})

@@ -104,7 +104,7 @@ func lanes(plans []*plan) [][]*plan {
 }
 
 func (d *drainer) ask(ctx context.Context, pod *corev1.Pod) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := forWrite(ctx)
 	defer cancel()
 	options := d.deleteOptions(pod)
 	if d.opts.DisableEviction {

@@ -119,6 +119,7 @@ var forecasts = map[string]struct {
 	"a budget not yet read":    {func(s *shop) { s.budget.Generation = 2 }, drain.Waiting, "catch up"},
 	"a budget counting behind": {func(s *shop) { s.budget.Status.CurrentHealthy = 0 }, drain.Waiting, "catch up"},
 	"an eviction in flight":    {func(s *shop) { s.budget.Status.DesiredHealthy = 0 }, drain.Waiting, "catch up"},
+	"an eviction cut short":    {func(s *shop) { s.budget.Status.DisruptedPods = map[string]metav1.Time{s.pod.Name: {}} }, drain.Waiting, "two minutes"},
 
 	"an operator's workload": {func(s *shop) { s.deployment.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
 	"an operator's budget":   {func(s *shop) { s.budget.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},

@@ -3,12 +3,28 @@ package drain
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 )
+
+// lingerTime is how long a write in flight may go on after its context ends.
+const lingerTime = 2 * time.Second
+
+// forWrite gives a write that has begun a moment to finish. An eviction that is
+// cut short can use up its budget for two minutes without removing the pod, and
+// a patch that is abandoned can land after the undo.
+func forWrite(parent context.Context) (context.Context, context.CancelFunc) {
+	if parent.Err() != nil {
+		return parent, func() {}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(parent), callTimeout)
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(lingerTime, cancel) })
+	return ctx, func() { stop(); cancel() }
+}
 
 // patch is a JSON merge patch, in which nil removes a key. It always carries a
 // resource version, so it applies only to the object that was judged.
@@ -40,5 +56,7 @@ func patchPod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod,
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := forWrite(ctx)
+	defer cancel()
 	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
 }

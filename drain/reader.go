@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
 // callTimeout bounds one request, with the retries that client-go hides in it.
@@ -114,7 +115,7 @@ func named[T any, P object[T], List runtime.Object](ctx context.Context, r *read
 func list[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client typedClient[List], q query) ([]P, error) {
 	objects, err := r.answer(ctx, q, P(new(T)), &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			ctx, cancel := context.WithTimeout(ctx, callTimeout)
+			ctx, cancel := context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), callTimeout)
 			defer cancel()
 			opts.LabelSelector, opts.FieldSelector = q.labels, q.fields
 			return client.List(ctx, opts)

@@ -30,8 +30,8 @@ const (
 //
 // The result lists every pod that Run saw, those that left as [Gone]. On any
 // error Run has undone its surges and lifted the cordon of [Options.Owner];
-// if it could not, the error says so. The error wraps [ErrBlocked] if the
-// deadline passed with pods left. Nothing at all is changed if a pod needs
+// if it could not, the error wraps [ErrNotUndone]. It wraps [ErrBlocked] if the
+// deadline passed with pods left. Nothing is evicted if a pod needs
 // [Options.Force] or [Options.DeleteEmptyDirData], or the cordon is refused.
 func Run(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
 	d, err := newDrainer(client, node, opts)
@@ -83,7 +83,7 @@ func (r *run) prepare(ctx context.Context) error {
 
 func (r *run) cordon(ctx context.Context) error {
 	err := Cordon(ctx, r.client, r.node, r.opts.Owner)
-	if apierrors.IsForbidden(err) && !isUnauthorized(err) {
+	if isDenial(err) {
 		return fmt.Errorf("%w: %w", ErrBlocked, err)
 	}
 	return err
@@ -187,10 +187,14 @@ func (r *run) interrupted(ctx context.Context, lastFailure error) error {
 // undo ends the surges first: a replacement that is still Pending would land on
 // the node as soon as it is uncordoned.
 func (r *run) undo(ctx context.Context) error {
-	return errors.Join(
+	err := errors.Join(
 		persist(ctx, func(ctx context.Context) error { return UndoSurges(ctx, r.client, r.node) }),
 		persist(ctx, func(ctx context.Context) error { return Uncordon(ctx, r.client, r.node, r.opts.Owner) }),
 	)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNotUndone, err)
+	}
+	return nil
 }
 
 // persist tries for undoTime, even though ctx has ended.

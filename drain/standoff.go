@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 )
 
+const catchingUp = "its status has yet to catch up"
+
 // standoff is what is known about a pod that its budgets will not let go. Its
 // methods are pure: they tell why the budget is zero, and what may be done.
 type standoff struct {
@@ -100,10 +102,15 @@ func (s standoff) passingCause() string {
 		return ""
 	}
 	budget, status := s.budgets[0], s.budgets[0].Status
+	for _, pod := range s.selected {
+		if _, debited := status.DisruptedPods[pod.Name]; debited && isActive(pod) {
+			return "an eviction of " + pod.Name + " was begun, and counts against it for up to two minutes"
+		}
+	}
 	switch {
 	case status.ObservedGeneration < budget.Generation, status.CurrentHealthy != countReady(s.selected),
 		status.CurrentHealthy > status.DesiredHealthy && status.ExpectedPods > 0:
-		return "its status has yet to catch up"
+		return catchingUp
 	case s.own.replicas == nil && status.CurrentHealthy < max(status.ExpectedPods, status.DesiredHealthy):
 		return "some of its pods are missing"
 	}

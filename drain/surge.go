@@ -93,9 +93,15 @@ func surges(update *appsv1.RollingUpdateDeployment) bool {
 // that fails to start is waited for to the end: giving up on it would lead on
 // to deleting the last pod that works.
 func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
-	cause, replacement := s.passingCause(), firstUnready(s.own.pods)
+	// One pod that has a node and does not start outweighs any that lack a node.
+	pods := slices.Clone(s.own.pods)
+	sortFirst(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+	cause, replacement := s.passingCause(), firstUnready(pods)
 	if cause == "" {
 		return undoing(p, surgeUseless, "the budget stayed at zero with one more pod")
+	}
+	if cause == catchingUp {
+		return p.is(Surging, ReasonBudgetTooTight, "has a Ready replacement, which its budget has yet to count", "")
 	}
 	if replacement == nil {
 		return p.is(Surging, ReasonBudgetTooTight, s.refusal()+" until a replacement is Ready: "+cause, "")

@@ -10,9 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodegate/nodegate/drain"
 )
@@ -113,7 +115,7 @@ func (c *drainCommand) run(ctx context.Context, args []string) error {
 	if err := c.readFlags(); err != nil {
 		return err
 	}
-	client, err := c.clientset()
+	client, err := c.connect()
 	if err != nil {
 		return err
 	}
@@ -130,6 +132,17 @@ func (c *drainCommand) run(ctx context.Context, args []string) error {
 		}
 	}
 	return nil
+}
+
+// connect shows warnings as kubectl does: under a policy that only warns, they
+// are how the gates answer a cordon.
+func (c *drainCommand) connect() (kubernetes.Interface, error) {
+	config, err := c.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.WarningHandler = rest.NewWarningWriter(c.errOut, rest.WarningWriterOptions{Deduplicate: true})
+	return kubernetes.NewForConfig(config)
 }
 
 func (c *drainCommand) nodes(ctx context.Context, client kubernetes.Interface, args []string) ([]string, error) {
@@ -229,13 +242,26 @@ func (c *drainCommand) printResult(result drain.Result) error {
 }
 
 func (c *drainCommand) explain(result drain.Result, err error) error {
+	if err == nil {
+		return nil
+	}
+	_, cordonRefused := errors.AsType[*apierrors.StatusError](err)
 	switch {
-	case errors.Is(err, drain.ErrBlocked):
-		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", result.Node, printableLines(err.Error()))
-		printDrainRemedies(c.errOut, result)
-		return exitBlocked
 	case errors.Is(err, context.Canceled):
 		return fmt.Errorf("node/%s is not drained: interrupted: %w", result.Node, err)
+	case !errors.Is(err, drain.ErrBlocked):
+		return err
+	case cordonRefused || errors.Is(err, drain.ErrNotUndone):
+		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", result.Node, printableLines(err.Error()))
+	case errors.Is(err, context.DeadlineExceeded):
+		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. Its surges are undone, and its cordon if that was ours.\n", result.Node, c.timeout)
+		printDrainObstacles(c.errOut, result.Remaining())
+		if len(result.Volumes) > 0 {
+			fmt.Fprintln(c.errOut, result.Summary())
+		}
+	default:
+		fmt.Fprintf(c.errOut, "node/%s is not drained, and nothing was changed.\n", result.Node)
+		printDrainObstacles(c.errOut, result.In(drain.Blocked))
 	}
-	return err
+	return exitBlocked
 }

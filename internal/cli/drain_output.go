@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,7 +26,7 @@ func printDrainForecast(out io.Writer, result drain.Result) error {
 		if err := printTable(out, rows); err != nil {
 			return err
 		}
-		printDrainRemedies(out, result)
+		printDrainObstacles(out, slices.DeleteFunc(result.Remaining(), func(pod drain.Verdict) bool { return pod.Remedy == "" }))
 		fmt.Fprintln(out)
 	}
 	_, err := fmt.Fprintf(out, "node/%s: %d to move, %d blocked, %d to stay (dry run)\n", result.Node,
@@ -33,25 +34,25 @@ func printDrainForecast(out io.Writer, result drain.Result) error {
 	return err
 }
 
-// printDrainRemedies lists every remedy once, under the pods that need it.
-func printDrainRemedies(out io.Writer, result drain.Result) {
+// printDrainObstacles lists the pods, with each remedy once under those that need it.
+func printDrainObstacles(out io.Writer, pods []drain.Verdict) {
 	var remedies []string
-	pods := map[string][]drain.Verdict{}
-	for _, pod := range result.Remaining() {
-		if pod.Remedy == "" {
-			continue
-		}
-		if pods[pod.Remedy] == nil {
+	byRemedy := map[string][]drain.Verdict{}
+	for _, pod := range pods {
+		if byRemedy[pod.Remedy] == nil {
 			remedies = append(remedies, pod.Remedy)
 		}
-		pods[pod.Remedy] = append(pods[pod.Remedy], pod)
+		byRemedy[pod.Remedy] = append(byRemedy[pod.Remedy], pod)
 	}
 	for _, remedy := range remedies {
 		fmt.Fprintln(out)
-		for _, pod := range pods[remedy] {
-			fmt.Fprintf(out, "%s: %s\n", podPath(pod), printable(pod.Message))
+		for _, pod := range byRemedy[remedy] {
+			pod.Remedy = ""
+			fmt.Fprintln(out, printable(pod.String()))
 		}
-		fmt.Fprintf(out, "  remedy: %s\n", printable(remedy))
+		if remedy != "" {
+			fmt.Fprintln(out, "  remedy:", printable(remedy))
+		}
 	}
 }
 

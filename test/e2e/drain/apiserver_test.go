@@ -128,6 +128,20 @@ var _ = Describe("towards the API server, a drain", func() {
 		Expect(s.cordoned(ctx)).To(BeFalse())
 	})
 
+	It("lets an eviction in flight finish when it is interrupted", func(ctx context.Context) {
+		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+		life, interrupt := context.WithCancel(ctx)
+		defer interrupt()
+		run := startDrain(life, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+			if isEviction(request) {
+				interrupt()
+			}
+			return send(request)
+		}), s.node, drain.Options{})
+		Expect(run.wait()).To(MatchError(context.Canceled))
+		Eventually(s.pods).WithArguments(ctx, "web").ShouldNot(ContainElement(HaveField("UID", pod.UID)))
+	})
+
 	It("rides out an outage", func(ctx context.Context) {
 		s.startSingle(ctx, s.deployment("web", 1))
 		var (

@@ -16,7 +16,7 @@ import (
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-const refuseCordons = `
+const cordonPolicy = `
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: %[1]s}
@@ -28,7 +28,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}
+spec: {policyName: %[1]s, validationActions: [%[2]s]}
 `
 
 var _ = Describe("nodegate drain", func() {
@@ -92,10 +92,19 @@ var _ = Describe("nodegate drain", func() {
 		s.expectAsBefore(ctx, pod)
 	})
 
+	objectToCordons := func(ctx context.Context, action string) {
+		Expect(c.Apply(ctx, fmt.Sprintf(cordonPolicy, s.node, action)).Err()).To(Succeed())
+		Eventually(func() string { return c.Kubectl(ctx, "cordon", s.node, "--dry-run=server").Output() }).Should(ContainSubstring("not tonight"))
+	}
+
+	It("shows a warning about its cordon", func(ctx context.Context) {
+		objectToCordons(ctx, "Warn")
+		Expect(run(ctx, 0, s.node).Stderr).To(MatchRegexp(`^Warning: .*not tonight\n$`))
+	})
+
 	It("evicts nothing when the cordon is refused", func(ctx context.Context) {
 		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
-		Expect(c.Apply(ctx, fmt.Sprintf(refuseCordons, s.node)).Err()).To(Succeed())
-		Eventually(func() string { return c.Kubectl(ctx, "cordon", s.node, "--dry-run=server").Output() }).Should(ContainSubstring("not tonight"))
+		objectToCordons(ctx, "Deny")
 		Expect(run(ctx, 2, s.node).Stderr).To(ContainSubstring("not tonight"))
 		s.expectAsBefore(ctx, &pod)
 	})

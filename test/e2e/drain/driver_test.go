@@ -77,7 +77,7 @@ func (r *running) holds(verdict types.GomegaMatcher) {
 func (r *running) interrupt() {
 	GinkgoHelper()
 	r.cancel()
-	Expect(r.wait()).To(MatchError("context canceled"))
+	Expect(r.wait()).To(MatchError(context.Canceled))
 }
 
 func verdict(state drain.State, reason drain.Reason, says ...string) types.GomegaMatcher {

@@ -126,6 +126,9 @@ func passUntilCrash(ctx context.Context, node string, writes int32) {
 	defer die()
 	dying := through(func(request *http.Request, send roundTrip) (*http.Response, error) {
 		expectHarmless(request)
+		if life.Err() != nil {
+			return nil, life.Err()
+		}
 		response, err := send(request)
 		if request.Method != http.MethodGet && sent.Add(1) >= writes && err == nil {
 			die()
@@ -175,8 +178,9 @@ var _ = DescribeTable("two drains at once, which crash at random and may surge a
 		}
 	}
 	for _, run := range runs {
+		Eventually(run.latest.Load).Should(HaveField("Node", Not(BeEmpty())), "only a drain that has begun undoes anything")
 		run.cancel()
-		Expect(run.wait()).To(Or(Succeed(), MatchError("context canceled")))
+		Expect(run.wait()).To(Or(Succeed(), MatchError(context.Canceled)))
 	}
 
 	for i, w := range story.Workloads {
