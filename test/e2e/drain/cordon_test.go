@@ -40,7 +40,8 @@ var _ = Describe("a cordon", func() {
 
 	It("is needed for a pass", func(ctx context.Context) {
 		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
-		Expect(drain.Pass(ctx, c.Clientset, s.node, drain.Options{})).Error().To(MatchError(drain.ErrNotCordoned))
+		_, err := drain.Pass(ctx, c.Clientset, s.node, drain.Options{})
+		Expect(err).To(MatchError(drain.ErrNotCordoned))
 		s.expectAsBefore(ctx, &pod)
 	})
 
