@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
 )
@@ -52,6 +54,8 @@ type Collector struct {
 type publication struct {
 	policy   *Policy
 	snapshot *Snapshot
+	// nodes are those that the snapshot was digested from.
+	nodes []*corev1.Node
 }
 
 // signal wakes one receiver, and coalesces.
@@ -109,6 +113,16 @@ func (c *Collector) Synced() <-chan struct{} { return c.synced }
 // Node looks up a node's facts. It returns nil if there is no such node.
 func (c *Collector) Node(name string) *Node { return NodeOf(c.sources.nodes.get(name)) }
 
+// Observed tells whether the latest snapshot was made from the node as given:
+// with the same readiness, cordon, boot ID and kubelet version. Waiting for it
+// before a slot is dropped keeps the next node from slipping in ahead of a soak.
+func (c *Collector) Observed(node *corev1.Node) bool {
+	seen := findNode(c.current.Load().nodes, node.Name)
+	return seen != nil && isReady(seen) == isReady(node) && seen.Spec.Unschedulable == node.Spec.Unschedulable &&
+		seen.Status.NodeInfo.BootID == node.Status.NodeInfo.BootID &&
+		seen.Status.NodeInfo.KubeletVersion == node.Status.NodeInfo.KubeletVersion
+}
+
 // renewEvery is how often a quiet snapshot's data is dated anew.
 const renewEvery = 2 * time.Second
 
@@ -147,9 +161,9 @@ func (c *Collector) publish() {
 	now := c.env.Clock.Now()
 	// Asked first: what has answered by now is in the readings below.
 	answered := c.sources.answered() && c.recorder.answered()
-	readings, nodesChanged := c.sources.read(c.policy, c.recorder, now)
-	previous := c.current.Swap(&publication{policy: c.policy, snapshot: &Snapshot{TakenAt: now, Readings: readings}})
-	if previous == nil || previous.policy != c.policy || nodesChanged || !sameFacts(previous.snapshot.Readings, readings) {
+	readings, nodes := c.sources.read(c.policy, c.recorder, now)
+	next := &publication{policy: c.policy, snapshot: &Snapshot{TakenAt: now, Readings: readings}, nodes: nodes}
+	if previous := c.current.Swap(next); previous == nil || !next.saysTheSameAs(previous) {
 		c.changes.send()
 	}
 	select {
@@ -161,9 +175,12 @@ func (c *Collector) publish() {
 	}
 }
 
-func sameFacts(before, after Readings) bool {
-	for name, a := range after {
-		b := before[name]
+func (p *publication) saysTheSameAs(other *publication) bool {
+	if p.policy != other.policy || !slices.Equal(p.nodes, other.nodes) {
+		return false
+	}
+	for name, a := range p.snapshot.Readings {
+		b := other.snapshot.Readings[name]
 		b.At = a.At
 		if !reflect.DeepEqual(a, b) {
 			return false
@@ -173,7 +190,7 @@ func sameFacts(before, after Readings) bool {
 }
 
 // Collect reads every source once. A source that fails makes its gates unknown;
-// the only error is that the context ended first.
+// it is an error only if the context ends first or the history cannot be stored.
 func Collect(ctx context.Context, client kubernetes.Interface, policy *Policy, options Options) (*Snapshot, error) {
 	collector := NewCollector(client, policy, options)
 	ctx, stop := context.WithCancel(ctx)
@@ -183,10 +200,13 @@ func Collect(ctx context.Context, client kubernetes.Interface, policy *Policy, o
 	running.Go(func() { collector.Run(ctx) })
 	select {
 	case <-collector.Synced():
-		return collector.Snapshot(), nil
 	case <-ctx.Done():
 		return nil, fmt.Errorf("reading the gates' sources: %w", context.Cause(ctx))
 	}
+	if err := collector.recorder.save(ctx, collector.env.Clock.Now()); err != nil {
+		return nil, fmt.Errorf("storing the soak history: %w", err)
+	}
+	return collector.Snapshot(), nil
 }
 
 // Blocker tells whether a node's reboot must wait. It fits kured's RebootBlocker.

@@ -22,7 +22,7 @@ type nodeReader interface {
 
 // read fills what target points to, and reports all that does not fit.
 func (f field) read(node *yaml.Node, target any) {
-	if _, located := f.report.lines[f.path]; !located {
+	if !f.isWritten() {
 		f = f.locate(node)
 	}
 	node = resolve(node)
@@ -113,6 +113,9 @@ func (f field) readMap(node *yaml.Node, target reflect.Value) {
 	for _, e := range f.distinctEntries(node) {
 		item := reflect.New(target.Type().Elem())
 		f.child(e.key.Value).read(e.value, item.Interface())
+		if item.Elem().Kind() == reflect.String {
+			item.Elem().SetString(e.value.Value) // Another tool's text, so not even trimmed.
+		}
 		target.SetMapIndex(reflect.ValueOf(e.key.Value), item.Elem())
 	}
 }

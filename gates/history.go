@@ -80,7 +80,7 @@ func shortHash(text string) uint32 {
 // firstSight has only the Ready condition to go by, dated by the node's own clock.
 func firstSight(node *corev1.Node, state NodeState, now time.Time) NodeHistory {
 	since := conditionOf(node, corev1.NodeReady).LastTransitionTime.UTC()
-	if since.Before(node.CreationTimestamp.Add(joinTime)) {
+	if age := since.Sub(node.CreationTimestamp.Time); since.IsZero() || -clockSlack < age && age < joinTime {
 		state.Joining = !isReady(node)
 		return NodeHistory{State: state}
 	}

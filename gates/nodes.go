@@ -69,10 +69,10 @@ func (v *view) selectNodes(selector Selector) (nodes []*corev1.Node, none *readi
 	return nil, new(unreadable("no node matches %s", selector))
 }
 
-func (v *view) node(name string) *corev1.Node {
-	i, ok := slices.BinarySearchFunc(v.nodes, name, func(n *corev1.Node, name string) int { return strings.Compare(n.Name, name) })
+func findNode(sorted []*corev1.Node, name string) *corev1.Node {
+	i, ok := slices.BinarySearchFunc(sorted, name, func(n *corev1.Node, name string) int { return strings.Compare(n.Name, name) })
 	if !ok {
 		return nil
 	}
-	return v.nodes[i]
+	return sorted[i]
 }

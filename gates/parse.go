@@ -29,6 +29,10 @@ func Parse(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	if kind := valueAt(root, "kind"); kind != nil && kind.Value != PolicyKind && valueAt(root, "gates") == nil {
+		// Listing every field of some other manifest would help nobody.
+		return nil, Problems{{Path: "kind", Line: firstLine + kind.Line, Message: wrongKind(kind.Value)}}
+	}
 	report, policy := newReport(firstLine), &Policy{}
 	field{report: report}.read(root, policy)
 	if gates := valueAt(root, "gates"); gates != nil && isNull(gates) {

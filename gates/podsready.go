@@ -44,7 +44,7 @@ func (g *PodsReady) digest(v *view) reading {
 	if len(pods) == 0 && len(unready) == 0 {
 		return unreadable("there is no pod %s", g.scope())
 	}
-	unready = slices.DeleteFunc(unready, func(o obstacle) bool { return isIgnored(v.node(o.node)) })
+	unready = slices.DeleteFunc(unready, func(o obstacle) bool { return isIgnored(findNode(v.nodes, o.node)) })
 	return reading{Summary: summary, Obstacles: groupObstacles(unready, spareGroups)}
 }
 

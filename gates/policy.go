@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 )
 
@@ -150,7 +151,7 @@ func (p *Policy) validate(at field) {
 		at.child("apiVersion").problem("%s is not supported; use %s", quote(p.APIVersion), APIVersion)
 	}
 	if p.Kind != "" && p.Kind != PolicyKind {
-		at.child("kind").problem("%s is not a policy; use %s, or a ConfigMap with the key %s", quote(p.Kind), PolicyKind, PolicyKey)
+		at.child("kind").problem("%s", wrongKind(p.Kind))
 	}
 	if p.Action == Allow {
 		at.child("action").problem("allow is for rules; use enforce, warn or audit")
@@ -171,6 +172,10 @@ func (p *Policy) validate(at field) {
 	for i := range p.Defaults {
 		p.Defaults[i].validate(at.child("defaults").index(i))
 	}
+}
+
+func wrongKind(kind string) string {
+	return fmt.Sprintf("%s is not a policy; use %s, or a ConfigMap with the key %s", quote(kind), PolicyKind, PolicyKey)
 }
 
 func (g *Gate) validate(at field) {

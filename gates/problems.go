@@ -103,6 +103,11 @@ func (f field) problem(format string, args ...any) {
 	}
 }
 
+func (f field) isWritten() bool {
+	_, written := f.report.lines[f.path]
+	return written
+}
+
 // unreadable reports a problem that leaves the field without a value.
 func (f field) unreadable(format string, args ...any) {
 	f.problem(format, args...)

@@ -114,6 +114,12 @@ func (r *recorder) load(ctx context.Context) (loaded bool) {
 }
 
 func (r *recorder) save(ctx context.Context, now time.Time) error {
+	r.mu.Lock()
+	loaded := r.history != nil
+	r.mu.Unlock()
+	if r.store == nil || !loaded {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	var merged History

@@ -47,9 +47,8 @@ type sources struct {
 	pollers    map[string]*poller
 	byGate     map[string]gateSources
 
-	wanted       map[source]bool
-	running      map[source]context.CancelFunc
-	nodesVersion uint64
+	wanted  map[source]bool
+	running map[source]context.CancelFunc
 }
 
 // gateSources are those that one gate uses besides the nodes.
@@ -114,15 +113,14 @@ func (s *sources) answered() bool {
 	return !slices.ContainsFunc(slices.Collect(maps.Keys(s.wanted)), func(src source) bool { return !src.answered() })
 }
 
-// read digests every gate's data.
-func (s *sources) read(policy *Policy, recorder *recorder, now time.Time) (readings Readings, nodesChanged bool) {
+// read digests every gate's data, and returns the nodes that it went by.
+func (s *sources) read(policy *Policy, recorder *recorder, now time.Time) (Readings, []*corev1.Node) {
 	nodes, status := s.nodes.list(now)
-	nodesChanged, s.nodesVersion = status.version != s.nodesVersion, status.version
 	cluster := view{now: now, nodes: nodes}
 	if !status.at.IsZero() {
 		cluster.history, cluster.historyError = recorder.observe(nodes, status.version, now)
 	}
-	readings = Readings{}
+	readings := Readings{}
 	for i := range policy.Gates {
 		gate := &policy.Gates[i]
 		var r reading
@@ -137,7 +135,7 @@ func (s *sources) read(policy *Policy, recorder *recorder, now time.Time) (readi
 		r.Spec = gate.spec
 		readings[gate.Name] = r
 	}
-	return readings, nodesChanged
+	return readings, nodes
 }
 
 // digest gives a reading that is as old as the oldest watch that it rests on.

@@ -2,6 +2,7 @@ package gates
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -37,6 +38,7 @@ func hint(word string, choices []string) string {
 }
 
 func oneOf(choices []string) string {
+	choices = slices.Compact(slices.Clone(choices))
 	last := len(choices) - 1
 	if last == 0 {
 		return choices[0]

@@ -31,7 +31,7 @@ func (ws Windows) validate(at field) {
 func (w *Window) validate(at field) {
 	switch {
 	case w.From == nil && w.To == nil:
-		if w.Days == 0 {
+		if !at.child("days").isWritten() {
 			at.problem("needs from and to, or days")
 		}
 	case w.From == nil:

@@ -140,13 +140,25 @@ func (c container) isKured() bool {
 	return repository == "kured" || len(c.Command) > 0 && path.Base(c.Command[0]) == "kured"
 }
 
+// String gives the DaemonSet's namespace and name.
+func (in *Installation) String() string { return path.Join(in.namespace, in.name) }
+
+// ForcesReboot tells whether kured reboots even when its cordon or drain fails.
+func (in *Installation) ForcesReboot() (bool, error) {
+	s, err := readSettings(&in.container)
+	if err != nil {
+		return false, err
+	}
+	return s.bool("force-reboot"), nil
+}
+
 // Choose picks the only installation, or the one with the given name.
 func Choose(found []Installation, name string) (*Installation, error) {
 	var names []string
 	var chosen *Installation
 	for i := range found {
 		if name == "" || found[i].name == name {
-			names, chosen = append(names, path.Join(found[i].namespace, found[i].name)), &found[i]
+			names, chosen = append(names, found[i].String()), &found[i]
 		}
 	}
 	switch {

@@ -1,0 +1,117 @@
+package gates
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+)
+
+func born(t time.Time) nodeOption {
+	return func(n *corev1.Node) {
+		n.CreationTimestamp, n.UID = metav1.NewTime(t), "new"
+	}
+}
+
+func TestSoak(t *testing.T) {
+	const gate = "soak: {duration: 10m}"
+	returned := func(ago time.Duration) nodeOption { return readiness(corev1.ConditionTrue, noon.Add(-ago)) }
+	runGateCases(t, map[string]gateCase{
+		"the latest change counts": {gate, world{nodes: nodes(node("a", returned(9*time.Minute)), node("b", returned(time.Minute)))}, "a",
+			Closed, "b became Ready at 2026-06-10T11:59:00Z, less than 10m ago"},
+		"just over":       {gate, world{nodes: nodes(node("a", returned(10*time.Minute)))}, "a", Open, "a became Ready at 2026-06-10T11:50:00Z"},
+		"a fresh cluster": {gate, world{nodes: nodes(node("a", born(noon.Add(-5*time.Minute)), returned(time.Minute)))}, "a", Open, "no node has changed"},
+		"outside the selector": {"soak: {duration: 10m, nodes: gpu}", world{nodes: nodes(node("a", label("gpu", "")), node("b", returned(0)))}, "a",
+			Open, "no node has changed"},
+		"an empty selection": {"soak: {duration: 10m, nodes: gpu}", world{nodes: fleet(1, 0)}, "", Unknown, "no node matches gpu"},
+	})
+}
+
+func TestWhatStartsASoak(t *testing.T) {
+	joining := []nodeOption{born(noon), readiness(corev1.ConditionFalse, noon), bootID("")}
+	joined := []nodeOption{born(noon), readiness(corev1.ConditionTrue, noon.Add(time.Hour))}
+	newKubelet := func(n *corev1.Node) { n.Status.NodeInfo.KubeletVersion = "v1.34.3" }
+	year := 365 * 24 * time.Hour
+	// Each sighting comes an hour after the last, from noon.
+	cases := map[string]struct {
+		sightings [][]nodeOption
+		want      string
+	}{
+		"nothing":                            {[][]nodeOption{{}, {}, {cordoned}}, ""},
+		"a reboot that left Ready alone":     {[][]nodeOption{{}, {bootID("second")}, {bootID("second")}}, "rebooted 13:00"},
+		"a new kubelet":                      {[][]nodeOption{{}, {newKubelet}}, "got a new kubelet 13:00"},
+		"going down":                         {[][]nodeOption{{}, {notReady}}, "became NotReady 13:00"},
+		"a flap between two sightings":       {[][]nodeOption{{}, {readiness(corev1.ConditionTrue, noon)}}, "became Ready 13:00"},
+		"joining, however slowly":            {[][]nodeOption{joining, joined}, ""},
+		"a reboot soon after joining":        {[][]nodeOption{joining, joined, append(joined[:2:2], bootID("second"))}, "rebooted 14:00"},
+		"a new node under an old name":       {[][]nodeOption{{}, append(joining[:2:2], bootID("other")), joined}, ""},
+		"a first boot ID":                    {[][]nodeOption{{bootID("")}, {}}, ""},
+		"a node's clock a year ahead":        {[][]nodeOption{{}, {readiness(corev1.ConditionTrue, noon.Add(year))}}, "became Ready 13:00"},
+		"a node's clock a year behind":       {[][]nodeOption{{}, {readiness(corev1.ConditionTrue, noon.Add(-year))}}, "became Ready 13:00"},
+		"a future transition at first sight": {[][]nodeOption{{readiness(corev1.ConditionTrue, noon.Add(year))}}, ""},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			history, got := History{}, ""
+			for i, options := range c.sightings {
+				history = history.observed(nodes(node("a", options...)), noon.Add(time.Duration(i)*time.Hour))
+			}
+			if record := history["a"]; !record.ChangedAt.IsZero() {
+				got = record.Change + record.ChangedAt.Format(" 15:04")
+			}
+			NewWithT(t).Expect(got).To(Equal(c.want))
+		})
+	}
+}
+
+var rebootedA = nodes(node("a", bootID("second")))
+
+func TestAChangeRecordedByAClockThatWasAheadCountsFromNow(t *testing.T) {
+	g := NewWithT(t)
+	stored := History{}.observed(nodes(node("a")), noon).observed(rebootedA, noon.AddDate(10, 0, 0))
+	ours := stored.observed(rebootedA, noon)
+	g.Expect(ours["a"].ChangedAt).To(Equal(noon))
+	g.Expect(ours.mergedInto(stored, noon)["a"].ChangedAt).To(Equal(noon))
+}
+
+func TestALaggingReplicaNeitherUndoesNorRepeatsAReboot(t *testing.T) {
+	g := NewWithT(t)
+	lagging := History{}.observed(nodes(node("a")), noon)
+	stored := lagging.observed(rebootedA, noon)
+
+	merged := lagging.mergedInto(stored, noon)
+	g.Expect(merged).To(Equal(stored))
+	later := noon.Add(time.Hour)
+	g.Expect(lagging.agreeingWith(merged).observed(nodes(node("a")), later)["a"].ChangedAt).To(BeZero())
+}
+
+func TestTheHistoryOf5000NodesFitsInAConfigMap(t *testing.T) {
+	g, random := NewWithT(t), rand.New(rand.NewPCG(1, 2))
+	history := History{}
+	for range 5000 {
+		history[fmt.Sprintf("gke-production-europe-pool-%016x-%016x", random.Uint64(), random.Uint64())] = NodeHistory{
+			State:     NodeState{UID: random.Uint32(), Boot: random.Uint32(), Kubelet: random.Uint32(), Ready: random.Uint32()},
+			ChangedAt: noon.Add(time.Duration(random.IntN(1e7)) * time.Second), Change: "got a new kubelet",
+		}
+	}
+	data, err := encodeHistory(history)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(len(data)).To(BeNumerically("<", 300<<10))
+	g.Expect(decodeHistory(data)).To(Equal(history))
+}
+
+func TestADamagedHistoryIsStartedAfresh(t *testing.T) {
+	g := NewWithT(t)
+	damaged := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "h"}, BinaryData: map[string][]byte{historyKey: []byte("junk")}}
+	store, fresh := ConfigMapHistory(fake.NewClientset(damaged), "ns", "h"), History{}.observed(rebootedA, noon)
+	for _, want := range []History{{}, fresh} {
+		var got History
+		g.Expect(store.Update(t.Context(), func(stored History) History { got = stored; return fresh })).To(Succeed())
+		g.Expect(got).To(Equal(want))
+	}
+}
