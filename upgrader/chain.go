@@ -25,7 +25,9 @@ const (
 
 // step is one entry of a list. It must be safe to do again at any point.
 type step struct {
+	// name is stored in the status, so it never changes. doing and reason are for people.
 	name   string
+	doing  string
 	reason v1alpha1.Reason
 	do     func(*task, context.Context) (outcome, error)
 	// unless leaves the step out. It keeps its place in the list, so that a run
@@ -45,13 +47,13 @@ type step struct {
 func (t *task) runSteps() []step {
 	spec, status := &t.run.Spec, &t.run.Status
 	checks := []step{
-		{name: "turn", reason: v1alpha1.ReasonQueued, do: (*task).takeTurn},
-		{name: "preflight", reason: v1alpha1.ReasonPreflight, do: (*task).checkCluster},
-		{name: "preflight-versions", reason: v1alpha1.ReasonPreflight, do: (*task).resolveHops, unless: len(preflight.Unresolved(status.Plan.Hops)) == 0},
-		{name: "preflight-nodes", reason: v1alpha1.ReasonPreflight, do: (*task).checkNodes},
-		{name: stepPlan, reason: v1alpha1.ReasonPreflight, do: (*task).finishPlan},
+		{name: "turn", doing: "looking for other runs", reason: v1alpha1.ReasonQueued, do: (*task).takeTurn},
+		{name: "preflight", doing: "checking versions and the spec", reason: v1alpha1.ReasonPreflight, do: (*task).checkCluster},
+		{name: "preflight-versions", doing: "finding the patch of each minor", reason: v1alpha1.ReasonPreflight, do: (*task).resolveHops, unless: len(preflight.Unresolved(status.Plan.Hops)) == 0},
+		{name: "preflight-nodes", doing: "checking each node", reason: v1alpha1.ReasonPreflight, do: (*task).checkNodes},
+		{name: stepPlan, doing: "finishing the plan", reason: v1alpha1.ReasonPreflight, do: (*task).finishPlan},
 	}
-	succeed := []step{{name: "succeed", reason: v1alpha1.ReasonPostflight, do: (*task).succeed}}
+	succeed := []step{{name: "succeed", doing: "finishing", reason: v1alpha1.ReasonPostflight, do: (*task).succeed}}
 	if spec.PlanOnly {
 		return slices.Concat(checks, succeed)
 	}
@@ -59,13 +61,13 @@ func (t *task) runSteps() []step {
 	return slices.Concat(
 		checks,
 		t.hooks(v1alpha1.BeforeRun, step{unless: idle}),
-		[]step{{name: stepControlPlane, reason: v1alpha1.ReasonPreparing, do: (*task).workOnControlPlane}},
+		[]step{{name: stepControlPlane, doing: "looking at the control plane", reason: v1alpha1.ReasonPreparing, do: (*task).workOnControlPlane}},
 		t.hooks(v1alpha1.AfterControlPlane, step{unless: status.LastPool != controlPlanePool}),
 		t.poolSteps(),
 		[]step{
-			{name: "postflight", reason: v1alpha1.ReasonPostflight, do: (*task).postflight, deadline: verifyTimeout(spec)},
-			{name: "next-hop", reason: v1alpha1.ReasonPostflight, do: (*task).nextHop, unless: onLastHop(t.run)},
-			{name: "untaint", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: spec.Version == ""},
+			{name: "postflight", doing: "checking the cluster", reason: v1alpha1.ReasonPostflight, do: (*task).postflight, deadline: verifyTimeout(spec)},
+			{name: "next-hop", doing: "going on to the next minor", reason: v1alpha1.ReasonPostflight, do: (*task).nextHop, unless: onLastHop(t.run)},
+			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: spec.Version == ""},
 		},
 		t.hooks(v1alpha1.AfterRun, step{unless: idle}),
 		succeed,
@@ -79,9 +81,9 @@ func (t *task) poolSteps() []step {
 		// A soak or an approval judges work that was done, for the sake of work still to do.
 		moot := t.run.Status.LastPool != pool.Name
 		steps = append(steps,
-			step{name: name, reason: v1alpha1.ReasonPreparing, do: pool.work},
-			step{name: name + "/soak", reason: v1alpha1.ReasonWindowOrSoak, do: pool.soak, unless: moot || pool.Soak == ""},
-			step{name: name + "/approval", reason: v1alpha1.ReasonAwaitingApproval, do: pool.approve, unless: moot || !pool.Approval})
+			step{name: name, doing: "looking at pool " + pool.Name, reason: v1alpha1.ReasonPreparing, do: pool.work},
+			step{name: name + "/soak", doing: "soaking", reason: v1alpha1.ReasonWindowOrSoak, do: pool.soak, unless: moot || pool.Soak == ""},
+			step{name: name + "/approval", doing: "asking for approval", reason: v1alpha1.ReasonAwaitingApproval, do: pool.approve, unless: moot || !pool.Approval})
 	}
 	return steps
 }
@@ -91,12 +93,12 @@ func (t *task) undoSteps() []step {
 	begun := t.run.Status.Plan.NodeCount > 0 && t.run.Status.Plan.Complete && !t.run.Status.Plan.Blocked()
 	return slices.Concat(
 		[]step{
-			{name: "stop-jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
-			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "untaint", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: !begun || t.run.Spec.Version == ""},
+			{name: "stop-jobs", doing: "stopping Jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
+			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
+			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: !begun || t.run.Spec.Version == ""},
 		},
 		t.hooks(v1alpha1.AfterRun, step{unless: !begun, lenient: true}),
-		[]step{{name: "await-repair", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
+		[]step{{name: "await-repair", doing: "undone", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
 		// What the clean-up hooks took down is set up again before the run goes on.
 		t.hooks(v1alpha1.BeforeRun, step{unless: !begun || !cleansUp(&t.run.Spec) || group(t.run.Status.Step.Name) == string(v1alpha1.BeforeRun)}),
 	)
@@ -117,23 +119,23 @@ func (t *task) inPlaceSteps() []step {
 	asksSentinel := readsSentinel(spec) && onLastHop(t.run)
 	return slices.Concat(
 		t.admissionSteps(),
-		[]step{{name: stepStillRequired, reason: v1alpha1.ReasonPreparing, do: (*task).confirmReboot, unless: !asksSentinel || node.Upgrade}},
+		[]step{{name: stepStillRequired, doing: "reading the sentinel", reason: v1alpha1.ReasonPreparing, do: (*task).confirmReboot, unless: !asksSentinel || node.Upgrade}},
 		t.drainSteps(),
 		t.hooks(v1alpha1.BeforeUpgrade, step{unless: !node.Upgrade}),
 		[]step{
-			{name: stepUpgrade, reason: v1alpha1.ReasonUpgrading, do: (*task).upgrade, unless: !node.Upgrade, atomic: true},
-			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "sentinel", reason: v1alpha1.ReasonUpgrading, do: (*task).readSentinel, unless: !asksSentinel || !node.Upgrade},
+			{name: stepUpgrade, doing: "upgrading", reason: v1alpha1.ReasonUpgrading, do: (*task).upgrade, unless: !node.Upgrade, atomic: true},
+			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
+			{name: "sentinel", doing: "reading the sentinel", reason: v1alpha1.ReasonUpgrading, do: (*task).readSentinel, unless: !asksSentinel || !node.Upgrade},
 		},
 		t.hooks(v1alpha1.BeforeReboot, step{unless: !node.Reboot}),
 		[]step{
-			{name: "reboot", reason: v1alpha1.ReasonRebooting, do: (*task).reboot, unless: !node.Reboot, atomic: true, deadline: verify + rebootDelay(spec)},
-			{name: "verify", reason: v1alpha1.ReasonVerifying, do: (*task).verify, deadline: verify},
+			{name: "reboot", doing: "rebooting", reason: v1alpha1.ReasonRebooting, do: (*task).reboot, unless: !node.Reboot, atomic: true, deadline: verify + rebootDelay(spec)},
+			{name: "verify", doing: "verifying", reason: v1alpha1.ReasonVerifying, do: (*task).verify, deadline: verify},
 		},
 		t.hooks(v1alpha1.AfterNode, step{atomic: true}),
 		[]step{
-			{name: "uncordon", reason: v1alpha1.ReasonRestoring, do: (*task).uncordon, atomic: true},
-			{name: stepRelease, reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true},
+			{name: "uncordon", doing: "uncordoning", reason: v1alpha1.ReasonRestoring, do: (*task).uncordon, atomic: true},
+			{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true},
 		},
 	)
 }
@@ -143,18 +145,18 @@ func (t *task) replaceSteps() []step {
 	return slices.Concat(
 		t.admissionSteps(),
 		[]step{
-			{name: "create", reason: v1alpha1.ReasonReplacing, do: (*task).create, atomic: true},
-			{name: "join", reason: v1alpha1.ReasonReplacing, do: (*task).join, deadline: verify},
+			{name: "create", doing: "creating its replacement", reason: v1alpha1.ReasonReplacing, do: (*task).create, atomic: true},
+			{name: "join", doing: "waiting for its replacement", reason: v1alpha1.ReasonReplacing, do: (*task).join, deadline: verify},
 		},
 		t.drainSteps(),
 		t.hooks(v1alpha1.BeforeUpgrade, step{}),
 		[]step{
-			{name: "remove", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true, outlivesNode: true},
-			{name: "delete-node", reason: v1alpha1.ReasonReplacing, do: (*task).deleteNode, atomic: true, outlivesNode: true, deadline: verify},
-			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0, atomic: true, outlivesNode: true},
+			{name: "remove", doing: "removing the machine", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true, outlivesNode: true},
+			{name: "delete-node", doing: "deleting the Node", reason: v1alpha1.ReasonReplacing, do: (*task).deleteNode, atomic: true, outlivesNode: true, deadline: verify},
+			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0, atomic: true, outlivesNode: true},
 		},
 		t.hooks(v1alpha1.AfterNode, step{atomic: true, outlivesNode: true}),
-		[]step{{name: stepRelease, reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true}},
+		[]step{{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true}},
 	)
 }
 
@@ -164,9 +166,9 @@ func (t *task) admissionSteps() []step {
 	status := &t.run.Status
 	saved := status.Snapshot != nil && status.Snapshot.Before == t.target()
 	return []step{
-		{name: stepGates, reason: v1alpha1.ReasonPreparing, do: (*task).admit},
+		{name: stepGates, doing: "taking its slot", reason: v1alpha1.ReasonPreparing, do: (*task).admit},
 		{
-			name: stepSnapshot, reason: v1alpha1.ReasonSnapshot, do: (*task).snapshot,
+			name: stepSnapshot, doing: "saving etcd", reason: v1alpha1.ReasonSnapshot, do: (*task).snapshot,
 			unless: t.state.Role == v1alpha1.RoleWorker || !t.state.Upgrade || t.run.Spec.Snapshot.Skip || saved,
 		},
 	}
@@ -174,11 +176,11 @@ func (t *task) admissionSteps() []step {
 
 func (t *task) drainSteps() []step {
 	return slices.Concat(
-		[]step{{name: "leave-load-balancers", reason: v1alpha1.ReasonPreparing, do: (*task).leaveLoadBalancers, unless: t.run.Spec.Drain.LeaveLoadBalancers == ""}},
+		[]step{{name: "leave-load-balancers", doing: "leaving load balancers", reason: v1alpha1.ReasonPreparing, do: (*task).leaveLoadBalancers, unless: t.run.Spec.Drain.LeaveLoadBalancers == ""}},
 		t.hooks(v1alpha1.BeforeDrain, step{}),
 		[]step{
-			{name: stepCordon, reason: v1alpha1.ReasonDraining, do: (*task).cordon, deadline: verifyTimeout(&t.run.Spec)},
-			{name: "drain", reason: v1alpha1.ReasonDraining, do: (*task).drain},
+			{name: stepCordon, doing: "cordoning", reason: v1alpha1.ReasonDraining, do: (*task).cordon, deadline: verifyTimeout(&t.run.Spec)},
+			{name: "drain", doing: "draining", reason: v1alpha1.ReasonDraining, do: (*task).drain},
 		},
 	)
 }
@@ -187,12 +189,12 @@ func (t *task) drainSteps() []step {
 func (t *task) putBackSteps() []step {
 	return slices.Concat(
 		[]step{
-			{name: "stop-jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
-			{name: "unpark", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "undo-drain", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone},
+			{name: "stop-jobs", doing: "stopping Jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
+			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
+			{name: "undo-drain", doing: "putting it back", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone},
 		},
 		t.hooks(v1alpha1.AfterNode, step{unless: t.gone, lenient: true}),
-		[]step{{name: stepRelease, reason: v1alpha1.ReasonRestoring, do: (*task).release}},
+		[]step{{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release}},
 	)
 }
 

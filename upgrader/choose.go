@@ -35,7 +35,7 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 	}
 	status.Backoff = nil
 	status.Active = append(status.Active, t.activate(node, pool))
-	out := busy("starting").within(atOnce)
+	out := busy("taking its slot").within(atOnce)
 	out.node = node.Name
 	return out
 }

@@ -21,7 +21,7 @@ func (t *task) hooks(point v1alpha1.HookPoint, model step) []step {
 			continue
 		}
 		h, s := hook(spec), model
-		s.name, s.reason, s.do = string(point)+"/"+h.Name, v1alpha1.ReasonHook, h.run
+		s.name, s.doing, s.reason, s.do = string(point)+"/"+h.Name, "running hook "+h.Name, v1alpha1.ReasonHook, h.run
 		s.unless = model.unless || (model.lenient && !h.Always)
 		steps = append(steps, s)
 	}

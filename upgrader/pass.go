@@ -8,9 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
@@ -58,8 +55,8 @@ func (p *pass) advanceNodes(ctx context.Context) ([]outcome, error) {
 	var moving []outcome
 	status := &p.run.Status
 	for i := 0; i < len(status.Active); {
-		t, err := p.nodeTask(ctx, &status.Active[i])
-		if err != nil {
+		t := &task{pass: p, at: &status.Active[i].Step, state: &status.Active[i]}
+		if err := t.readNode(ctx); err != nil {
 			return nil, err
 		}
 		if t.state.Failed {
@@ -86,17 +83,6 @@ func (p *pass) advanceNodes(ctx context.Context) ([]outcome, error) {
 		i++
 	}
 	return moving, nil
-}
-
-func (p *pass) nodeTask(ctx context.Context, state *v1alpha1.ActiveNode) (*task, error) {
-	t := &task{pass: p, at: &state.Step, state: state, node: &corev1.Node{}}
-	err := p.live.Get(ctx, client.ObjectKey{Name: state.Name}, t.node)
-	if apierrors.IsNotFound(err) || (err == nil && t.node.UID != state.UID) {
-		t.node, t.gone = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: state.Name, UID: state.UID}}, true
-	} else if err != nil {
-		return nil, fmt.Errorf("reading node %s: %w", state.Name, err)
-	}
-	return t, nil
 }
 
 // finish takes a node that has reached the end of its list out of the active ones.

@@ -120,6 +120,11 @@ func (t *task) resolveHops(ctx context.Context) (outcome, error) {
 			t.find(blocker("executor", t.nodes[first].Name, "%s", out.message))
 		default:
 			plan.Hops = preflight.Resolve(plan.Hops, facts)
+			for _, missing := range facts.Packages {
+				if missing.Error != "" && len(preflight.Unresolved([]string{missing.Wanted})) > 0 {
+					t.find(blocker("packages", t.nodes[first].Name, "cannot install %s: %s", missing.Wanted, missing.Error))
+				}
+			}
 		}
 	}
 	if t.find(preflight.Unresolved(plan.Hops)...); plan.Blocked() {

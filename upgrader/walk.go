@@ -3,11 +3,13 @@ package upgrader
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
@@ -70,13 +72,30 @@ func (t *task) begin(ctx context.Context, s step) error {
 	if t.state == nil || (t.state.Committed && !t.state.Leaving) {
 		status.LastProgressTime = new(stamp())
 	}
-	starting := busy("starting %s", s.name)
+	starting := busy("%s", s.doing)
 	starting.reason = s.reason
-	if t.state != nil {
-		t.state.Message = starting.message
-		starting.node = t.state.Name
+	if t.state == nil {
+		return t.save(ctx, starting)
 	}
-	return t.save(ctx, starting)
+	t.state.Message, starting.node = starting.message, t.state.Name
+	if err := t.save(ctx, starting); err != nil {
+		return err
+	}
+	// The step before may have changed the node.
+	return t.readNode(ctx)
+}
+
+func (t *task) readNode(ctx context.Context) error {
+	node := &corev1.Node{}
+	err := t.live.Get(ctx, client.ObjectKey{Name: t.state.Name}, node)
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading node %s: %w", t.state.Name, err)
+	}
+	if t.gone = node.UID != t.state.UID; t.gone {
+		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: t.state.Name, UID: t.state.UID}}
+	}
+	t.node = node
+	return nil
 }
 
 // attempt does a step once, and applies the rules that hold for every step.
@@ -103,9 +122,9 @@ func (t *task) attempt(ctx context.Context, s step) outcome {
 
 func retrying(s step, err error) outcome {
 	if apierrors.IsConflict(err) {
-		return busy("starting %s", s.name).within(quickPoll / 10)
+		return busy("%s", s.doing).within(quickPoll / 10)
 	}
-	out := busy("%s will be tried again: %v", s.name, err).within(2 * quickPoll)
+	out := busy("%s; trying again after: %v", s.doing, err).within(2 * quickPoll)
 	out.reason = v1alpha1.ReasonAPIError
 	return out
 }
