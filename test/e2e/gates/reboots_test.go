@@ -1,0 +1,95 @@
+package gates_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/nodegate/nodegate/gates"
+)
+
+var _ = Describe("The example policy for reboots", func() {
+	It("holds kured and our own reboots to each of its conditions", func(ctx SpecContext) {
+		text, err := os.ReadFile(filepath.Join(c.Root, "docs/examples/policy-reboots.yaml"))
+		Expect(err).NotTo(HaveOccurred())
+		here := strings.NewReplacer(`"http://prometheus.monitoring:9090"}`, `"`+c.Prometheus.URL+`"}`+"\n      interval: 200ms", "calico-system", namespace)
+		calico := runDaemonSet(ctx, "calico-node")
+		for _, name := range []string{"Watchdog", "RebootRequired", "KuredNodeWasNotDrained", "InfoInhibitor"} {
+			fire(ctx, name, nil)
+		}
+		// 02:00 in London, in summer.
+		night := time.Date(time.Now().Year()+2, time.July, 1, 1, 0, 0, 0, time.UTC)
+		clock := clocktesting.NewFakePassiveClock(night)
+		col := collect(parse(here.Replace(string(text))), gates.Options{Clock: clock})
+
+		holding := func(g Gomega, request gates.Request) string {
+			policy, snapshot := col.Current()
+			verdict := gates.Decide(policy, snapshot, request, clock.Now())
+			var held []string
+			for _, result := range verdict.Gates {
+				g.Expect(result.State).NotTo(Equal(gates.Unknown), result.Evidence)
+				if result.State == gates.Closed {
+					held = append(held, result.Name)
+				}
+			}
+			g.Expect(verdict.Allowed).To(Equal(held == nil))
+			return strings.Join(held, " ")
+		}
+		expectHeldBy := func(names string) {
+			GinkgoHelper()
+			Eventually(func(g Gomega) {
+				target := col.Node("worker-1")
+				g.Expect(holding(g, gates.Request{Operation: gates.OperationCordon, User: "system:serviceaccount:kube-system:kured", Node: target})).To(Equal(names))
+				g.Expect(holding(g, gates.Request{Operation: gates.OperationReboot, OwnRun: true, Node: target})).To(Equal(names))
+			}).Should(Succeed())
+		}
+		expectHeldBy("")
+
+		By("an alert")
+		fire(ctx, "EtcdNoLeader", nil)
+		expectHeldBy("alerts")
+		Expect(c.Prometheus.Resolve(ctx, "EtcdNoLeader")).To(Succeed())
+
+		By("another node's maintenance")
+		kubectl(ctx, "cordon", "worker-2")
+		expectHeldBy("one-at-a-time")
+		kubectl(ctx, "uncordon", "worker-2")
+
+		By("a node that is down, and the day after its return")
+		Expect(c.SetReady(ctx, "cp-1", false)).To(Succeed())
+		expectHeldBy("nodes one-at-a-time day-apart")
+		Expect(c.SetReady(ctx, "cp-1", true)).To(Succeed())
+		expectHeldBy("day-apart")
+		clock.SetTime(night.Add(24*time.Hour - time.Second))
+		expectHeldBy("day-apart night")
+		clock.SetTime(night.Add(24 * time.Hour))
+		expectHeldBy("")
+
+		By("calico, and the end of the night")
+		makeUnready(ctx, calico["worker-3"])
+		expectHeldBy("calico")
+		clock.SetTime(night.Add(28 * time.Hour))
+		expectHeldBy("calico night")
+	})
+})
+
+var _ = Describe("nodegate import kured", func() {
+	It("reads the live DaemonSet as it reads its manifest, and the API server accepts its schedule", func(ctx SpecContext) {
+		testdata := filepath.Join(c.Root, "internal/kured/testdata")
+		Expect(c.Nodegate(ctx, "import", "kured").Output()).To(ContainSubstring("found no DaemonSet that runs kured"))
+		kubectl(ctx, "apply", "--filename", filepath.Join(testdata, "kured.yaml"))
+		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "delete", "--filename", filepath.Join(testdata, "kured.yaml")) })
+
+		Expect(os.ReadFile(filepath.Join(testdata, "policy.yaml"))).To(BeEquivalentTo(c.Nodegate(ctx, "import", "kured").Stdout))
+
+		crds := c.Helm(ctx, "template", "nodegate", filepath.Join(c.Root, "charts/nodegate"), "--show-only", "templates/crds.yaml")
+		Expect(c.Apply(ctx, crds.Stdout, "--server-side").Err()).To(Succeed(), crds.Output())
+		schedule := c.Nodegate(ctx, "import", "kured", "--namespace", "kube-system", "--schedule").Stdout
+		Eventually(func() error { return c.Apply(ctx, schedule, "--dry-run=server").Err() }).Should(Succeed())
+	})
+})
