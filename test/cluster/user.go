@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -86,6 +87,6 @@ func (c *Cluster) newUser(credentials *clientcmdapi.AuthInfo) (*User, error) {
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	u.Client, err = client.NewWithWatch(u.Config, client.Options{Scheme: scheme})
+	u.Client, err = client.NewWithWatch(u.Config, client.Options{Scheme: scheme, Log: klog.Background()})
 	return u, err
 }

@@ -28,6 +28,7 @@ gates:
 const usage = `
 The control plane, Prometheus and nodegate are real, and the policy is enforced.
 Every Node is simulated, also any that you create: pods turn Ready, but nothing runs in them.
+A run's checks on a node always pass, its snapshot is no file, and its upgrade only changes a number.
 
   export KUBECONFIG=%[1]q
   export PATH=%[2]q:"$PATH"    # kubectl, helm, nodegate and cluster
@@ -50,6 +51,9 @@ func serve(ctx context.Context) error {
 	fmt.Println("Starting the control plane and Prometheus")
 	c, err := cluster.Start(ctx, options)
 	if err != nil {
+		return err
+	}
+	if err := imitateKubeadm(ctx, c); err != nil {
 		return err
 	}
 	fmt.Println("Installing the chart")
