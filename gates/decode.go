@@ -150,6 +150,10 @@ func (f field) unknownField(e entry, names []string) (likely string) {
 	if other := otherWords[name]; slices.Contains(names, other) {
 		name = other
 	}
+	if strings.ContainsRune(name, '\u00a0') {
+		at.problem("unknown field; replace the non-breaking space with a plain one")
+		return ""
+	}
 	if isNull(e.value) && strings.ContainsAny(name, "=:") {
 		at.problem("unknown field; put a space after each colon, and quotes around a value that has a comma")
 		return ""

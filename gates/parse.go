@@ -126,14 +126,24 @@ func readDocuments(data []byte, firstLine int) ([]*yaml.Node, error) {
 	}
 }
 
-var (
-	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-	tabIndent   = regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`)
-)
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+// pasteMarks are what editors and web pages leave in a file. They are hard to
+// see, and YAML's own error names neither them nor, often, their line.
+var pasteMarks = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^\ufeff?```"), "remove the Markdown fence (```)"},
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *-?|^[^#\n]*:)\x{a0}`), "replace the non-breaking space with a plain one"},
+}
 
 func syntaxProblem(err error, data []byte, firstLine int) error {
-	if tab := tabIndent.FindIndex(data); tab != nil {
-		return fileProblem(firstLine+1+bytes.Count(data[:tab[0]], []byte("\n")), "not valid YAML: indent with spaces, not tabs")
+	for _, mark := range pasteMarks {
+		if at := mark.pattern.FindIndex(data); at != nil {
+			return fileProblem(firstLine+1+bytes.Count(data[:at[0]], []byte("\n")), "not valid YAML: %s", mark.advice)
+		}
 	}
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, err := strconv.Atoi(parts[1])

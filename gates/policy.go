@@ -203,7 +203,7 @@ func validateName(at field, name string, taken []string) {
 	case name == "":
 		at.problem("is required")
 	case !namePattern.MatchString(name):
-		at.problem("%s must be at most 40 letters, digits, '-', '_' or '.', and begin with a letter or digit", quote(name))
+		at.problem("%s must be at most 40 ASCII letters, digits, '-', '_' or '.', and begin with a letter or digit", quote(name))
 	case slices.Contains(taken, name):
 		at.problem("%s is used twice", quote(name))
 	}

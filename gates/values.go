@@ -18,7 +18,7 @@ import (
 // Duration is a length of time, written as 90s, 10m, 1h30m, 1d or 2 weeks.
 type Duration time.Duration
 
-var spelledUnit = regexp.MustCompile(`(?i)(\d)(sec|second|min|minute|hr|hour|day|week)s?`)
+var spelledUnit = regexp.MustCompile(`(?i)(\d)(second|sec|minute|min|hour|hr|day|week)s?`)
 
 // UnmarshalText reads a duration that has a unit and is not negative.
 func (d *Duration) UnmarshalText(data []byte) error {

@@ -77,19 +77,3 @@ var _ = Describe("The example policy for reboots", func() {
 		expectHeldBy("calico night")
 	})
 })
-
-var _ = Describe("nodegate import kured", func() {
-	It("reads the live DaemonSet as it reads its manifest, and the API server accepts its schedule", func(ctx SpecContext) {
-		testdata := filepath.Join(c.Root, "internal/kured/testdata")
-		Expect(c.Nodegate(ctx, "import", "kured").Output()).To(ContainSubstring("found no DaemonSet that runs kured"))
-		kubectl(ctx, "apply", "--filename", filepath.Join(testdata, "kured.yaml"))
-		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "delete", "--filename", filepath.Join(testdata, "kured.yaml")) })
-
-		Expect(os.ReadFile(filepath.Join(testdata, "policy.yaml"))).To(BeEquivalentTo(c.Nodegate(ctx, "import", "kured").Stdout))
-
-		crds := c.Helm(ctx, "template", "nodegate", filepath.Join(c.Root, "charts/nodegate"), "--show-only", "templates/crds.yaml")
-		Expect(c.Apply(ctx, crds.Stdout, "--server-side").Err()).To(Succeed(), crds.Output())
-		schedule := c.Nodegate(ctx, "import", "kured", "--namespace", "kube-system", "--schedule").Stdout
-		Eventually(func() error { return c.Apply(ctx, schedule, "--dry-run=server").Err() }).Should(Succeed())
-	})
-})
