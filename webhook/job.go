@@ -30,13 +30,13 @@ func (h handlers) job(ctx context.Context, request admission.Request) admission.
 	return answer(&verdict)
 }
 
-// wouldDeadlock says why a Job must not take a slot yet, or returns "".
+// wouldDeadlock says why a Job that the gates allow must not take a slot yet, or returns "".
 func (h handlers) wouldDeadlock(ctx context.Context, review maintenance.Request) string {
 	if awaitedPlan(review.Job) == "" {
 		return ""
 	}
 	review.DryRun = true
-	if verdict := h.keeper.Review(ctx, review); verdict.Action != gates.Enforce {
+	if verdict := h.keeper.Review(ctx, review); !verdict.Allowed || verdict.Action != gates.Enforce {
 		return ""
 	}
 	return waitsForControlPlane(review.Job, h.keeper.Nodes(ctx))

@@ -14,7 +14,7 @@ spec:
   validations:
     # For one gate alone: params.data['gate.alerts'] == 'open'
     - expression: params.data['state'] == 'open'
-      messageExpression: params.data['message']
+      messageExpression: string(params.data['message'])
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

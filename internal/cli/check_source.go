@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -22,22 +20,13 @@ func (a *app) policyToCheck(path string) (*gates.Policy, error) {
 	if path == "" {
 		return nil, nil //nolint:nilnil // The published policy is used.
 	}
-	in := a.in
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, fmt.Errorf("reading the policy: %w", err)
-		}
-		defer file.Close()
-		in = file
-	}
-	data, err := io.ReadAll(io.LimitReader(in, gates.MaxPolicySize+1))
+	data, err := a.readFileUpTo(path, gates.MaxPolicySize)
 	if err != nil {
 		return nil, fmt.Errorf("reading the policy: %w", err)
 	}
 	policy, err := gates.Parse(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s is invalid: %w", path, err)
+		return nil, fmt.Errorf("%s is invalid: %w", inputName(path), err)
 	}
 	return policy, nil
 }

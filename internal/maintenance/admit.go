@@ -38,6 +38,7 @@ func (k *Keeper) Admit(ctx context.Context, claim Claim) (gates.Verdict, error) 
 		return gates.Verdict{}, fmt.Errorf("taking the slot of %s: %w", claim.Node.Name, err)
 	}
 	if r.slot != nil {
+		k.reporter.count(p, &r.verdict)
 		k.reporter.decided(p, &r.verdict, k.overrides.list())
 	}
 	return r.verdict, nil
@@ -105,7 +106,11 @@ func (k *Keeper) Review(ctx context.Context, request Request) gates.Verdict {
 		log.FromContext(ctx).Error(err, "Could not record a decision", "node", p.node.Name)
 		k.makeDoWithoutLedger(p, &r.verdict, err)
 	}
-	k.reporter.decided(p, &r.verdict, k.overrides.list())
+	k.reporter.count(p, &r.verdict)
+	// A cordon that changes nothing in the ledger repeats one that was reported.
+	if r.needsStoring() || p.holder.Kind != cordonKind {
+		k.reporter.decided(p, &r.verdict, k.overrides.list())
+	}
 	return r.verdict
 }
 

@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	// choreInterval renews the published state well within gates.MaxAge.
-	choreInterval = 10 * time.Second
+	choreInterval = 5 * time.Second
 	// choreRest keeps a busy cluster from causing a write for each of its changes.
 	choreRest    = 100 * time.Millisecond
 	choreRetry   = time.Second
@@ -18,7 +17,7 @@ const (
 // lead does the leader's chores until ctx ends. No decision waits for them.
 func (k *Keeper) lead(ctx context.Context) error {
 	var chores sync.WaitGroup
-	for _, chore := range []func(context.Context) error{k.publisher(), k.sweepLedger, k.sweepGlass} {
+	for _, chore := range []func(context.Context) error{(&publisher{keeper: k}).publish, k.sweepLedger, k.sweepGlass} {
 		chores.Go(func() { k.repeat(ctx, chore) })
 	}
 	chores.Wait()
@@ -67,25 +66,4 @@ func (k *Keeper) sweepLedger(ctx context.Context) error {
 		return nil
 	}
 	return k.ledger.update(ctx, func(l ledger) { l.sweep(k.seen, now()) })
-}
-
-// publisher returns the chore that writes the published state.
-func (k *Keeper) publisher() func(context.Context) error {
-	previous := blankConfigMap(StateName)
-	return func(ctx context.Context) error {
-		data, err := k.encodePublished()
-		if err != nil {
-			return err
-		}
-		stored, err := k.configMaps.swap(ctx, previous, data)
-		if lostRace(err) {
-			if stored, err = k.configMaps.get(ctx, StateName); err == nil {
-				stored, err = k.configMaps.swap(ctx, stored, data)
-			}
-		}
-		if err == nil {
-			previous = stored
-		}
-		return err
-	}
 }

@@ -54,7 +54,4 @@ func (k *Keeper) collect(ctx context.Context) {
 
 // Observed reports whether the snapshot has taken in this version of a node: its
 // boot ID, kubelet version and readiness. Subscribers hear when that changes.
-func (k *Keeper) Observed(node *corev1.Node) bool {
-	facts := k.collector.Node(node.Name)
-	return facts != nil && facts.NotReady == gates.NodeOf(node).NotReady
-}
+func (k *Keeper) Observed(node *corev1.Node) bool { return k.collector.Observed(node) }

@@ -1,12 +1,9 @@
 package maintenance
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -88,44 +85,4 @@ func (p *Published) Decide(request gates.Request, now, at time.Time) gates.Verdi
 // NoVerdict is the answer when there is nothing to judge by.
 func NoVerdict(reason string) gates.Verdict {
 	return gates.Verdict{State: gates.Unknown, Basis: gates.BasisGates, Action: gates.Enforce, Message: reason}
-}
-
-// summarise is the part of the published state that is for people and other
-// tools: every gate's state, for the cluster as a whole.
-func summarise(policy *livePolicy, snapshot *gates.Snapshot, now time.Time) map[string]string {
-	if policy.parsed == nil {
-		return map[string]string{stateKey: string(gates.Unknown), messageKey: "there is no valid policy"}
-	}
-	data := map[string]string{}
-	state := gates.Open
-	var holding []string
-	for _, result := range gates.Survey(policy.parsed, snapshot, nil, now) {
-		data["gate."+result.Name] = string(result.State)
-		if result.State == gates.Open {
-			continue
-		}
-		holding = append(holding, fmt.Sprintf("%s is %s: %s", result.Name, result.State, result.Evidence))
-		if state != gates.Closed {
-			state = result.State
-		}
-	}
-	data[stateKey], data[messageKey] = string(state), cmp.Or(strings.Join(holding, ". "), "all gates are open")
-	return data
-}
-
-func (k *Keeper) encodePublished() (map[string]string, error) {
-	policy, snapshot, at := k.policy.Load(), k.Snapshot(), now()
-	document, err := json.Marshal(snapshot)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the snapshot: %w", err)
-	}
-	data := summarise(policy, snapshot, at)
-	data[publishedAtKey] = at.Format(time.RFC3339)
-	data[serviceAccountKey] = k.opts.ServiceAccount
-	data[gates.PolicyKey] = policy.text
-	data[snapshotKey] = string(document)
-	if policy.problem != nil {
-		data[policyProblemKey] = policy.problem.Error()
-	}
-	return data, nil
 }

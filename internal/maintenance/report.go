@@ -49,12 +49,16 @@ func (r *reporter) subject(node *corev1.Node) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
 }
 
-func (r *reporter) decided(p petition, verdict *gates.Verdict, overrides []gates.Override) {
-	result, eventType, reason := outcome(verdict)
+func (r *reporter) count(p petition, verdict *gates.Verdict) {
+	result, _, _ := outcome(verdict)
 	r.decisions.WithLabelValues(string(p.Operation), verdict.Rule, result).Inc()
+}
+
+func (r *reporter) decided(p petition, verdict *gates.Verdict, overrides []gates.Override) {
 	if verdict.Basis == gates.BasisAdmitted {
 		return
 	}
+	_, eventType, reason := outcome(verdict)
 	who := fmt.Sprintf("%s by %s", p.Operation, p.User)
 	if p.OwnRun {
 		who = fmt.Sprintf("%s by run %s", p.Operation, p.holder.ID)

@@ -1,6 +1,7 @@
 package gatekeeper_test
 
 import (
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -31,10 +32,14 @@ var _ = Describe("An override", func() {
 	})
 
 	It("begins and expires by itself", func(ctx SpecContext) {
-		from := time.Now().Add(2 * time.Second).Format(time.RFC3339)
-		Expect(alice.Nodegate(ctx, "override", "--all", "--from", from, "--for", "4s", "--reason", "brief").Err()).To(Succeed())
+		soon := func() string { return time.Now().Add(2 * time.Second).Format(time.RFC3339) }
+		created := alice.Nodegate(ctx, "override", "--all", "--from", soon(), "--for", "1h", "--reason", "brief")
 		state := configMapData(ctx, "nodegate-state")
 		Eventually(state).Should(HaveKeyWithValue("state", "open"))
+		Expect(alice.Nodegate(ctx, "check", "--at", time.Now().Add(-30*time.Minute).Format(time.RFC3339)).ExitCode).To(Equal(2))
+
+		name, _, _ := strings.Cut(created.Stdout, " ")
+		Expect(alice.Kubectl(ctx, "patch", name, "--type=merge", "--patch", `{"spec":{"until":"`+soon()+`"}}`).Err()).To(Succeed())
 		Eventually(state).Should(HaveKeyWithValue("state", "closed"))
 		alice.awaitGates(ctx, "worker-1", gates.Closed)
 	})

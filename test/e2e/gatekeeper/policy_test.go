@@ -40,7 +40,14 @@ var _ = Describe("The policy", func() {
 		Expect(valid()).To(BeZero())
 		Eventually(func() string { return alice.Nodegate(ctx, "check").Stderr }).Should(say("the last good policy is in force", "maxUnavailble"))
 
-		usePolicy(ctx, noGates)
+		By("outliving its ConfigMap too")
+		configMap := must(c.Clientset.CoreV1().ConfigMaps(home).Get(ctx, "nodegate-policy", metav1.GetOptions{}))
+		Expect(c.Client.Delete(ctx, configMap)).To(Succeed())
+		Eventually(func() string { return alice.Nodegate(ctx, "check").Stderr }).Should(say("nodegate-policy does not exist"))
+		Expect(alice.cordon(ctx, "worker-1")).To(beRefused("shut is closed"))
+
+		configMap.ResourceVersion, configMap.Data[gates.PolicyKey] = "", noGates
+		Expect(c.Create(ctx, configMap)).To(Succeed())
 		Eventually(valid).Should(BeEquivalentTo(1))
 	})
 

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -105,6 +108,25 @@ var _ = Describe("The webhook", func() {
 			"[batch] [jobs] [CREATE] Ignore",
 			"[] [configmaps] [CREATE UPDATE] Ignore",
 		))
+	})
+
+	It("fails closed exactly when the chart's policy enforces something", func(ctx SpecContext) {
+		for values, want := range map[string]string{
+			"":                                       "Ignore",
+			"policy: {action: enforce}":              "Fail",
+			"policy: {gates: []}":                    "Fail",
+			"policy: 'gates: []\n\n  action: audit'": "Ignore",
+			"policy: {action: warn, rules: [{name: a, action: Enforce}, {name: b}]}": "Fail",
+			"policy: {action: enforce, rules: [{name: a, action: warn}]}":            "Ignore",
+			"{policy: {action: enforce}, webhook: {failurePolicy: Ignore}}":          "Ignore",
+		} {
+			helm := c.Command(ctx, "helm", "template", filepath.Join(c.Root, "charts", "nodegate"), "--show-only=templates/webhooks.yaml", "--values=-")
+			helm.Stdin = strings.NewReader(values)
+			rendered := cluster.Run(helm).Output()
+			Expect(regexp.MustCompile(`(?s)name: (?:cordon|\S+\.job)\.nodegate\.dev.*?failurePolicy: (\w+)`).FindAllStringSubmatch(rendered, -1)).
+				To(And(HaveLen(3), HaveEach(ContainElement(want))), values)
+			Expect(rendered).NotTo(Or(say("caBundle"), say("pod-delete")))
+		}
 	})
 
 	It("stops only new maintenance while it is dead and failing closed", func(ctx SpecContext) {
