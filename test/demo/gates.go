@@ -34,7 +34,7 @@ func (d *demo) install(ctx context.Context) {
 	d.say("Real: etcd, the API server, the controller manager, the scheduler, Prometheus, kubectl, Helm, and nodegate under the chart's service account. " +
 		"Simulated: the four nodes. No container runs on them, so upgrading one only changes the version that it reports.")
 	d.say("The chart is installed with this policy:")
-	d.quote("\n" + d.policy("10m"))
+	d.quote("\n" + d.policy("10m") + "\n")
 	d.do(func() (err error) {
 		d.release, err = d.Install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues(policyHeader + d.policy("10m"))})
 		return err
@@ -63,7 +63,7 @@ func (d *demo) readyPod(ctx context.Context, app string) (pod corev1.Pod) {
 
 func (d *demo) fire(ctx context.Context) {
 	d.do(func() error { return d.Prometheus.Fire(ctx, alert, map[string]string{"severity": "critical"}) })
-	d.await(ctx, tryCordon, alert)
+	d.await(ctx, "kubectl cordon --dry-run=server worker-3", alert)
 }
 
 func (d *demo) alertStopsDrain(ctx context.Context) {
@@ -73,10 +73,11 @@ func (d *demo) alertStopsDrain(ctx context.Context) {
 	shop, spare := d.readyPod(ctx, "shop"), d.readyPod(ctx, "spare")
 	line := "kubectl drain " + target + " --ignore-daemonsets --timeout=30s"
 	drain := d.run(ctx, line)
-	refusal, _, _ := strings.Cut(drain.Stderr, "\n")
+	refusal, evictions, _ := strings.Cut(drain.Stderr, "\n")
 	d.print("\n  $ ", "", line)
 	d.quote(refusal + "\n(and the same for each eviction)")
-	d.claim(drain.ExitCode != 0 && hasAll(refusal, alert, "nodegate override"), "The drain failed, and the message names the alert and the way round.")
+	d.claim(drain.ExitCode != 0 && hasAll(refusal, alert, "nodegate override") && hasAll(evictions, shop.Name, spare.Name, alert),
+		"The drain failed, and the message names the alert and the way round.")
 	d.claim(d.readyPod(ctx, "shop").UID == shop.UID && d.readyPod(ctx, "spare").UID == spare.UID, "No pod was evicted.")
 	err := d.createUpgradeJob(ctx, "refused")
 	d.claim(err != nil && hasAll(err.Error(), alert), "An upgrade Job for %s is refused too.", target)

@@ -24,7 +24,8 @@ spec:
   snapshot: {skip: true}
   executor:
     job:
-      template: {spec: {template: {spec: {containers: [{name: upgrade, image: example.com/ansible}]}}}}
+      template:
+        spec: {template: {spec: {containers: [{name: upgrade, image: example.com/ansible}]}}}
 `
 	getRun = "kubectl get clusterupgrade demo --output=jsonpath={.status.phase}:{.status.message}"
 )
