@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // exitCode ends a command that has already explained itself.
@@ -32,6 +34,9 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 	defer stop()
 	// The first signal lets a command undo its work; a second one kills it.
 	context.AfterFunc(ctx, stop)
+
+	// Without a logger, controller-runtime prints a stack trace when it has something to say.
+	log.SetLogger(klog.Background())
 
 	root := newRootCommand(newApp(in, out, errOut))
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {

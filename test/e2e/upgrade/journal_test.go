@@ -1,0 +1,120 @@
+package upgrade_test
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/test/cluster"
+)
+
+// journal plays the containers of a run's Jobs, and records them. A step is
+// known by its name, or its hook's, and its node: "upgrade worker-1".
+type journal struct {
+	mutex    sync.Mutex
+	played   []cluster.Step
+	handlers map[string]cluster.StepHandler
+}
+
+func title(step cluster.Step) string {
+	return strings.TrimSpace(cmp.Or(step.Env["NODEGATE_HOOK"], step.Name) + " " + step.Node)
+}
+
+// on replaces what a step does, for one node or for all. Nil restores it.
+func (j *journal) on(step string, handler cluster.StepHandler) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if j.handlers == nil {
+		j.handlers = map[string]cluster.StepHandler{}
+	}
+	j.handlers[step] = handler
+}
+
+// hold keeps a step running until the returned function is called.
+func (j *journal) hold(step string) func() {
+	proceed := make(chan struct{})
+	j.on(step, func(ctx context.Context, step cluster.Step) cluster.StepResult {
+		select {
+		case <-proceed:
+			return c.SimulateStep(ctx, step)
+		case <-ctx.Done():
+			return cluster.StepResult{ExitCode: 137}
+		}
+	})
+	letGo := sync.OnceFunc(func() { close(proceed) })
+	DeferCleanup(letGo)
+	return letGo
+}
+
+func (j *journal) fail(step, output string) {
+	j.on(step, func(context.Context, cluster.Step) cluster.StepResult {
+		return cluster.StepResult{ExitCode: 1, Message: output}
+	})
+}
+
+func (j *journal) handle(ctx context.Context, step cluster.Step) cluster.StepResult {
+	j.mutex.Lock()
+	j.played = append(j.played, step)
+	handler := j.handlers[title(step)]
+	if handler == nil {
+		handler = j.handlers[cmp.Or(step.Env["NODEGATE_HOOK"], step.Name)]
+	}
+	j.mutex.Unlock()
+	if handler == nil {
+		handler = c.SimulateStep
+	}
+	return handler(ctx, step)
+}
+
+func (j *journal) all() []cluster.Step {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return slices.Clone(j.played)
+}
+
+// titles lists the steps that have begun, in order, but for probes.
+func (j *journal) titles() []string {
+	var titles []string
+	for _, step := range j.all() {
+		if step.Name != "probe" {
+			titles = append(titles, title(step))
+		}
+	}
+	return titles
+}
+
+// await returns a step once it has begun.
+func (j *journal) await(wanted string) cluster.Step {
+	GinkgoHelper()
+	find := func() int {
+		return slices.IndexFunc(j.all(), func(step cluster.Step) bool { return title(step) == wanted })
+	}
+	Eventually(find).Should(BeNumerically(">=", 0), "%s never began", wanted)
+	return j.all()[find()]
+}
+
+// probeWith answers probes as a healthy kubeadm node would, after edit has had its say.
+func (j *journal) probeWith(edit func(node string, facts *host.Facts)) {
+	j.on("probe", func(_ context.Context, step cluster.Step) cluster.StepResult {
+		task, err := host.ParseTask([]byte(step.Env[host.TaskVariable]))
+		if err != nil {
+			return cluster.StepResult{ExitCode: host.ExitFailed, Message: host.Report{Error: err.Error()}.Encode()}
+		}
+		facts := host.Facts{Kubeadm: true, PackageManager: "apt", ControlPlane: strings.HasPrefix(step.Node, "cp-")}
+		for _, wanted := range task.Probe.Versions {
+			found := wanted
+			if strings.Count(wanted, ".") == 1 {
+				found += ".9"
+			}
+			facts.Packages = append(facts.Packages, host.Availability{Wanted: wanted, Found: found})
+		}
+		edit(step.Node, &facts)
+		return cluster.StepResult{Message: host.Report{Facts: &facts}.Encode()}
+	})
+}

@@ -1,0 +1,111 @@
+package upgrade_test
+
+import (
+	"context"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/test/cluster"
+)
+
+var _ = Describe("preflight", func() {
+	blockers := func(ctx context.Context, spec string) []string {
+		GinkgoHelper()
+		status := start(ctx, spec).await(ctx, v1alpha1.PhaseFailed, v1alpha1.ReasonPreflightFailed)
+		Expect(steps.titles()).To(BeEmpty())
+		Expect(traces(ctx)).To(BeEmpty())
+		return findings(status, v1alpha1.SeverityBlocker)
+	}
+
+	// The runs stay: one that fails preflight must not hold up the next.
+	It("refuses what cannot work, and names the cause", func(ctx context.Context) {
+		addNodes(ctx, cluster.Nodes(1, 1, oldVersion)...)
+		executor := "\nexecutor: {job: {template: " + template + "}}"
+		for spec, cause := range map[string]string{
+			"version: v1.32.3\nsnapshot: {skip: true}" + executor:                                                           "downgrade",
+			"version: v1.35.0\nsnapshot: {skip: true}" + executor:                                                           "name one in spec.via",
+			"version: v1.34.3" + executor:                                                                                   "snapshot.cronJob, or set snapshot.skip",
+			"version: v1.34.3":                                                                                              "kubeadm does not manage this cluster",
+			"reboot: IfRequired" + executor:                                                                                 "only host and ssh can read a reboot sentinel",
+			byJob + "kubeadm: {applyFlags: [--force]}":                                                                      `"--force" is refused`,
+			byJob + "scaleDownDuring: [{kind: Deployment, namespace: default, name: absent}]":                               "scaleDownDuring[0]",
+			byJob + "hooks: [{name: a, when: AfterRun, from: soon, template: " + template + "}]":                            "hooks[0].from",
+			byJob + "hooks: [{name: a, when: AfterRun, template: {spec: {containers: []}}}]":                                `unknown field "spec.containers"`,
+			byJob + "hooks: [{name: a, when: AfterRun, template: {spec: {template: {spec: {containers: [{name: a}]}}}}}]":   "image: Required value",
+			"version: v1.34.3\nsnapshot: {cronJob: {namespace: default, name: backup}}" + executor:                          "upgrader.snapshotNamespaces",
+			byJob + "pools: [{name: a, selector: {matchExpressions: [{key: rack, operator: Near, values: [the-window]}]}}]": "pools[0].selector",
+		} {
+			Expect(blockers(ctx, spec)).To(ConsistOf(ContainSubstring(cause)), spec)
+		}
+	})
+
+	It("is preceded by the API server's own checks", func(ctx context.Context) {
+		for spec, cause := range map[string]string{
+			"paused: true":    "there is nothing to do",
+			"version: latest": "spec.version",
+			"version: v1.34.3\ndrain: {timeout: soon}":                     "spec.drain.timeout",
+			"version: v1.34.3\nverison: v1.34.3":                           "verison",
+			byJob + "pools: [{name: a, maxUnavailable: 0}]":                "use a count from 1",
+			byJob + "pools: [{name: a, maxUnavailable: 0%}]":               "spec.pools[0].maxUnavailable",
+			"version: v1.34.3\nexecutor: {host: {}, ssh: {secretName: a}}": "spec.executor",
+		} {
+			Expect(c.Apply(ctx, manifest("refused", spec)).Stderr).To(ContainSubstring(cause), spec)
+		}
+	})
+
+	It("finds a budget that the run's ladder cannot move, and plans the order once it can", func(ctx context.Context) {
+		addNodes(ctx, cluster.Nodes(1, 2, oldVersion)...)
+		namespace := newNamespace(ctx)
+		app := cluster.Deployment(namespace, "web", 1)
+		cluster.Prefer(&app.Spec.Template.Spec, "worker-2")
+		Expect(c.Create(ctx, app, cluster.MinAvailable(namespace, "web", "1"))).To(Succeed())
+		Expect(c.AwaitReady(ctx, namespace, "web", 1)).To(HaveLen(1))
+
+		Expect(blockers(ctx, byJob+"planOnly: true\ndrain: {onBlocked: [wait]}")).To(ConsistOf(SatisfyAll(
+			HavePrefix("worker-2 "+namespace+"/web-"), ContainSubstring("surge"), ContainSubstring("drain.onBlocked"))))
+
+		plan := start(ctx, byJob+"planOnly: true\npools: [{name: canary, soak: 1h, selector: {matchLabels: {kubernetes.io/hostname: worker-2}}}]").
+			await(ctx, v1alpha1.PhaseSucceeded, v1alpha1.ReasonPlanned).Plan
+		Expect(plan.Nodes).To(Equal([]v1alpha1.PlannedNode{
+			{Name: "cp-1", Pool: "control-plane", Does: "upgrade Job"},
+			{Name: "worker-2", Pool: "canary", Does: "upgrade Job", Evictions: 1},
+			{Name: "worker-1", Pool: "other-workers", Does: "upgrade Job"},
+		}))
+		Expect(plan.LeastTime).To(BeEquivalentTo("1h0m0s"))
+		Expect(steps.all()).To(BeEmpty())
+	})
+
+	It("asks every node, and takes the patch of a minor on the way from the packages", func(ctx context.Context) {
+		addNodes(ctx, cluster.Nodes(1, 6, "v1.32.3")...)
+		asKubeadm(ctx)
+		steps.probeWith(func(node string, facts *host.Facts) {
+			if node == "worker-6" {
+				facts.Packages[1] = host.Availability{Wanted: newVersion, Error: "403 Forbidden"}
+			}
+		})
+		steps.on("probe worker-2", func(context.Context, cluster.Step) cluster.StepResult {
+			return cluster.StepResult{ExitCode: host.ExitFailed, Message: host.Report{Error: "the host key is unknown"}.Encode()}
+		})
+
+		status := start(ctx, "planOnly: true\nversion: "+newVersion+"\nexecutor: {ssh: {secretName: ssh}}").
+			await(ctx, v1alpha1.PhaseFailed, v1alpha1.ReasonPreflightFailed)
+		Expect(status.Plan.Hops).To(Equal([]string{"v1.33.9", newVersion}))
+		Expect(findings(status, v1alpha1.SeverityBlocker)).To(ConsistOf(
+			"worker-2 the host key is unknown", SatisfyAll(HavePrefix("worker-6"), ContainSubstring("403 Forbidden"))))
+		for _, step := range steps.all() {
+			Expect(step.Pod.Spec.NodeName).NotTo(Equal(step.Node))
+		}
+	})
+
+	It("tells when Pod Security keeps the host executor out", func(ctx context.Context) {
+		addWorkers(ctx, 0)
+		kubectl(ctx, "label", "--overwrite", "namespace", release.Namespace, "pod-security.kubernetes.io/enforce=baseline")
+		DeferCleanup(func(ctx context.Context) {
+			kubectl(ctx, "label", "namespace", release.Namespace, "pod-security.kubernetes.io/enforce-")
+		})
+		Expect(blockers(ctx, "reboot: Always\ntimeouts: {pending: 3s}")).To(ConsistOf(ContainSubstring("violates PodSecurity")))
+	})
+})
