@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	applycore "k8s.io/client-go/applyconfigurations/core/v1"
+	applymeta "k8s.io/client-go/applyconfigurations/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -25,7 +29,7 @@ const (
 	overlap = 10 * time.Minute
 
 	resync       = time.Minute
-	retryAfter   = 2 * time.Second
+	retryAfter   = settle / 2
 	syncTimeout  = 30 * time.Second
 	fieldManager = "nodegate-certs"
 )
@@ -61,11 +65,12 @@ func (r *rotator) Start(ctx context.Context) error {
 		return err
 	}
 	for {
-		wait := resync
-		if err := r.sync(ctx); err != nil && ctx.Err() == nil {
+		err := r.sync(ctx)
+		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Cannot maintain the serving certificate; trying again")
-			wait = retryAfter
-		} else if r.serving != r.newest {
+		}
+		wait := resync
+		if err != nil || r.serving != r.newest {
 			wait = retryAfter
 		}
 		select {
@@ -93,7 +98,7 @@ func (r *rotator) watch(ctx context.Context) (<-chan struct{}, error) {
 		default:
 		}
 	}
-	handler := cache.ResourceEventHandlerFuncs{AddFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }}
+	handler := cache.ResourceEventHandlerFuncs{AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }}
 	configurations := named(r.opts.Name).Admissionregistration().V1()
 	for _, informer := range []cache.SharedIndexInformer{
 		named(r.opts.secretName()).Core().V1().Secrets().Informer(),
@@ -132,7 +137,7 @@ func (r *rotator) syncSecret(ctx context.Context) error {
 	secrets := r.client.CoreV1().Secrets(r.opts.Namespace)
 	secret, err := secrets.Get(ctx, r.opts.secretName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("%w; apply the chart again to restore it", err)
+		secret, err = r.recreateSecret(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the certificate: %w", err)
@@ -163,6 +168,19 @@ func (r *rotator) syncSecret(ctx context.Context) error {
 		r.adopt(issued)
 	}
 	return err
+}
+
+// recreateSecret replaces a deleted Secret with an empty one. It applies,
+// because RBAC can limit that to one name. The chart's Role owns the result, so
+// that one made during an uninstall does not stay behind.
+func (r *rotator) recreateSecret(ctx context.Context) (*corev1.Secret, error) {
+	role, err := r.client.RbacV1().Roles(r.opts.Namespace).Get(ctx, r.opts.Name+"-certs", metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("finding an owner for the missing Secret %s: %w", r.opts.secretName(), err)
+	}
+	owner := applymeta.OwnerReference().WithAPIVersion(rbacv1.SchemeGroupVersion.String()).WithKind("Role").WithName(role.Name).WithUID(role.UID)
+	empty := applycore.Secret(r.opts.secretName(), r.opts.Namespace).WithOwnerReferences(owner)
+	return r.client.CoreV1().Secrets(r.opts.Namespace).Apply(ctx, empty, metav1.ApplyOptions{FieldManager: fieldManager})
 }
 
 func (r *rotator) adopt(p *pair) {

@@ -206,7 +206,7 @@ func TestCABundleIsRestoredEvenWithoutTheSecret(t *testing.T) {
 	replica := r.start()
 	r.Expect(r.client.Tracker().Delete(secrets, "ops", "gate-tls")).To(Succeed())
 	r.Expect(r.client.Tracker().Update(validating, renderedConfiguration(), "")).To(Succeed())
-	r.Expect(replica.sync(r.ctx)).To(MatchError(ContainSubstring("apply the chart again")))
+	r.Expect(replica.sync(r.ctx)).To(MatchError(ContainSubstring("missing Secret gate-tls")))
 	r.expectTrusted(replica)
 }
 

@@ -89,7 +89,7 @@ func checkBudgets(f *Facts) []Finding {
 		"add a replica or use maxUnavailable: 1; `nodegate drain NODE --dry-run` shows which pods it can move anyway, and "+drain.OnBlockedAnnotation+" covers the rest")
 	warn(f.overlaps.value, "these select the same pod, which can then never be evicted", "change their selectors so that only one does")
 	warn(broken, "these cannot be computed", "give each a whole-number minAvailable, or narrow its selector")
-	return orFine(findings, "none of %s blocks a drain for ever", count(len(f.budgets.value), "PodDisruptionBudget"))
+	return orFine(findings, "no PodDisruptionBudget blocks a drain for ever (%d checked)", len(f.budgets.value))
 }
 
 func cannotBeComputed(b *budget) bool {

@@ -95,7 +95,7 @@ func TestChecks(t *testing.T) {
 		"budgets at zero for now, or on an operator's behalf": {checkBudgets, func(f *Facts) {
 			f.budgets.value = decode[[]policyv1.PodDisruptionBudget](`[{status: {expectedPods: 3, desiredHealthy: 2, currentHealthy: 2}}, {},
   {metadata: {ownerReferences: [{apiVersion: longhorn.io/v1beta2}]}, status: {expectedPods: 1, desiredHealthy: 1}}]`)
-		}, OK, "none of 3"},
+		}, OK, "3 checked"},
 		"a budget that cannot be computed": {checkBudgets, func(f *Facts) {
 			f.budgets.value = decode[[]policyv1.PodDisruptionBudget](`[{metadata: {namespace: a, name: b}, status: {conditions: [{type: DisruptionAllowed, reason: SyncFailed}]}}]`)
 		}, Warn, "cannot be computed: a/b"},

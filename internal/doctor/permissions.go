@@ -79,5 +79,5 @@ func checkPermissions(f *Facts) []Finding {
 	if len(f.denied.value) > 0 {
 		return found(Fail, reapply, "service account %s may not %s", account, firstFew(f.denied.value))
 	}
-	return orFine(cannotTell(f.denied.err), "service account %s has the %d that were tried", account, len(f.install.needs()))
+	return orFine(cannotTell(f.denied.err), "service account %s has all %d rights that were tried", account, len(f.install.needs()))
 }

@@ -51,7 +51,8 @@ merge its rules into a user's policy whose gates they know nothing about.
 {{- if not $policy -}}
 {{ $default }}
 {{- else if kindIs "string" $policy -}}
-{{ $policy }}
+{{- /* A policy may come inside a ConfigMap, as kubectl exports it. */ -}}
+{{ fromYaml $policy | dig "data" "policy.yaml" $policy }}
 {{- else -}}
 {{- $base := fromYaml $default -}}
 {{- if hasKey $policy "gates" }}{{ $base = pick $base "apiVersion" "kind" }}{{ end -}}

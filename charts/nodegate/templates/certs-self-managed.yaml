@@ -21,7 +21,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}-tls]
-    verbs: [get, list, watch, update]
+    # With a name, create allows only a server-side apply of this one Secret.
+    verbs: [get, list, watch, update, patch, create]
+  # This Role owns the Secret if nodegate has to make it again.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    resourceNames: [{{ $name }}-certs]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
