@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kured"
 	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
@@ -39,8 +40,8 @@ func publish(f *Facts, policy string) {
 	f.published.value = &maintenance.Published{At: f.now, Policy: new(decode[gates.Policy](policy)), Snapshot: &gates.Snapshot{}}
 }
 
-func kuredWith(container string) []appsv1.DaemonSet {
-	return []appsv1.DaemonSet{decode[appsv1.DaemonSet](`{metadata: {namespace: kube-system, name: kured}, spec: {template: {spec: {containers: [` + container + `]}}}}`)}
+func runKured(f *Facts, container string) {
+	f.kureds.set(kured.InManifest([]byte(`{kind: DaemonSet, metadata: {name: kured}, spec: {template: {spec: {containers: [`+container+`]}}}}`), "kube-system"))
 }
 
 func newFacts() *Facts {
@@ -108,9 +109,10 @@ func TestChecks(t *testing.T) {
 			}
 		}, Warn, "n4 (by someone, time not recorded) and 95 more"},
 		"kured forced by its environment": {checkNeighbours, func(f *Facts) {
-			f.daemonSets.value = kuredWith(`{image: "kured:1.20.0", args: [--force-reboot=false], env: [{name: KURED_FORCE_REBOOT, value: "true"}]}`)
+			runKured(f, `{image: "kured:1.20.0", args: [--force-reboot=false], env: [{name: KURED_FORCE_REBOOT, value: "true"}]}`)
 		}, Fail, "kube-system/kured"},
-		"kured not forced": {checkNeighbours, func(f *Facts) { f.daemonSets.value = kuredWith(`{image: kured, args: [--force-reboot=false]}`) }, OK, "no tool"},
+		"kured behind a script": {checkNeighbours, func(f *Facts) { runKured(f, `{image: kured, command: [sh, start.sh]}`) }, Unknown, "could not check kured"},
+		"kured not forced":      {checkNeighbours, func(f *Facts) { runKured(f, `{image: kured, args: [--force-reboot=false]}`) }, OK, "no tool"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFacts()
@@ -124,7 +126,7 @@ func TestWhatCouldNotBeReadIsNeverOK(t *testing.T) {
 	f, denied := newFacts(), errors.New("denied")
 	for _, err := range []*error{
 		&f.pods.err, &f.nodes.err, &f.validating.err, &f.mutating.err, &f.certificate.err, &f.policy.err,
-		&f.published.err, &f.denied.err, &f.hostPod.err, &f.budgets.err, &f.daemonSets.err,
+		&f.published.err, &f.denied.err, &f.hostPod.err, &f.budgets.err, &f.kureds.err,
 	} {
 		*err = denied
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodegate/nodegate/internal/kured"
 	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
@@ -47,7 +48,7 @@ type Facts struct {
 	hostUsers   read[[]string]
 	budgets     read[[]policyv1.PodDisruptionBudget]
 	overlaps    read[[]string]
-	daemonSets  read[[]appsv1.DaemonSet]
+	kureds      read[[]kured.Installation]
 	machines    read[[]string]
 }
 
@@ -100,7 +101,7 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 		func() { f.denied.set(g.deniedPermissions(ctx)) },
 		func() { f.hostPod.set(g.hostPodRefusal(ctx)); f.hostUsers.set(g.hostUsers(ctx)) },
 		func() { f.budgets.set(g.budgets(ctx)); f.overlaps.set(g.overlaps(ctx, f.budgets.value)) },
-		func() { f.daemonSets.set(g.daemonSets(ctx)) },
+		func() { f.kureds.set(g.kureds(ctx)) },
 	)
 	f.now = time.Now()
 	// An interrupt is not a finding about the cluster; a deadline is.

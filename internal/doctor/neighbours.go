@@ -2,25 +2,23 @@ package doctor
 
 import (
 	"context"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/nodegate/nodegate/internal/kured"
 )
 
-func (g gatherer) daemonSets(ctx context.Context) ([]appsv1.DaemonSet, error) {
+func (g gatherer) kureds(ctx context.Context) ([]kured.Installation, error) {
 	list, err := g.clientset.AppsV1().DaemonSets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
-	return list.Items, nil
+	return kured.InDaemonSets(list.Items)
 }
 
 // impatientMachines names the Cluster API Machines of this cluster's own nodes
@@ -55,9 +53,9 @@ func impatient(machines []unstructured.Unstructured, nodes []corev1.Node) []stri
 }
 
 func checkNeighbours(f *Facts) []Finding {
-	findings := cannotTell(f.daemonSets.err, f.machines.err)
-	for i := range f.daemonSets.value {
-		findings = append(findings, checkKured(&f.daemonSets.value[i])...)
+	findings := cannotTell(f.kureds.err, f.machines.err)
+	for i := range f.kureds.value {
+		findings = append(findings, checkKured(&f.kureds.value[i])...)
 	}
 	if len(f.machines.value) > 0 {
 		findings = append(findings, found(Warn, "remove the timeout, or give Cluster API's user a rule with action: allow",
@@ -66,33 +64,13 @@ func checkNeighbours(f *Facts) []Finding {
 	return orFine(findings, "found no tool that goes ahead undrained when its cordon is refused")
 }
 
-func checkKured(set *appsv1.DaemonSet) []Finding {
-	containers := set.Spec.Template.Spec.Containers
-	i := slices.IndexFunc(containers, func(c corev1.Container) bool {
-		return strings.Contains(c.Image, "kured") || len(c.Command) > 0 && strings.HasSuffix(c.Command[0], "kured")
-	})
-	if i < 0 {
-		return nil
+func checkKured(installation *kured.Installation) []Finding {
+	force, err := installation.ForcesReboot()
+	if err != nil {
+		return found(Unknown, "make sure that it has no --force-reboot", "could not check kured (%s): %v", installation, err)
 	}
-	if force, _ := strconv.ParseBool(kuredSetting(&containers[i], "force-reboot", "true")); force {
-		return found(Fail, "remove --force-reboot", "kured (%s) has --force-reboot: when its cordon is refused it reboots the node undrained", nameOf(set))
+	if force {
+		return found(Fail, "remove --force-reboot", "kured (%s) has --force-reboot: when its cordon is refused it reboots the node undrained", installation)
 	}
 	return nil
-}
-
-// kuredSetting reads a boolean flag as kured does: the last one counts, and the environment wins.
-func kuredSetting(container *corev1.Container, flag, whenBare string) (value string) {
-	for _, arg := range slices.Concat(container.Command, container.Args) {
-		if arg == "--"+flag {
-			value = whenBare
-		} else if rest, ok := strings.CutPrefix(arg, "--"+flag+"="); ok {
-			value = rest
-		}
-	}
-	for _, variable := range container.Env {
-		if variable.Name == "KURED_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_")) && variable.Value != "" {
-			value = variable.Value
-		}
-	}
-	return value
 }

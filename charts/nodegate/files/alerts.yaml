@@ -46,8 +46,14 @@ groups:
           summary: Gate {{ $labels.gate }} has had no usable data for 30 minutes.
           description: An unknown gate holds maintenance. Run `nodegate check` to see why.
       - alert: NodegateGateClosedTooLong
-        # Windows and soaks are closed by design.
-        expr: max without (instance, pod) (max_over_time(nodegate_gate_state{state="closed", kind!~"window|soak"}[10m])) == 1
+        # Windows and soaks are closed by design, and so is a budget that a long run keeps full.
+        expr: |
+          max without (instance, pod) (max_over_time(nodegate_gate_state{state="closed", kind!~"window|soak"}[10m])) == 1
+          unless (
+            max without (instance, pod) (nodegate_gate_state{kind="budget"})
+            and ignoring (gate, kind, state)
+            max without (instance, pod, run, phase, reason) (max_over_time(nodegate_run_phase{phase="Running"}[1h]))
+          )
         for: 1d
         labels: {severity: warning}
         annotations:
@@ -65,7 +71,9 @@ groups:
       - alert: NodegateRunFailed
         expr: max without (instance, pod) (nodegate_run_phase{phase="Failed"}) == 1
         for: 1m
-        labels: {severity: critical}
+        labels:
+          # A run that preflight refused has left no node half done, and can wait for the morning.
+          severity: '{{ if eq $labels.reason "PreflightFailed" }}warning{{ else }}critical{{ end }}'
         annotations:
           summary: Run {{ $labels.run }} failed and waits for a person.
           description: Run `nodegate status {{ $labels.run }}`, then retry, skip or abort it.

@@ -63,6 +63,19 @@ tests:
           - {labels: '{alertname="NodegateRunWithoutSnapshot"}', value: 1}
       - {expr: *firing, eval_time: 25m, exp_samples: []}
 
+  - name: a failure is critical only once a node may have been touched
+    interval: 5m
+    input_series:
+      - *up
+      - {series: 'nodegate_run_phase{run="a",phase="Failed",reason="PreflightFailed"}', values: 1+0x3}
+      - {series: 'nodegate_run_phase{run="b",phase="Failed",reason="StepFailed"}', values: 1+0x3}
+    promql_expr_test:
+      - expr: count by (run, severity) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{run="a",severity="warning"}', value: 1}
+          - {labels: '{run="b",severity="critical"}', value: 1}
+
   - name: one replica is enough, and none is an alert
     interval: 5m
     input_series:
@@ -141,6 +154,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="NodegateGateClosedTooLong"}', value: 1}
           - {labels: '{alertname="NodegateVersionSkew"}', value: 1}
+
+  - name: a full budget alerts only where no run is using it
+    interval: 5m
+    input_series:
+      - *up
+      - {series: 'nodegate_gate_state{gate="one",kind="budget",state="closed",cluster="idle"}', values: 1+0x300}
+      - {series: 'nodegate_gate_state{gate="one",kind="budget",state="closed",cluster="busy"}', values: 1+0x300}
+      - {series: 'nodegate_run_phase{run="r",phase="Running",cluster="busy"}', values: 1+0x300}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 1d
+        exp_samples: [{labels: '{alertname="NodegateGateClosedTooLong",cluster="idle"}', value: 1}]
 
   - name: reboots are starved only where the backlog never shrinks
     interval: 5m
