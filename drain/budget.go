@@ -20,6 +20,9 @@ func judgeBudgets(ctx context.Context, r *reader, p plan, all []*policyv1.PodDis
 		}
 	}
 	if evictable(p.pod, p.budgets) {
+		if len(p.budgets) == 1 && isReady(p.pod) {
+			return p.is(Evicting, "", "goes as fast as budget "+p.Budgets[0]+" allows", ""), nil
+		}
 		return p.is(Evicting, "", "", ""), nil
 	}
 	s, err := r.standoff(ctx, p)

@@ -79,6 +79,7 @@ func (d *drainer) pass(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{Node: d.node}, err
 	}
+	ration(plans)
 	holdCritical(plans)
 	if err := d.act(ctx, plans); err != nil {
 		return Result{Node: d.node}, err

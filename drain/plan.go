@@ -70,7 +70,6 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 			}
 		}
 	}
-	ration(plans)
 	return nil
 }
 

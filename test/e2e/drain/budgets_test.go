@@ -19,6 +19,7 @@ var _ = Describe("budgets", func() {
 		web.Spec.Template.Annotations[cluster.ReadyAfter] = "100ms"
 		s.start(ctx, "web", 4, web, cluster.MaxUnavailable(s.namespace, "web", "1"))
 		s.addNode(ctx)
+		Expect(must(drain.Forecast(ctx, c.Clientset, s.node, wholeLadder)).Pods).To(HaveEach(verdict(drain.Evicting, "", "budget web")))
 		fewestReady := s.watchReady(ctx, "web")
 		Expect(s.drain(ctx, wholeLadder).succeeds().Pods).To(HaveEach(verdict(drain.Gone, "", "was evicted")))
 		Expect(fewestReady()).To(Equal(3))
