@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// KubeadmFlag excuses the checks that no lab node can pass: it is a container, and there is no CoreDNS.
-const KubeadmFlag = "--ignore-preflight-errors=SystemVerification,CoreDNSUnsupportedPlugins,CoreDNSMigration"
+// inContainer excuses the check of the kernel and its cgroups, which a container cannot pass.
+const inContainer = "--ignore-preflight-errors=SystemVerification"
 
 const firstControlPlane = "cp1"
 
@@ -21,7 +21,7 @@ func (l *Lab) formCluster(ctx context.Context) error {
 	if err := l.writeKubeadmConfig(); err != nil {
 		return err
 	}
-	if _, err := l.Exec(ctx, firstControlPlane, "kubeadm", "init", "--config=/root/kubeadm.yaml", KubeadmFlag); err != nil {
+	if _, err := l.Exec(ctx, firstControlPlane, "kubeadm", "init", "--config=/root/kubeadm.yaml", inContainer); err != nil {
 		return err
 	}
 	if err := l.writeKubeconfig(); err != nil {
@@ -69,7 +69,7 @@ func (l *Lab) writeKubeconfig() error {
 // JoinCommand returns the command that makes a machine a worker.
 func (l *Lab) JoinCommand(ctx context.Context) ([]string, error) {
 	out, err := l.Exec(ctx, firstControlPlane, "kubeadm", "token", "create", "--print-join-command")
-	return append(strings.Fields(out), KubeadmFlag), err
+	return append(strings.Fields(out), inContainer), err
 }
 
 func (l *Lab) joinNodes(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/test/lab"
@@ -22,10 +24,15 @@ import (
 // commandTimeout is several times what the longest run takes on a busy machine.
 const commandTimeout = 25 * time.Minute
 
-// labSettings are the settings that every run in the lab needs.
+// settingsFile holds what every run in the lab needs.
+const settingsFile = "../run.yaml"
+
 func labSettings() v1alpha1.RunSettings {
-	flags := []string{lab.KubeadmFlag}
-	return v1alpha1.RunSettings{Kubeadm: v1alpha1.Kubeadm{ApplyFlags: flags, NodeFlags: flags}, RebootDelay: "5s"}
+	data, err := os.ReadFile(settingsFile)
+	Expect(err).NotTo(HaveOccurred())
+	var settings v1alpha1.RunSettings
+	Expect(yaml.UnmarshalStrict(data, &settings)).To(Succeed())
+	return settings
 }
 
 // result is how a command ended.
@@ -54,7 +61,7 @@ func execute(ctx context.Context, input []byte, program string, args ...string) 
 // nodegate runs a command that makes a run, with the lab's settings as its file.
 func nodegate(ctx context.Context, args ...string) result {
 	GinkgoHelper()
-	return nodegateWith(ctx, labSettings(), args...)
+	return execute(ctx, nil, "nodegate", append(args, "-f", settingsFile)...)
 }
 
 func nodegateWith(ctx context.Context, settings v1alpha1.RunSettings, args ...string) result {
