@@ -10,11 +10,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/test/lab"
@@ -43,6 +46,8 @@ func TestLab(t *testing.T) {
 }
 
 var _ = BeforeSuite(func() {
+	log.SetLogger(GinkgoLogr)
+	klog.SetLogger(logr.Discard()) // client-go reports each absence of the API server
 	Expect(v1alpha1.AddToScheme(scheme.Scheme)).To(Succeed())
 })
 
