@@ -2,9 +2,7 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -115,24 +113,4 @@ func (l *Lab) rootFSFiles(ctx context.Context, script string) ([]image.File, err
 		found = append(found, image.File{Path: path, Source: filepath.Join(root, target)})
 	}
 	return found, err
-}
-
-// importImage loads an archive, as `make image` writes it, into every node's containerd.
-func (l *Lab) importImage(ctx context.Context, archive string) error {
-	for _, n := range l.Nodes {
-		cmd, err := l.Command(ctx, n.Name, "ctr", "--namespace", "k8s.io", "images", "import", "-")
-		if err != nil {
-			return err
-		}
-		file, err := os.Open(archive)
-		if err != nil {
-			return err
-		}
-		cmd.Stdin = file
-		_, err = output(cmd)
-		if err := errors.Join(err, file.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

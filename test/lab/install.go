@@ -1,10 +1,12 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -14,10 +16,12 @@ import (
 // Namespace is where Install puts nodegate, and the name of the Helm release.
 const Namespace = "nodegate"
 
+const imageArchive = "nodegate-image.tar"
+
 // Install builds nodegate from the checkout, loads its image on every node, and installs or upgrades the chart.
 // The extra arguments go to Helm.
 func (l *Lab) Install(ctx context.Context, helmArgs ...string) error {
-	tag, err := l.LoadImage(ctx)
+	tag, err := l.loadImage(ctx)
 	if err != nil {
 		return err
 	}
@@ -30,8 +34,8 @@ func (l *Lab) Install(ctx context.Context, helmArgs ...string) error {
 	return err
 }
 
-// LoadImage builds nodegate's image and loads it on every node. The tag it returns changes with the binary.
-func (l *Lab) LoadImage(ctx context.Context) (string, error) {
+// loadImage builds nodegate's image and loads it on every node. The tag it returns changes with the binary.
+func (l *Lab) loadImage(ctx context.Context) (string, error) {
 	l.say("building nodegate's image")
 	img, err := image.BuildNodegate(ctx, l.Program("nodegate"), "lab", "amd64")
 	if err != nil {
@@ -47,7 +51,7 @@ func (l *Lab) LoadImage(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
-	archive, err := os.Create(filepath.Join(scratch, "image.tar"))
+	archive, err := os.Create(l.path(imageArchive))
 	if err != nil {
 		return "", err
 	}
@@ -55,5 +59,27 @@ func (l *Lab) LoadImage(ctx context.Context) (string, error) {
 	if err := errors.Join(err, archive.Close()); err != nil {
 		return "", err
 	}
-	return tag, l.importImage(ctx, archive.Name())
+	return tag, l.importImage(ctx, l.Nodes...)
+}
+
+// importImage gives nodes the image that was last installed, if there is one, the way a user without a registry would.
+func (l *Lab) importImage(ctx context.Context, nodes ...Node) error {
+	archive, err := os.ReadFile(l.path(imageArchive))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, n := range nodes {
+		cmd, err := l.Command(ctx, n.Name, "ctr", "--namespace", "k8s.io", "images", "import", "-")
+		if err != nil {
+			return err
+		}
+		cmd.Stdin = bytes.NewReader(archive)
+		if _, err := output(cmd); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -65,7 +65,10 @@ func (l *Lab) AddMachine(ctx context.Context, name, version string) (Node, error
 	if err := l.save(); err != nil {
 		return n, err
 	}
-	return n, l.boot(ctx, n, strings.TrimPrefix(version, "v"))
+	if err := l.boot(ctx, n, strings.TrimPrefix(version, "v")); err != nil {
+		return n, err
+	}
+	return n, l.importImage(ctx, n)
 }
 
 func (l *Lab) boot(ctx context.Context, n Node, version string) error {

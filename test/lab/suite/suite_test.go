@@ -88,7 +88,7 @@ func connect() {
 func diagnose(ctx context.Context) {
 	for _, command := range []string{
 		"get nodes,pods,jobs --all-namespaces --output=wide",
-		"get clusterupgrades,upgradeschedules --output=yaml",
+		"get clusterupgrades,upgradeschedules --output=wide",
 		"logs --namespace=nodegate --selector=app.kubernetes.io/name=nodegate --prefix --tail=60",
 		"logs --namespace=nodegate --selector=nodegate.dev/step --prefix --tail=20",
 	} {
