@@ -39,21 +39,18 @@ func (r *reconciler) deleteJob(ctx context.Context, job *batchv1.Job) error {
 	return nil
 }
 
-// pruneJobs leaves a stopped run's Jobs alone: its steps have not said which they still need.
-func (p *pass) pruneJobs(ctx context.Context) error {
-	if status := &p.run.Status; status.Failure != nil || status.Undo != nil || p.run.Spec.Paused || status.Reason == v1alpha1.ReasonAPIError {
-		return nil
-	}
-	all, err := p.jobsOf(ctx, p.cache, p.run)
+// pruneJobs deletes the oldest finished Jobs, but for those whose outcome a step still needs.
+func (r *reconciler) pruneJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade, needed []string) error {
+	all, err := r.jobsOf(ctx, r.cache, run)
 	if err != nil {
 		return err
 	}
 	spent := slices.DeleteFunc(all, func(job batchv1.Job) bool {
-		return !jobs.Finished(&job) || slices.Contains(p.watched, job.Name)
+		return !jobs.Finished(&job) || slices.Contains(needed, job.Name)
 	})
 	slices.SortFunc(spent, func(a, b batchv1.Job) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	for i := range max(0, len(spent)-keptJobs) {
-		if err := p.deleteJob(ctx, &spent[i]); err != nil {
+		if err := r.deleteJob(ctx, &spent[i]); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,8 @@ type pass struct {
 	stored *v1alpha1.ClusterUpgradeStatus
 	// watched names the Jobs whose outcome a step still needs.
 	watched []string
+	// interrupted means that a step met an error.
+	interrupted bool
 }
 
 func newPass(r *reconciler, run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) *pass {
@@ -44,10 +46,14 @@ func (p *pass) advance(ctx context.Context) (time.Duration, error) {
 	if err := p.save(ctx, headline(out, nodes)); err != nil {
 		return 0, err
 	}
-	if p.run.Status.Phase.Ended() {
+	switch status := &p.run.Status; {
+	case status.Phase.Ended():
 		return atOnce, nil
+	case status.Failure != nil || status.Undo != nil || p.run.Spec.Paused || p.interrupted:
+		// Some steps have not said which Jobs they still need.
+		return out.wake, nil
 	}
-	return out.wake, p.pruneJobs(ctx)
+	return out.wake, p.pruneJobs(ctx, p.run, p.watched)
 }
 
 // advanceNodes returns the outcome of each node that is still moving.
@@ -143,6 +149,12 @@ func (p *pass) save(ctx context.Context, out outcome) error {
 	if equality.Semantic.DeepEqual(p.stored, &p.run.Status) {
 		return nil
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A shutdown must not cut off the reply to a write that was stored: its news would be lost.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
 	// The reply is decoded into a copy, because tasks point into our status.
 	sent := p.run.DeepCopy()
 	if err := p.live.Status().Update(ctx, sent); err != nil {

@@ -105,7 +105,7 @@ func (t *task) attempt(ctx context.Context, s step) outcome {
 	}
 	out, err := s.do(t, ctx)
 	if err != nil {
-		out = retrying(s, err)
+		out, t.interrupted = retrying(s, err), true
 	}
 	// The API server's absence says nothing about the step, so it ends none.
 	judged := err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)
