@@ -125,7 +125,7 @@ func (a *app) newChecker(ctx context.Context, o *checkOptions) (*checker, error)
 	c := &checker{checkOptions: o, app: a, request: gates.Request{Operation: operation}}
 	c.request.OwnRun = operation == gates.OperationUpgrade || operation == gates.OperationReboot
 	if c.request.OwnRun && (o.user != "" || o.groups != nil) {
-		return nil, fmt.Errorf("only nodegate's own runs %s; for another user ask about cordon or job", operation)
+		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon or job", operation)
 	}
 	policy, err := a.policyToCheck(o.policyFile)
 	if err != nil {

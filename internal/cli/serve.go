@@ -14,11 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	webhookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -78,7 +76,6 @@ func newServeCommand(a *app) *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context, o *serveOptions) error {
-	log.SetLogger(klog.Background())
 	listen, err := webhookListener(o.webhookAddress)
 	if err != nil {
 		return fmt.Errorf("--webhook-address: %w", err)

@@ -64,7 +64,8 @@ func (a actor) awaitGates(ctx context.Context, node string, state gates.State, f
 		for _, replica := range release.Replicas {
 			response, err := direct.reviewCordon(ctx, replica, a.name, getNode(ctx, node), true)
 			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(response.AuditAnnotations["verdict"] == "").To(Equal(state == gates.Open), "the webhook says %v", response)
+			_, held := response.AuditAnnotations["verdict"]
+			g.Expect(held).To(Equal(state != gates.Open), "the webhook says %v", response)
 			said = append(said, response)
 		}
 		result := c.Nodegate(ctx, "check", node, "--for-user", a.name, "--output", "json")
@@ -116,7 +117,8 @@ func (d directLine) reviewCordon(ctx context.Context, replica *cluster.Replica, 
 // metric polls the sum of a replica's series whose lines hold all the fragments.
 func metric(ctx context.Context, replica *cluster.Replica, name string, fragments ...string) func() float64 {
 	return func() float64 {
-		response := must(http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, replica.MetricsURL, nil))))
+		response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, replica.MetricsURL, nil)))
+		Expect(err).NotTo(HaveOccurred())
 		defer response.Body.Close()
 		return sumSeries(must(io.ReadAll(response.Body)), name, fragments...)
 	}
