@@ -22,7 +22,7 @@ import (
 )
 
 // foreignGroups have no schema on the test cluster, so their objects need only be well-formed.
-var foreignGroups = []string{"argoproj.io", "helm.toolkit.fluxcd.io", "monitoring.coreos.com", "upgrade.cattle.io"}
+var foreignGroups = []string{"argoproj.io", "helm.toolkit.fluxcd.io", "monitoring.coreos.com", "policies.kyverno.io", "upgrade.cattle.io"}
 
 func TestEveryYAMLExampleIsValid(t *testing.T) {
 	j := newJudge(t)
