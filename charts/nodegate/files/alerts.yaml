@@ -46,9 +46,10 @@ groups:
           summary: Gate {{ $labels.gate }} has had no usable data for 30 minutes.
           description: An unknown gate holds maintenance. Run `nodegate check` to see why.
       - alert: NodegateGateClosedTooLong
-        # Windows and soaks are closed by design, and so is a budget that a long run keeps full.
+        # Windows and soaks are closed by design, and so is a budget that a long run
+        # keeps full. A noPods gate is about one node, but here counts pods on any.
         expr: |
-          max without (instance, pod) (max_over_time(nodegate_gate_state{state="closed", kind!~"window|soak"}[10m])) == 1
+          max without (instance, pod) (max_over_time(nodegate_gate_state{state="closed", kind!~"window|soak|noPods"}[10m])) == 1
           unless (
             max without (instance, pod) (nodegate_gate_state{kind="budget"})
             and ignoring (gate, kind, state)

@@ -9,6 +9,7 @@ tests:
       - &up {series: 'nodegate_policy_valid{pod="a"}', values: 1+0x2600}
       - {series: 'nodegate_certificate_expiry_timestamp_seconds{pod="a"}', values: 10000000+0x2016}
       - {series: 'nodegate_gate_state{gate="night",kind="window",state="closed"}', values: 1+0x2016}
+      - {series: 'nodegate_gate_state{gate="builds",kind="noPods",state="closed"}', values: 1+0x2016}
       - {series: 'nodegate_gate_state{gate="day-apart",kind="soak",state="closed"}', values: 1+0x2016}
       - {series: 'nodegate_gate_state{gate="alerts",kind="alerts",state="closed"}', values: 0+0x2016}
       - {series: 'nodegate_gate_state{gate="alerts",kind="alerts",state="unknown"}', values: 1 1 1 0+0x2013}
