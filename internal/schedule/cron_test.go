@@ -25,6 +25,8 @@ func TestTicksFollowTheZone(t *testing.T) {
 		{"0 0 29 2 *", "", "2026-12-01 12:00:00", "2028-02-29 00:00:00"},
 		// The clocks skip 01:30 on 29 March.
 		{"30 1 * * *", "Europe/London", "2026-03-28 12:00:00", "2026-03-30 00:30:00"},
+		// They repeat it on 25 October.
+		{"30 1 * * *", "Europe/London", "2026-10-25 00:30:00", "2026-10-25 01:30:00"},
 	} {
 		g := NewWithT(t)
 		cron, err := ParseCron(c.expression, c.zone)

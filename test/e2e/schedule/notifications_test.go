@@ -1,0 +1,69 @@
+package schedule_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+var _ = Describe("Notifications", func() {
+	It("tell of each change of a run once, across a restart", func(ctx SpecContext) {
+		failOn("worker-1", "no")
+		startRun(ctx, "told", "")
+		awaitRun(ctx, "told", v1alpha1.ReasonStepFailed)
+		restartController(ctx)
+		c.HandleSteps(nil)
+		Expect(c.Nodegate(ctx, "retry").Err()).To(Succeed())
+		finished := awaitRun(ctx, "told", v1alpha1.ReasonSucceeded).Status.Message
+
+		Eventually(slack.messages).Should(HaveExactElements(
+			fmt.Sprintf("Run told: started: %s to %s, on 3 nodes", oldVersion, newVersion),
+			"Run told: cp-1 is done (1/3)",
+			HavePrefix("Run told: failed: worker-1"),
+			"Run told: worker-1 is done (2/3)",
+			"Run told: worker-2 is done (3/3)",
+			"Run told: "+finished))
+	})
+
+	It("tell of a run that has waited too long, and keep a user's text as text", func(ctx SpecContext) {
+		Expect(c.Nodegate(ctx, "freeze", "--for", "1h", "--reason", "<!channel> & co").Err()).To(Succeed())
+		startRun(ctx, "held", "")
+		run := awaitRun(ctx, "held", v1alpha1.ReasonGatesClosed)
+		longAgo := fmt.Appendf(nil, `{"status":{"lastProgressTime":%q}}`, time.Now().Add(-2*time.Hour).Format(time.RFC3339))
+		Expect(c.Client.Status().Patch(ctx, run, client.RawPatch(types.MergePatchType, longAgo))).To(Succeed())
+
+		Eventually(slack.messages).Should(HaveExactElements(HavePrefix("Run held: started"),
+			And(HavePrefix("Run held: has waited too long"), ContainSubstring("&lt;!channel&gt; &amp; co"))))
+		Expect(c.Nodegate(ctx, "status").Stdout).To(ContainSubstring("no progress for 120m"))
+	})
+
+	It("tell of an override when it lets a node through", func(ctx SpecContext) {
+		DeferCleanup(func(ctx SpecContext) { Expect(c.Kubectl(ctx, "uncordon", "worker-1", "worker-2").Err()).To(Succeed()) })
+		Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-1").Err() }).Should(Succeed())
+		Expect(c.Nodegate(ctx, "override", "worker-2", "--for", "1h", "--reason", "kernel CVE").Err()).To(Succeed())
+		Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-2").Err() }).Should(Succeed())
+		Eventually(slack.messages).Should(HaveExactElements(And(ContainSubstring("worker-2"), ContainSubstring("kernel CVE"))))
+	})
+
+	It("go on beside a bad URL and a receiver that hangs, and show neither URL", func(ctx SpecContext) {
+		hung := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-ctx.Done() }))
+		DeferCleanup(hung.Close)
+		setReceivers(ctx, hung.URL+"/s3cret", "", "slak://s3cret", `"`+slack.url+`"`)
+		events := func() string { return c.Kubectl(ctx, "events", "-n", namespace, "--for", "secret/"+secretName).Stdout }
+		Eventually(events).Should(ContainSubstring("key urls, line 3 is ignored: its scheme is"))
+		Expect(scrape(ctx)).To(ContainSubstring("nodegate_notification_secret_valid 0"))
+
+		startRun(ctx, "unheld", "")
+		awaitRun(ctx, "unheld", v1alpha1.ReasonSucceeded)
+		Eventually(slack.messages).Should(HaveLen(5))
+		Expect(release.Logs() + events()).NotTo(ContainSubstring("s3cret"))
+	})
+})
