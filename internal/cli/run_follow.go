@@ -16,8 +16,9 @@ import (
 
 const (
 	// followRound bounds each request, since a connection to a rebooting API server just goes quiet.
-	followRound = 15 * time.Second
-	followPause = time.Second
+	followRound  = 15 * time.Second
+	followPause  = time.Second
+	followMoment = 400 * time.Millisecond
 	// followPatience is how long the API server may stay away.
 	followPatience = 30 * time.Minute
 	// controllerPatience is how long a healthy controller may take to notice a change.
@@ -82,18 +83,31 @@ func (f *runFollower) round(parent context.Context) error {
 	return nil
 }
 
+// watch observes the newest state a moment after a change, so that a burst of quick steps makes one line.
 func (f *runFollower) watch(changes watch.Interface) error {
 	defer changes.Stop()
-	for event := range changes.ResultChan() {
-		latest, ok := event.Object.(*v1alpha1.ClusterUpgrade)
-		if !ok {
-			return nil
-		}
-		if err := f.observe(latest); err != nil || runSettled(f.run) || event.Type == watch.Deleted {
-			return err
+	var latest *v1alpha1.ClusterUpgrade
+	var moment <-chan time.Time
+	for {
+		select {
+		case event := <-changes.ResultChan():
+			run, ok := event.Object.(*v1alpha1.ClusterUpgrade)
+			switch {
+			case !ok:
+				return nil
+			case runSettled(run) || event.Type == watch.Deleted:
+				return f.observe(run)
+			case moment == nil:
+				moment = time.After(followMoment)
+			}
+			latest = run
+		case <-moment:
+			moment = nil
+			if err := f.observe(latest); err != nil {
+				return err
+			}
 		}
 	}
-	return nil
 }
 
 func (f *runFollower) observe(latest *v1alpha1.ClusterUpgrade) error {
