@@ -67,10 +67,8 @@ func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request
 	before := s.Status.DeepCopy()
 	result := r.pass(ctx, s, runs.Items, time.Now().Truncate(time.Second))
 	result.record(s)
-	if !equality.Semantic.DeepEqual(before, &s.Status) {
-		if err := r.client.Status().Update(ctx, s); err != nil {
-			return ctrl.Result{}, fmt.Errorf("storing the schedule's status: %w", err)
-		}
+	if err := r.store(ctx, s, before); err != nil {
+		return ctrl.Result{}, fmt.Errorf("storing the schedule's status: %w", err)
 	}
 	exportScheduleMetrics(s)
 	r.announce(s, before, result)
@@ -78,6 +76,17 @@ func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: untilNextSchedulePass(s)}, nil
+}
+
+func (r *scheduleReconciler) store(ctx context.Context, s *v1alpha1.UpgradeSchedule, before *v1alpha1.UpgradeScheduleStatus) error {
+	// A look-up that a shutdown cut short has not failed.
+	if ctx.Err() != nil || equality.Semantic.DeepEqual(before, &s.Status) {
+		return ctx.Err()
+	}
+	// A write that a shutdown cuts short may be stored all the same, and would never be announced.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	return r.client.Status().Update(ctx, s)
 }
 
 // scheduleResult is how a pass ended.

@@ -65,7 +65,7 @@ func (a *app) logs(ctx context.Context, args []string, logs *runLogs) error {
 		return err
 	}
 	if logs.follow {
-		logs.keepPrinting(ctx, c, run)
+		logs.keepPrinting(withoutClientLog(ctx), c, run)
 	}
 	if logs.printSavedFailure(run.Status.Failure) || len(logs.shown) > 0 || ctx.Err() != nil {
 		return nil

@@ -85,20 +85,20 @@ func (a *app) makePlan(ctx context.Context, c client.WithWatch, spec v1alpha1.Cl
 	return &run.Status.Plan, nil
 }
 
-// planWaiter gives up on a controller that never answers, and tells of a plan that is slow.
+// planWaiter gives up on a controller that never answers, and says now and then what a slow plan waits for.
 func (a *app) planWaiter(began time.Time) func(*v1alpha1.ClusterUpgrade) error {
-	last := ""
+	last, quietUntil := "", began.Add(3*time.Second)
 	return func(run *v1alpha1.ClusterUpgrade) error {
-		waited, message := time.Since(began), run.Status.Message
+		now, message := time.Now(), "Checking: "+run.Status.Message
 		if run.Status.Phase == "" {
-			if waited > controllerPatience {
+			if now.Sub(began) > controllerPatience {
 				return fmt.Errorf("no controller answered within %s; %s", controllerPatience, noControllerHint)
 			}
 			message = "Waiting for the controller."
 		}
-		if waited > 2*time.Second && message != last && !runSettled(run) {
+		if now.After(quietUntil) && message != last && !runSettled(run) {
 			printTimedLine(a.errOut, printable(message))
-			last = message
+			last, quietUntil = message, now.Add(followRound)
 		}
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -61,7 +62,7 @@ func (f *runFollower) follow(ctx context.Context) error {
 
 // round reads the run, then watches it for a while. If only the watch fails, rounds amount to polling.
 func (f *runFollower) round(parent context.Context) error {
-	ctx, cancel := context.WithTimeout(parent, followRound)
+	ctx, cancel := context.WithTimeout(withoutClientLog(parent), followRound)
 	defer cancel()
 	latest := &v1alpha1.ClusterUpgrade{}
 	if err := f.client.Get(ctx, client.ObjectKeyFromObject(f.run), latest); err != nil {
@@ -130,11 +131,23 @@ func (f *runFollower) unreachable(err error) error {
 		return errRunDeleted
 	case f.awaySince.IsZero():
 		f.awaySince = time.Now()
-		printTimedLine(f.notices, "The API server does not answer, as happens while a control plane is upgraded. Still trying: "+printable(err.Error()))
+		printTimedLine(f.notices, "The API server does not answer, as happens while a control plane is upgraded. Still trying: "+printable(rootCause(err).Error()))
 	case time.Since(f.awaySince) > followPatience:
 		return fmt.Errorf("the API server has not answered for %s, and the run goes on when it does: %w", followPatience, err)
 	}
 	return nil
+}
+
+func rootCause(err error) error {
+	if cause := errors.Unwrap(err); cause != nil {
+		return rootCause(cause)
+	}
+	return err
+}
+
+// withoutClientLog keeps client-go from printing the broken connections that a follower expects.
+func withoutClientLog(ctx context.Context) context.Context {
+	return logr.NewContext(ctx, logr.Discard())
 }
 
 func printTimedLine(out io.Writer, line string) {

@@ -200,8 +200,6 @@ func nextCommands(run *v1alpha1.ClusterUpgrade) []string {
 	case status.Backoff != nil:
 		node := status.Backoff.Node
 		return []string{"nodegate drain " + node + " --dry-run", command("retry"), command("skip", node, `--reason "..."`)}
-	case status.Reason == v1alpha1.ReasonGatesClosed || status.Reason == v1alpha1.ReasonWindowOrSoak:
-		return []string{command("status", "--watch"), `nodegate override NODE --for 1h --reason "..."`}
 	}
 	return []string{command("status", "--watch")}
 }

@@ -10,6 +10,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
@@ -37,8 +38,9 @@ func Setup(mgr manager.Manager, namespace, secretName string) (*Notifier, error)
 	}
 	n := newNotifier(mgr.GetLogger().WithName("notify").WithValues("secret", namespace+"/"+secretName), defaultPacing)
 	return n, mgr.Add(&secretFollower{
-		notifier: n,
-		recorder: mgr.GetEventRecorder("nodegate"),
+		notifier:     n,
+		managerCache: mgr.GetCache(),
+		recorder:     mgr.GetEventRecorder("nodegate"),
 		source: cache.NewListWatchFromClient(core.RESTClient(), "secrets", namespace,
 			fields.OneTermEqualSelector("metadata.name", secretName)),
 	})
@@ -46,13 +48,15 @@ func Setup(mgr manager.Manager, namespace, secretName string) (*Notifier, error)
 
 // secretFollower has its own informer, because the manager's cache would list every Secret of the namespace.
 type secretFollower struct {
-	notifier *Notifier
-	recorder events.EventRecorder
-	source   cache.ListerWatcher
+	notifier     *Notifier
+	recorder     events.EventRecorder
+	source       cache.ListerWatcher
+	managerCache ctrlcache.Cache
 }
 
-// NeedLeaderElection is false because any replica may admit a node under an override.
-func (*secretFollower) NeedLeaderElection() bool { return false }
+// GetCache makes the manager treat this as it does a cache: it runs on every replica,
+// and stops only after the controllers, whose last messages would otherwise be lost.
+func (f *secretFollower) GetCache() ctrlcache.Cache { return f.managerCache }
 
 // Start follows the Secret until ctx ends.
 func (f *secretFollower) Start(ctx context.Context) error {

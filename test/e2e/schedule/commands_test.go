@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/test/cluster"
 )
 
 // succeeds runs nodegate and returns what it printed.
@@ -104,12 +103,7 @@ var _ = Describe("The run commands", func() {
 	})
 
 	It("leave the run going on Ctrl-C, and follow it again while the API server is away", func(ctx SpecContext) {
-		working, proceed := context.WithCancel(ctx)
-		defer proceed()
-		c.HandleSteps(func(ctx context.Context, step cluster.Step) cluster.StepResult {
-			<-working.Done()
-			return c.SimulateStep(ctx, step)
-		})
+		proceed := holdSteps(ctx)
 		first := begin(ctx, "", "upgrade", "--to", newVersion, "-f", file, "--yes")
 		Eventually(first).Should(gbytes.Say("Upgrading"))
 		Eventually(first.Interrupt()).Should(gexec.Exit(1))

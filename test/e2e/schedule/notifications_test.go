@@ -14,11 +14,18 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
 
+func spendTheBudget(ctx SpecContext) {
+	GinkgoHelper()
+	DeferCleanup(func(ctx SpecContext) { Expect(c.Kubectl(ctx, "uncordon", "worker-1", "worker-2").Err()).To(Succeed()) })
+	Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-1").Err() }).Should(Succeed())
+}
+
 var _ = Describe("Notifications", func() {
 	It("tell of each change of a run once, across a restart", func(ctx SpecContext) {
 		failOn("worker-1", "no")
 		startRun(ctx, "told", "")
 		awaitRun(ctx, "told", v1alpha1.ReasonStepFailed)
+		Eventually(slack.messages).Should(HaveLen(3))
 		restartController(ctx)
 		c.HandleSteps(nil)
 		Expect(c.Nodegate(ctx, "retry").Err()).To(Succeed())
@@ -33,24 +40,23 @@ var _ = Describe("Notifications", func() {
 			"Run told: "+finished))
 	})
 
-	It("tell of a run that has waited too long, and keep a user's text as text", func(ctx SpecContext) {
-		Expect(c.Nodegate(ctx, "freeze", "--for", "1h", "--reason", "<!channel> & co").Err()).To(Succeed())
+	It("tell of a run that has waited too long", func(ctx SpecContext) {
+		spendTheBudget(ctx)
 		startRun(ctx, "held", "")
 		run := awaitRun(ctx, "held", v1alpha1.ReasonGatesClosed)
 		longAgo := fmt.Appendf(nil, `{"status":{"lastProgressTime":%q}}`, time.Now().Add(-2*time.Hour).Format(time.RFC3339))
 		Expect(c.Client.Status().Patch(ctx, run, client.RawPatch(types.MergePatchType, longAgo))).To(Succeed())
 
 		Eventually(slack.messages).Should(HaveExactElements(HavePrefix("Run held: started"),
-			And(HavePrefix("Run held: has waited too long"), ContainSubstring("&lt;!channel&gt; &amp; co"))))
+			And(HavePrefix("Run held: has waited too long"), ContainSubstring("worker-1"))))
 		Expect(c.Nodegate(ctx, "status").Stdout).To(ContainSubstring("no progress for 120m"))
 	})
 
-	It("tell of an override when it lets a node through", func(ctx SpecContext) {
-		DeferCleanup(func(ctx SpecContext) { Expect(c.Kubectl(ctx, "uncordon", "worker-1", "worker-2").Err()).To(Succeed()) })
-		Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-1").Err() }).Should(Succeed())
-		Expect(c.Nodegate(ctx, "override", "worker-2", "--for", "1h", "--reason", "kernel CVE").Err()).To(Succeed())
+	It("tell of an override when it lets a node through, and keep its reason as text", func(ctx SpecContext) {
+		spendTheBudget(ctx)
+		Expect(c.Nodegate(ctx, "override", "worker-2", "--for", "1h", "--reason", "<!channel> & co").Err()).To(Succeed())
 		Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-2").Err() }).Should(Succeed())
-		Eventually(slack.messages).Should(HaveExactElements(And(ContainSubstring("worker-2"), ContainSubstring("kernel CVE"))))
+		Eventually(slack.messages).Should(HaveExactElements(And(ContainSubstring("worker-2"), ContainSubstring("&lt;!channel&gt; &amp; co"))))
 	})
 
 	It("go on beside a bad URL and a receiver that hangs, and show neither URL", func(ctx SpecContext) {

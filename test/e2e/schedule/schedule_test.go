@@ -150,6 +150,7 @@ var _ = Describe("An UpgradeSchedule", func() {
 		awaitTick(ctx, "one")
 		Expect(runs(ctx)).To(HaveLen(2))
 
+		holdSteps(ctx)
 		Expect(c.Nodegate(ctx, "abort").Err()).To(Succeed())
 		Eventually(ctx, runs).Should(HaveLen(3))
 		awaitTick(ctx, "one")

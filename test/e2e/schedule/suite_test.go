@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/test/cluster"
@@ -48,6 +49,7 @@ var (
 
 func TestSchedulesAndRunCommands(t *testing.T) {
 	RegisterFailHandler(Fail)
+	log.SetLogger(GinkgoLogr)
 	SetDefaultEventuallyTimeout(90 * time.Second)
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
 	RunSpecs(t, "Schedules, notifications and run commands")
@@ -89,7 +91,7 @@ var _ = BeforeEach(func(ctx SpecContext) {
 
 var _ = AfterEach(func(ctx SpecContext) {
 	if CurrentSpecReport().Failed() {
-		GinkgoWriter.Println(c.Kubectl(ctx, "get", "nodegate", "-o", "yaml").Output(), release.Logs())
+		GinkgoWriter.Println(c.Kubectl(ctx, "get", "nodegate", "-o", "wide").Output(), release.Logs())
 	}
 	c.HandleSteps(nil)
 	Expect(c.Client.DeleteAllOf(ctx, &v1alpha1.UpgradeSchedule{})).To(Succeed())
@@ -139,6 +141,16 @@ func failOn(node, log string) {
 		}
 		return c.SimulateStep(ctx, step)
 	})
+}
+
+// holdSteps keeps every Job running until the spec ends or proceed is called.
+func holdSteps(spec context.Context) (proceed func()) {
+	held, proceed := context.WithCancel(spec)
+	c.HandleSteps(func(ctx context.Context, step cluster.Step) cluster.StepResult {
+		<-held.Done()
+		return c.SimulateStep(ctx, step)
+	})
+	return proceed
 }
 
 func restartController(ctx context.Context) {
