@@ -88,7 +88,7 @@ var _ = Describe("The run commands", func() {
 
 		Expect(succeeds(ctx, upgrade...)).To(ContainSubstring("No node needs any work"))
 		Expect(succeeds(ctx, "status")).To(HavePrefix("No run is under way. The last one:\n" + name + "  Succeeded"))
-		Expect(succeeds(ctx, "logs", "worker-1")).To(And(ContainSubstring("simulated: upgrade worker-1"), Not(ContainSubstring("worker-2"))))
+		Expect(succeeds(ctx, "logs", "worker-2")).To(And(ContainSubstring("simulated: upgrade worker-2"), Not(ContainSubstring("cp-1"))))
 		Expect(c.Nodegate(ctx, "pause", name)).To(exitsWith(1, "already ended"))
 	})
 
@@ -157,8 +157,11 @@ var _ = Describe("The run commands", func() {
 		Expect(c.Nodegate(ctx, "status", "--watch", "second")).To(exitsWith(1, "second  Aborted"))
 
 		Expect(succeeds(ctx, "pause", "-o", "yaml")).To(ContainSubstring("paused: true"))
+		awaitRun(ctx, "first", v1alpha1.ReasonPaused)
+		succeeds(ctx, "resume")
+		awaitRun(ctx, "first", v1alpha1.ReasonAwaitingApproval)
 		Expect(nodeInfo(ctx, "worker-2").KubeletVersion).To(Equal(oldVersion))
-		Expect(succeeds(ctx, "resume")).To(ContainSubstring("resumed and approved"))
+		Expect(succeeds(ctx, "resume")).To(ContainSubstring("first approved"))
 		awaitRun(ctx, "first", v1alpha1.ReasonSucceeded)
 	})
 })

@@ -17,7 +17,13 @@ import (
 func spendTheBudget(ctx SpecContext) {
 	GinkgoHelper()
 	DeferCleanup(func(ctx SpecContext) { Expect(c.Kubectl(ctx, "uncordon", "worker-1", "worker-2").Err()).To(Succeed()) })
-	Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-1").Err() }).Should(Succeed())
+	cordon(ctx, "worker-1")
+}
+
+// cordon reads kubectl's words, because it exits 0 when it is refused.
+func cordon(ctx SpecContext, node string) {
+	GinkgoHelper()
+	Eventually(func() string { return c.Kubectl(ctx, "cordon", node).Output() }).Should(ContainSubstring("node/" + node + " cordoned"))
 }
 
 var _ = Describe("Notifications", func() {
@@ -34,7 +40,7 @@ var _ = Describe("Notifications", func() {
 		Eventually(slack.messages).Should(HaveExactElements(
 			fmt.Sprintf("Run told: started: %s to %s, on 3 nodes", oldVersion, newVersion),
 			"Run told: cp-1 is done (1/3)",
-			HavePrefix("Run told: failed: worker-1"),
+			HavePrefix("Run told: worker-1: upgrade failed"),
 			"Run told: worker-1 is done (2/3)",
 			"Run told: worker-2 is done (3/3)",
 			"Run told: "+finished))
@@ -55,7 +61,7 @@ var _ = Describe("Notifications", func() {
 	It("tell of an override when it lets a node through, and keep its reason as text", func(ctx SpecContext) {
 		spendTheBudget(ctx)
 		Expect(c.Nodegate(ctx, "override", "worker-2", "--for", "1h", "--reason", "<!channel> & co").Err()).To(Succeed())
-		Eventually(func() error { return c.Kubectl(ctx, "cordon", "worker-2").Err() }).Should(Succeed())
+		cordon(ctx, "worker-2")
 		Eventually(slack.messages).Should(HaveExactElements(And(ContainSubstring("worker-2"), ContainSubstring("&lt;!channel&gt; &amp; co"))))
 	})
 

@@ -50,7 +50,7 @@ var (
 func TestSchedulesAndRunCommands(t *testing.T) {
 	RegisterFailHandler(Fail)
 	log.SetLogger(GinkgoLogr)
-	SetDefaultEventuallyTimeout(90 * time.Second)
+	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
 	RunSpecs(t, "Schedules, notifications and run commands")
 }
@@ -62,23 +62,21 @@ var _ = BeforeSuite(func(ctx SpecContext) {
 	DeferCleanup(c.Stop)
 	beforeInstall = c.Nodegate(ctx, "status")
 
-	fenceOffTheInternet()
-	release, err = c.Install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues(policy) + "notifications: {secretName: " + secretName + "}\n"})
+	values := cluster.PolicyValues(policy) + deadEndProxyValues() + "notifications: {secretName: " + secretName + "}\n"
+	release, err = c.Install(ctx, cluster.InstallOptions{Values: values})
 	Expect(err).NotTo(HaveOccurred())
 })
 
-// fenceOffTheInternet gives every process started from here on a proxy that
-// forwards nothing. Loopback bypasses a proxy, so only the mocks can be reached.
-func fenceOffTheInternet() {
+// deadEndProxyValues gives the controller a proxy that forwards nothing.
+// Loopback bypasses a proxy, so only the mocks can be reached.
+func deadEndProxyValues() string {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		defer GinkgoRecover()
 		w.WriteHeader(http.StatusBadGateway)
 		Fail("something tried to reach " + request.Host)
 	}))
 	DeferCleanup(proxy.Close)
-	for name, value := range map[string]string{"HTTP_PROXY": proxy.URL, "HTTPS_PROXY": proxy.URL, "NO_PROXY": "localhost"} {
-		GinkgoT().Setenv(name, value)
-	}
+	return fmt.Sprintf("env: [{name: HTTP_PROXY, value: %[1]q}, {name: HTTPS_PROXY, value: %[1]q}, {name: NO_PROXY, value: localhost}]\n", proxy.URL)
 }
 
 var _ = BeforeEach(func(ctx SpecContext) {
