@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 )
@@ -65,6 +64,8 @@ func TestBudgetAgreesWithCountingEveryNode(t *testing.T) {
 		}
 		policy := oneGate(t, fmt.Sprintf("budget: {maxUnavailable: %d}", limit))
 		result := Survey(policy, w.snapshot(t, policy), NodeOf(w.nodes[target]), noon)[0]
-		NewGomegaWithT(r).Expect(result.State == Open).To(Equal(len(out) <= limit), result.Evidence)
+		if (result.State == Open) != (len(out) <= limit) {
+			r.Fatalf("%d of %d would be out, and the gate is %s: %s", len(out), limit, result.State, result.Evidence)
+		}
 	})
 }

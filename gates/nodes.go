@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// IgnoreLabel, set to "true" on a Node, makes the gates leave out that node and
-// its pods. It is meant for a node that will be dead or cordoned for long.
+// IgnoreLabel makes the gates leave out a Node on which it is "true", and its
+// pods. It is meant for a node that will be dead or cordoned for long.
 const IgnoreLabel = "nodegate.dev/ignore"
 
 var controlPlaneLabels = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}

@@ -61,7 +61,7 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"document markers":        "\ufeff---\n# only a comment\n---\n" + cleanPolicy + "---\n",
 		"comments":                strings.ReplaceAll(cleanPolicy, "\n", " # why\n"),
 		"JSON":                    want,
-		"no header":               cleanPolicy[strings.Index(cleanPolicy, "gates:"):],
+		"no header":               strings.SplitN(cleanPolicy, "\n", 4)[3],
 		"a ConfigMap":             inConfigMap(cleanPolicy),
 		"a ConfigMap with CRLF":   strings.ReplaceAll(inConfigMap(cleanPolicy), "\n", "\r\n"),
 		"a ConfigMap as JSON":     fmt.Sprintf(`{"kind": "ConfigMap", "data": {"policy.yaml": %q}}`, cleanPolicy),
@@ -132,7 +132,7 @@ func TestAFaultyGateIsExplained(t *testing.T) {
 		"window: {from: 14pm, to: 3am}":                      `.window.from: "14pm" is not a time of day`,
 		"window: {from: 2.30, to: 3am}":                      `.window.from: "2.30" is not a time of day`,
 		"window: [{days: sat}, {days: [mon, t]}]":            `.window[1].days[1]: "t" is not a day`,
-		"window: {days: [wendesday]}":                        `.window.days[0]: "wendesday" is not a day; did you mean "wednesday"?`,
+		"window: {days: [wednsdy]}":                          `.window.days[0]: "wednsdy" is not a day; did you mean "wednesday"?`,
 		"window: {days: 0-7}":                                `.window.days: "0-7" could mean one day or all seven`,
 		"window: {days: sat, timeZone: BST}":                 `.window.timeZone: "BST" is not an IANA time zone`,
 		"window: {days: sat, timeZone: Local}":               ".window.timeZone: the local zone differs between machines",
@@ -156,9 +156,9 @@ func TestAFaultyGateIsExplained(t *testing.T) {
 }
 
 func TestAFaultyFileIsExplained(t *testing.T) {
-	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	bomb := []byte("x-0: &a0 [x, x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+		bomb = fmt.Appendf(bomb, "x-%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
 	}
 	for name, c := range map[string]struct{ text, want string }{
 		"empty":                  {"# nothing\n", "the policy is empty"},
@@ -179,7 +179,7 @@ func TestAFaultyFileIsExplained(t *testing.T) {
 		"too large":              {strings.Repeat("#", MaxPolicySize+1), "the file is larger than the limit of 256 KiB"},
 		"too deep":               {strings.Repeat("[", 99) + strings.Repeat("]", 99), "the file is nested deeper than the limit of 32 levels"},
 		"an alias to itself":     {"gates: &a [*a]", "the file is nested deeper than the limit of 32 levels"},
-		"an alias bomb":          {bomb, "with its aliases written out, the file is over the limit of 50000 values or 1024 KiB"},
+		"an alias bomb":          {string(bomb), "with its aliases written out, the file is over the limit of 50000 values or 1024 KiB"},
 		"too many gates":         {"gates: [" + strings.Repeat("{},", 33) + "]", "line 1: gates: has 33 gates; the limit is 32"},
 	} {
 		t.Run(name, func(t *testing.T) {

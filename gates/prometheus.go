@@ -40,7 +40,7 @@ func (c *connection) query(ctx context.Context, expression string) (model.Vector
 
 // uptime goes by the server's own clock where the server tells it.
 func (c *connection) uptime(ctx context.Context, now time.Time) (started time.Time, uptime time.Duration, err error) {
-	response, body, err := c.getComplete(ctx, c.url("/api/v1/status/runtimeinfo"))
+	response, body, err := c.getComplete(ctx, c.url("/api/v1/status/runtimeinfo")) //nolint:bodyclose // get closes it.
 	if err != nil {
 		return time.Time{}, 0, c.failure(fmt.Errorf("reading its uptime: %w", err))
 	}

@@ -36,7 +36,7 @@ func oneOrList(item schema) schema {
 // with their comments as descriptions.
 type schemaWriter struct {
 	comments    map[string]string
-	definitions schema
+	definitions map[string]schema
 }
 
 func (w *schemaWriter) of(t reflect.Type) schema {
@@ -128,7 +128,7 @@ func fieldComments(t *testing.T) map[string]string {
 }
 
 func TestTheSchemaFollowsTheReader(t *testing.T) {
-	g, w := NewWithT(t), &schemaWriter{comments: fieldComments(t), definitions: schema{}}
+	g, w := NewWithT(t), &schemaWriter{comments: fieldComments(t), definitions: map[string]schema{}}
 	root := w.object(reflect.TypeFor[Policy]())
 	root["$schema"], root["title"], root["type"] = "http://json-schema.org/draft-07/schema#", "nodegate policy", "object"
 	root["definitions"], root["patternProperties"] = w.definitions, schema{"^x-": true}
@@ -165,12 +165,14 @@ func TestTheSchemaAcceptsTheExamplesAndRefusesSlips(t *testing.T) {
 }
 
 func TestTheManualNamesEveryFieldAndItsExamplesAreValid(t *testing.T) {
-	g, w := NewWithT(t), &schemaWriter{definitions: schema{}}
+	g, w := NewWithT(t), &schemaWriter{definitions: map[string]schema{}}
 	manual, err := os.ReadFile("../docs/policy.md")
 	g.Expect(err).NotTo(HaveOccurred())
 	w.reference(reflect.TypeFor[Policy]())
 	for _, definition := range w.definitions {
-		for name := range definition.(schema)["properties"].(schema) {
+		properties, _ := definition["properties"].(schema)
+		g.Expect(properties).NotTo(BeEmpty())
+		for name := range properties {
 			g.Expect(regexp.MustCompile("`"+name+"`|\\b"+name+":").Match(manual)).To(BeTrue(), "the manual lacks "+name)
 		}
 	}

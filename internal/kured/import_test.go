@@ -103,7 +103,9 @@ func TestAWindowAcrossMidnightKeepsKuredsDays(t *testing.T) {
 	for hour := -24; hour < 48; hour++ {
 		open := 0 <= hour && hour < 4 || 22 <= hour && hour < 24
 		state := gates.Survey(policy, nil, nil, saturday.Add(time.Duration(hour)*time.Hour))[1].State
-		NewWithT(t).Expect(state == gates.Open).To(Equal(open), "hour %d of Saturday", hour)
+		if (state == gates.Open) != open {
+			t.Errorf("at hour %d of Saturday the window is %s", hour, state)
+		}
 	}
 }
 
