@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/test/cluster"
 )
 
 // succeeds runs nodegate and returns what it printed.
@@ -50,13 +51,6 @@ var _ = Describe("The run commands", func() {
 
 	It("say that nodegate is not installed", func() {
 		Expect(beforeInstall).To(exitsWith(1, "nodegate is not installed in this cluster"))
-	})
-
-	It("say that no controller answers", func(ctx SpecContext) {
-		release.Replicas[0].Stop()
-		DeferCleanup(release.Replicas[0].Start)
-		Expect(c.Nodegate(ctx, "plan", "--to", newVersion)).To(exitsWith(1, "no controller answered"))
-		Expect(runs(ctx)).To(BeEmpty())
 	})
 
 	It("plan without changing anything, and exit 2 on a blocker", func(ctx SpecContext) {
@@ -142,6 +136,16 @@ var _ = Describe("The run commands", func() {
 		succeeds(ctx, "retry")
 		succeeds(ctx, "status", "--watch", name)
 		Expect(nodeInfo(ctx, "worker-1").KubeletVersion).To(Equal(newVersion))
+	})
+
+	It("print a pod's saved output when its log is empty, and name the log on the host", func(ctx SpecContext) {
+		c.HandleSteps(func(context.Context, cluster.Step) cluster.StepResult {
+			return cluster.StepResult{ExitCode: 1, Message: `{"output":"rolled back","log":"/var/lib/nodegate/a.log"}`}
+		})
+		startRun(ctx, name, "")
+		awaitRun(ctx, name, v1alpha1.ReasonStepFailed)
+		Expect(succeeds(ctx, "logs")).To(HaveSuffix("<==\nrolled back\nThe whole log is on the node: /var/lib/nodegate/a.log\n"))
+		Expect(c.Nodegate(ctx, "logs", "worker-2")).To(exitsWith(1, "has no pod for worker-2"))
 	})
 
 	It("approve, pause, resume and abort", func(ctx SpecContext) {

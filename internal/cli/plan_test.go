@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestPlanGivesUpOnlyOnAControllerThatNeverAnswered(t *testing.T) {
+	g := NewWithT(t)
+	a, longAgo := &app{errOut: io.Discard}, time.Now().Add(-time.Hour)
+	g.Expect(a.planWaiter(time.Now())(runFromYAML(t, "{}"))).To(Succeed())
+	g.Expect(a.planWaiter(longAgo)(runFromYAML(t, "status: {phase: Running}"))).To(Succeed())
+	g.Expect(a.planWaiter(longAgo)(runFromYAML(t, "{}"))).To(MatchError(ContainSubstring("no controller answered")))
+}
+
+func TestPlanCountsTheNodesThatItDoesNotListAndEndsWithTheFindings(t *testing.T) {
+	g := NewWithT(t)
+	run := runFromYAML(t, `
+status:
+  plan:
+    from: v1.32.4
+    hops: [v1.33.5, v1.34.3]
+    nodeCount: 300
+    leastTime: 50h
+    nodes: [{name: cp-1, does: kubeadm upgrade apply, evictions: 3}]
+    findings: [{severity: Blocker, check: disk, node: cp-1, message: "full\e[2J"}]`)
+	var out strings.Builder
+	g.Expect(printPlan(&out, &run.Status.Plan)).To(Succeed())
+	g.Expect(out.String()).To(Equal(`v1.32.4 -> v1.33.5 -> v1.34.3: 300 nodes. Soaks and windows alone take 2d2h.
+
+STEP  NODE  POOL  DOES                   EVICTS
+1     cp-1  -     kubeadm upgrade apply  3
+... and 299 more
+
+BLOCKER  disk on cp-1: full` + "\ufffd[2J\n"))
+}
