@@ -20,7 +20,7 @@ const (
 	stepStillRequired = "still-required"
 	stepCordon        = "cordon"
 	stepUpgrade       = "upgrade"
-	stepRelease       = "release"
+	stepAwaitRepair   = "await-repair"
 )
 
 // step is one entry of a list. It must be safe to do again at any point.
@@ -98,7 +98,7 @@ func (t *task) undoSteps() []step {
 			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: !begun || t.run.Spec.Version == ""},
 		},
 		t.hooks(v1alpha1.AfterRun, step{unless: !begun, lenient: true}),
-		[]step{{name: "await-repair", doing: "undone", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
+		[]step{{name: stepAwaitRepair, doing: "undone", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
 		// What the clean-up hooks took down is set up again before the run goes on.
 		t.hooks(v1alpha1.BeforeRun, step{unless: !begun || !cleansUp(&t.run.Spec) || group(t.run.Status.Step.Name) == string(v1alpha1.BeforeRun)}),
 	)
@@ -135,7 +135,7 @@ func (t *task) inPlaceSteps() []step {
 		t.hooks(v1alpha1.AfterNode, step{atomic: true}),
 		[]step{
 			{name: "uncordon", doing: "uncordoning", reason: v1alpha1.ReasonRestoring, do: (*task).uncordon, atomic: true},
-			{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true},
+			{name: "release", doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true},
 		},
 	)
 }
@@ -156,7 +156,7 @@ func (t *task) replaceSteps() []step {
 			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0, atomic: true, outlivesNode: true},
 		},
 		t.hooks(v1alpha1.AfterNode, step{atomic: true, outlivesNode: true}),
-		[]step{{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true}},
+		[]step{{name: "release", doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true}},
 	)
 }
 
@@ -191,10 +191,10 @@ func (t *task) putBackSteps() []step {
 		[]step{
 			{name: "stop-jobs", doing: "stopping Jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
 			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "undo-drain", doing: "putting it back", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone},
+			{name: "undo-drain", doing: "putting it back", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone || t.state.Untouched},
 		},
-		t.hooks(v1alpha1.AfterNode, step{unless: t.gone, lenient: true}),
-		[]step{{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release}},
+		t.hooks(v1alpha1.AfterNode, step{unless: t.gone || t.state.Untouched, lenient: true}),
+		[]step{{name: "release", doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release}},
 	)
 }
 

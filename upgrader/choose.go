@@ -17,7 +17,7 @@ const mostJudged = 100
 // startNext makes one of a pool's candidates active, if the pool has room and the gates allow one.
 func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outcome {
 	status := &t.run.Status
-	if backoff := status.Backoff; backoff != nil && time.Until(backoff.Until.Time) > 0 && len(candidates) > 0 {
+	if backoff := status.Backoff; backoff != nil && time.Until(backoff.Until.Time) > 0 && slices.Contains(nodeNames(candidates), backoff.Node) {
 		out := held(v1alpha1.ReasonDrainBlocked, "put back, and tried again at %s: %s", formatTime(backoff.Until.Time), backoff.Message)
 		out.node = backoff.Node
 		return out.within(time.Until(backoff.Until.Time))
@@ -33,7 +33,9 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 	if node == nil {
 		return wait
 	}
-	status.Backoff = nil
+	if status.Backoff != nil && !t.isActive(status.Backoff.Node) {
+		status.Backoff = nil
+	}
 	status.Active = append(status.Active, t.activate(node, pool))
 	out := busy("taking its slot").within(atOnce)
 	out.node = node.Name

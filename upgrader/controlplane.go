@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,17 +68,17 @@ func imageTag(image string) string {
 	return strings.ReplaceAll(tag, "_", "+")
 }
 
-// unwell names the control-plane nodes and components that are not Ready.
+// unwell names the control-plane nodes and components that are not Ready, but for one node's.
 // An etcd pod is Ready only while its member is part of a quorum.
-func (f *fleet) unwell() []string {
+func (f *fleet) unwell(except string) []string {
 	var unwell []string
 	for _, node := range f.nodes {
-		if isControlPlane(node) && !isReady(node) {
+		if isControlPlane(node) && node.Name != except && !isReady(node) {
 			unwell = append(unwell, node.Name)
 		}
 	}
 	for _, c := range f.components {
-		if !c.ready && f.nodeNamed(c.node) != nil {
+		if !c.ready && c.node != except && f.nodeNamed(c.node) != nil {
 			unwell = append(unwell, c.name+" on "+c.node)
 		}
 	}
@@ -94,8 +95,8 @@ func (t *task) workOnControlPlane(ctx context.Context) (outcome, error) {
 	}
 	order := defaultOrder(&t.run.Spec)
 	candidates := t.members(controlPlanePool, order, t.waiting())
-	if unwell := t.unwell(); len(candidates) > 0 && len(unwell) > 0 {
-		return held(v1alpha1.ReasonNodeUnhealthy, "the control plane is unwell; not Ready: %s", some(unwell)).within(2 * quickPoll), nil
+	if unwell := t.unwell(""); len(candidates) > 0 && len(unwell) > 0 {
+		return waitForControlPlane(unwell), nil
 	}
 	out := t.startNext(controlPlanePool, candidates, 1)
 	behind := slices.DeleteFunc(t.members(controlPlanePool, order, t.unfinished()), func(node *corev1.Node) bool {
@@ -104,7 +105,43 @@ func (t *task) workOnControlPlane(ctx context.Context) (outcome, error) {
 	if out.result == resultDone && len(behind) > 0 {
 		return t.failSkipped(behind, "no worker may be newer than the control plane"), nil
 	}
+	if out.result == resultDone && !slices.ContainsFunc(t.nodes, isControlPlane) && t.target() != "" {
+		return t.awaitHostedControlPlane()
+	}
 	return out, nil
+}
+
+// awaitHostedControlPlane keeps workers behind an API server that runs on no node we can see.
+func (t *task) awaitHostedControlPlane() (outcome, error) {
+	server, err := t.clientset.Discovery().ServerVersion()
+	if err != nil {
+		return outcome{}, fmt.Errorf("reading the API server's version: %w", err)
+	}
+	if older(server.GitVersion, t.target()) {
+		return held(v1alpha1.ReasonNodeUnhealthy, "the API server is at %s and runs on no node of the cluster; upgrade it first", server.GitVersion), nil
+	}
+	return done, nil
+}
+
+// spareable looks at the rest of the control plane again just before this node
+// goes down. Its drain, or the wait for a retry, may have taken hours.
+func (t *task) spareable(ctx context.Context) (outcome, error) {
+	if err := t.readControlPlane(ctx); err != nil {
+		return outcome{}, err
+	}
+	unwell := t.unwell(t.node.Name)
+	if len(unwell) == 0 {
+		return done, nil
+	}
+	// The wait must not use up the step's deadline.
+	if t.left(time.Minute) <= 0 {
+		t.at.Since = stamp()
+	}
+	return waitForControlPlane(unwell), nil
+}
+
+func waitForControlPlane(unwell []string) outcome {
+	return held(v1alpha1.ReasonNodeUnhealthy, "the control plane is unwell; not Ready: %s", some(unwell)).within(2 * quickPoll)
 }
 
 func isPodReady(pod *corev1.Pod) bool {

@@ -65,7 +65,7 @@ func (t *task) ask(ctx context.Context, work jobs.Work, task host.Task) (host.Re
 	if err != nil || out.result != resultDone {
 		return host.Report{}, out, err
 	}
-	if len(j.pods) == 0 {
+	if jobs.Observe(j.job, j.pods).MessageLost {
 		// The report went with the pod. The node replays it for the same task.
 		return host.Report{}, busy("asking again, because the report was lost"), t.deleteJob(ctx, j.job)
 	}
@@ -103,6 +103,10 @@ func (t *task) disrupt(ctx context.Context, j *stepJob) (outcome, error) {
 	case !t.gone && !t.node.Spec.Unschedulable:
 		// Someone has uncordoned the node, and pods may have returned.
 		return jump(stepCordon), nil
+	case t.state.Role != v1alpha1.RoleWorker:
+		if out, err := t.spareable(ctx); err != nil || out.result != resultDone {
+			return out, err
+		}
 	}
 	return t.startJob(ctx, j)
 }

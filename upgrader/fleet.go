@@ -86,7 +86,7 @@ func (f *fleet) needing(target string, reboots bool) []*corev1.Node {
 		}
 		// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
 		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time)
-		mayReboot := rebootsAlways(spec) || (readsSentinel(spec) && !unneeded.Has(key))
+		mayReboot := (rebootsAlways(spec) || readsSentinel(spec)) && !unneeded.Has(key)
 		if f.behind(node, target) || (reboots && mayReboot && predates) {
 			nodes = append(nodes, node)
 		}

@@ -9,7 +9,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -57,18 +56,21 @@ func (r *reconciler) pruneJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade
 	return nil
 }
 
+// expireJobs hands an ended run's Jobs to Kubernetes, to go with the run or after a day.
 func (r *reconciler) expireJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
-	all, err := r.jobsOf(ctx, r.cache, run)
+	all, err := r.jobsOf(ctx, r.live, run)
 	if err != nil {
 		return err
 	}
-	expire := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"ttlSecondsAfterFinished":%.0f}}`, keptFor.Seconds()))
 	for i := range all {
-		if all[i].Spec.TTLSecondsAfterFinished != nil {
+		job := &all[i]
+		if job.Spec.TTLSecondsAfterFinished != nil {
 			continue
 		}
-		if err := r.live.Patch(ctx, &all[i], expire); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("setting the expiry of Job %s: %w", all[i].Name, err)
+		patch := client.MergeFrom(job.DeepCopy())
+		job.OwnerReferences, job.Spec.TTLSecondsAfterFinished = jobs.OwnedBy(run.Name, run.UID), new(int32(keptFor/time.Second))
+		if err := r.live.Patch(ctx, job, patch); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("setting the expiry of Job %s: %w", job.Name, err)
 		}
 	}
 	return nil

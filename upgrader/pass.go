@@ -94,10 +94,14 @@ func (p *pass) advanceNodes(ctx context.Context) ([]outcome, error) {
 // finish takes a node that has reached the end of its list out of the active ones.
 func (p *pass) finish(i int) {
 	status := &p.run.Status
-	if node := status.Active[i]; !node.Leaving {
+	node := status.Active[i]
+	if !node.Leaving {
 		status.Done = append(status.Done, nodeKey(node.UID))
-		status.LastPool = node.Pool
 		status.LastProgressTime = new(stamp())
+	}
+	// A canary that did not survive needs its soak and approval most of all.
+	if node.Committed {
+		status.LastPool = node.Pool
 	}
 	status.Active = slices.Delete(status.Active, i, i+1)
 }

@@ -76,5 +76,10 @@ func (f *fleet) achievement() string {
 	if len(leftOut) > 0 {
 		parts = append(parts, "older, and outside spec.nodes: "+some(nodeNames(leftOut)))
 	}
+	for _, skip := range f.run.Spec.Skip {
+		if f.nodeNamed(skip.Node) != nil {
+			parts = append(parts, skip.Node+" was skipped, but needs no further work")
+		}
+	}
 	return strings.Join(parts, "; ")
 }

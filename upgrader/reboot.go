@@ -46,7 +46,7 @@ func (t *task) reboot(ctx context.Context) (outcome, error) {
 		return done, nil
 	case !j.started() && t.at.Job != "" && !j.builtIn:
 		// The deleted Job may have given the order already, and a second would reboot the node twice.
-		return awaiting, nil
+		return busy("%s; Job %s was deleted, and is not repeated", awaiting.message, t.at.Job), nil
 	case !j.started():
 		return t.disrupt(ctx, j)
 	}

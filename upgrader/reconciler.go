@@ -78,7 +78,10 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration,
 }
 
 func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
-	return errors.Join(r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run), r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer))
+	if err := errors.Join(r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run)); err != nil {
+		return err
+	}
+	return r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer)
 }
 
 // expirePlan deletes a plan that a killed command line has left. One with a name of its own is somebody's to keep.

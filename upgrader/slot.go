@@ -3,6 +3,8 @@ package upgrader
 import (
 	"context"
 	"fmt"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
 )
 
 // admit takes the node's slot. This is the only time that the gates are asked about it.
@@ -29,8 +31,34 @@ func (t *task) release(ctx context.Context) (outcome, error) {
 	if err := t.keeper.Release(ctx, t.state.Name, t.run.Name); err != nil {
 		return outcome{}, fmt.Errorf("giving up the node's slot: %w", err)
 	}
-	if t.gone && t.state.Leaving {
-		t.note("%s was deleted during its maintenance, and is skipped", t.state.Name)
+	switch {
+	case !t.state.Leaving:
+	case t.gone:
+		t.noteDeleted()
+	case t.state.Committed:
+		t.noteUnverified()
 	}
 	return done, nil
+}
+
+func (t *task) noteUnverified() {
+	if t.node.Status.NodeInfo.BootID != t.state.BootID {
+		// If it is taken up again, it is not rebooted a second time.
+		t.markUnneeded(t.node)
+	}
+	if skipped(t.run, t.node.Name) {
+		t.note("%s was skipped after work on its host began, and has not been verified", t.node.Name)
+	}
+}
+
+// noteDeleted lets the run pass over a worker. A control-plane node that has
+// vanished is still a member of etcd, and no longer one that we can see.
+func (t *task) noteDeleted() {
+	t.note("%s was deleted during its maintenance, and is skipped", t.state.Name)
+	if status := &t.run.Status; t.state.Role != v1alpha1.RoleWorker && status.Failure == nil {
+		status.Failure = &v1alpha1.Failure{
+			Step: stepControlPlane, Node: t.state.Name, Reason: v1alpha1.ReasonStepFailed, Time: stamp(),
+			Message: "its Node was deleted; make sure that etcd can spare another member before a retry",
+		}
+	}
 }

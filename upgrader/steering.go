@@ -30,18 +30,18 @@ func mayMove(run *v1alpha1.ClusterUpgrade, node *v1alpha1.ActiveNode) bool {
 
 // putBack moves a node to the list that returns it to service unfinished.
 func putBack(node *v1alpha1.ActiveNode) {
-	untouched := slices.Contains([]string{stepGates, stepSnapshot, stepStillRequired}, node.Step.Name)
+	node.Untouched = slices.Contains([]string{stepGates, stepSnapshot, stepStillRequired}, node.Step.Name)
 	node.Leaving, node.Failed, node.Step = true, false, v1alpha1.Step{}
-	if untouched {
-		node.Step.Name = stepRelease
-	}
 }
 
 // takeOrders applies what the spec asks of a run that has failed or is backing off.
 func takeOrders(run *v1alpha1.ClusterUpgrade) {
 	status := &run.Status
-	retry := run.Spec.Retries > status.Retries
-	status.Retries = max(status.Retries, run.Spec.Retries)
+	// A retry waits for the undo list, which stops the Job that it would otherwise run beside.
+	retry := run.Spec.Retries > status.Retries && (status.Failure == nil || (status.Undo != nil && status.Undo.Name == stepAwaitRepair))
+	if retry {
+		status.Retries = run.Spec.Retries
+	}
 
 	if status.Backoff != nil && (retry || skipped(run, status.Backoff.Node)) {
 		status.Backoff = nil
@@ -133,6 +133,8 @@ func (t *task) awaitRepair(context.Context) (outcome, error) {
 	case aborting(t.run):
 		status.Failure, status.Backoff, status.Undo = nil, nil, nil
 		return t.end(v1alpha1.PhaseAborted, v1alpha1.ReasonAborted, "aborted; nodes that were finished stay so"), nil
+	case status.Failure != nil && t.run.Spec.Retries > status.Retries:
+		return busy("about to retry").within(atOnce), nil
 	case status.Failure != nil:
 		return held(status.Failure.Reason, "%s", status.Failure.Message), nil
 	}

@@ -67,6 +67,8 @@ func describe(run *v1alpha1.ClusterUpgrade, out outcome) (v1alpha1.Phase, v1alph
 		return status.Phase, out.reason, out.message
 	case aborting(run):
 		return v1alpha1.PhaseRunning, out.reason, "aborting: " + out.message
+	case status.Failure != nil && run.Spec.Retries > status.Retries:
+		return v1alpha1.PhaseRunning, v1alpha1.ReasonRestoring, "before the retry: " + out.message
 	case status.Failure != nil:
 		return v1alpha1.PhaseFailed, status.Failure.Reason, about(status.Failure.Node, status.Failure.Step+" failed: "+status.Failure.Message)
 	case out.reason == v1alpha1.ReasonPaused:

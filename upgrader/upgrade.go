@@ -11,6 +11,8 @@ import (
 // upgrade waits for its Job to end, and then believes the node and not the Job.
 func (t *task) upgrade(ctx context.Context) (outcome, error) {
 	spec := &t.run.Spec
+	// A restart before the upgrade has ended is not the reboot that follows it.
+	t.state.BootID = t.node.Status.NodeInfo.BootID
 	j := t.executorJob(t.work(jobs.Upgrade), host.Task{Upgrade: &host.Upgrade{
 		Version: t.target(), Apply: t.state.Role == v1alpha1.RoleFirstControlPlane,
 		ApplyFlags: spec.Kubeadm.ApplyFlags, NodeFlags: spec.Kubeadm.NodeFlags,

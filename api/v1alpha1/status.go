@@ -80,9 +80,9 @@ type ClusterUpgradeStatus struct {
 	Active []ActiveNode `json:"active,omitempty"`
 	// Done holds a short hash of the UID of each node finished in this hop.
 	Done []string `json:"done,omitempty"`
-	// Unneeded holds the same for nodes that turned out to need nothing.
+	// Unneeded holds the same for nodes that need no reboot.
 	Unneeded []string `json:"unneeded,omitempty"`
-	// LastPool is the pool in which a node was last finished in this hop.
+	// LastPool is the pool in which a host was last changed in this hop.
 	LastPool string `json:"lastPool,omitempty"`
 	// Parked lists the workloads that the run has scaled down and must restore.
 	Parked []ParkedWorkload `json:"parked,omitempty"`
@@ -140,6 +140,8 @@ type ActiveNode struct {
 	Committed bool `json:"committed,omitempty"`
 	// Leaving is true while the node is being put back unfinished.
 	Leaving bool `json:"leaving,omitempty"`
+	// Untouched is true if it is being put back before any hook or drain began.
+	Untouched bool `json:"untouched,omitempty"`
 	// Failed is true while the node's step waits for a person.
 	Failed bool `json:"failed,omitempty"`
 	// FromVersion is the kubelet's version before the work.

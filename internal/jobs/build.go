@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/json"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -38,10 +39,12 @@ func Build(template batchv1.JobTemplateSpec, namespace string, work Work) *batch
 		Namespace:   namespace,
 		Labels:      template.Labels,
 		Annotations: template.Annotations,
-		OwnerReferences: []metav1.OwnerReference{{
-			APIVersion: v1alpha1.GroupVersion.String(), Kind: "ClusterUpgrade", Name: work.Run, UID: work.RunUID,
-		}},
 	}}
+	// A foreground delete of the run collects what it owns at once, in spite of
+	// its finalizer. Jobs that must not be cut short get their owner at its end.
+	if work.Step == Probe || work.Step == Snapshot {
+		job.OwnerReferences = OwnedBy(work.Run, work.RunUID)
+	}
 	pod := &job.Spec.Template
 	mark(&job.ObjectMeta, work)
 	mark(&pod.ObjectMeta, work)
@@ -60,6 +63,11 @@ func Build(template batchv1.JobTemplateSpec, namespace string, work Work) *batch
 	inform(pod.Spec.InitContainers, work)
 	inform(pod.Spec.Containers, work)
 	return job
+}
+
+// OwnedBy makes a Job go when its run is deleted.
+func OwnedBy(run string, uid types.UID) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "ClusterUpgrade", Name: run, UID: uid}}
 }
 
 func mark(object *metav1.ObjectMeta, work Work) {

@@ -79,17 +79,21 @@ func TestObserve(t *testing.T) {
 	ended := func(kind batchv1.JobConditionType, reason string) batchv1.JobStatus {
 		return batchv1.JobStatus{Conditions: []batchv1.JobCondition{{Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: "too slow"}}}
 	}
-	container := func(state corev1.ContainerState) []corev1.ContainerStatus { return []corev1.ContainerStatus{{State: state}} }
+	container := func(state corev1.ContainerState) []corev1.ContainerStatus {
+		return []corev1.ContainerStatus{{State: state}}
+	}
 	exited := func(code int32) corev1.PodStatus {
-		return corev1.PodStatus{ContainerStatuses: container(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Message: "words"}})}
+		phase := map[bool]corev1.PodPhase{true: corev1.PodSucceeded, false: corev1.PodFailed}[code == 0]
+		return corev1.PodStatus{Phase: phase, ContainerStatuses: container(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Message: "words"}})}
 	}
 	for name, test := range map[string]struct {
 		job  batchv1.JobStatus
 		pod  corev1.PodStatus
 		want jobs.Observation
 	}{
-		"success": {ended(batchv1.JobComplete, ""), exited(0), jobs.Observation{State: jobs.Succeeded, Message: "words"}},
-		"failure": {ended(batchv1.JobFailed, ""), exited(3), jobs.Observation{State: jobs.Failed, Message: "words", Detail: "exit code 3"}},
+		"success":                   {ended(batchv1.JobComplete, ""), exited(0), jobs.Observation{State: jobs.Succeeded, Message: "words"}},
+		"success whose pod is gone": {ended(batchv1.JobComplete, ""), exited(1), jobs.Observation{State: jobs.Succeeded, MessageLost: true}},
+		"failure":                   {ended(batchv1.JobFailed, ""), exited(3), jobs.Observation{State: jobs.Failed, Message: "words", Detail: "exit code 3"}},
 		"a deadline is the cause, not the kill": {
 			ended(batchv1.JobFailed, batchv1.JobReasonDeadlineExceeded), exited(137), jobs.Observation{State: jobs.Failed, Message: "words", Detail: "too slow"},
 		},

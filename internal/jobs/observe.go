@@ -29,6 +29,8 @@ type Observation struct {
 	PendingSince time.Time
 	// Message is the termination message: a report, a node's name, or the end of a failed container's log.
 	Message string
+	// MessageLost means that the pod which succeeded has been deleted.
+	MessageLost bool
 }
 
 // Observe reads a Job's state from the Job and its pods.
@@ -42,7 +44,10 @@ func Observe(job *batchv1.Job, pods []corev1.Pod) Observation {
 	ending := lastWords(&newest)
 	switch end := endCondition(job); {
 	case end != nil && end.Type == batchv1.JobComplete:
-		return Observation{State: Succeeded, Message: ending.Message}
+		if i := slices.IndexFunc(pods, hasSucceeded); i >= 0 {
+			return Observation{State: Succeeded, Message: lastWords(&pods[i]).Message}
+		}
+		return Observation{State: Succeeded, MessageLost: true}
 	case end != nil && ending.ExitCode != 0 && end.Reason != batchv1.JobReasonDeadlineExceeded:
 		return Observation{State: Failed, Message: ending.Message, Detail: fmt.Sprintf("exit code %d", ending.ExitCode)}
 	case end != nil:
@@ -73,6 +78,8 @@ func endCondition(job *batchv1.Job) *batchv1.JobCondition {
 func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
+
+func hasSucceeded(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded }
 
 // hasStarted looks at containers too: a pod is Pending while its init containers work.
 func hasStarted(pod corev1.Pod) bool {

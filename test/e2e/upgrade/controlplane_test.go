@@ -105,6 +105,24 @@ var _ = Describe("the control plane", func() {
 		Expect(steps.titles()).To(BeEmpty())
 	})
 
+	It("does not lose a second node to the run when one fails after the choice, or vanishes", func(ctx context.Context) {
+		addNodes(ctx, cluster.Nodes(3, 0, oldVersion)...)
+		finishHook := steps.hold("slow")
+		upgrade := start(ctx, byJob+hooks("name: slow, when: BeforeUpgrade, onNode: true"))
+		steps.await("slow cp-1")
+		Expect(c.SetReady(ctx, "cp-3", false)).To(Succeed())
+		Eventually(func() string { return c.Nodegate(ctx, "check", "cp-2").Output() }).Should(ContainSubstring("cp-3"))
+		finishHook()
+		Expect(upgrade.await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonNodeUnhealthy).Message).To(HaveSuffix("not Ready: cp-3"))
+
+		steps.hold("upgrade")
+		Expect(c.SetReady(ctx, "cp-3", true)).To(Succeed())
+		steps.await("upgrade cp-1")
+		Expect(c.RemoveNodes(ctx, "cp-1")).To(Succeed())
+		Expect(upgrade.rests(ctx, v1alpha1.ReasonStepFailed).Message).To(ContainSubstring("etcd can spare another member"))
+		Expect(steps.titles()).To(Equal([]string{"slow cp-1", "upgrade cp-1"}))
+	})
+
 	It("can be away for a while in the middle of its upgrade", func(ctx context.Context) {
 		addNodes(ctx, cluster.Nodes(1, 1, oldVersion)...)
 		finish := steps.hold("upgrade cp-1")

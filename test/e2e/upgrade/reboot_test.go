@@ -82,6 +82,15 @@ var _ = Describe("a run of reboots", func() {
 			Expect(traces(ctx)).To(BeEmpty())
 		})
 
+		It("a node that is skipped after its reboot is not rebooted again", func(ctx context.Context) {
+			steps.fail("smoke", "not yet")
+			reboots := start(ctx, rebootByJob+hooks("name: smoke, when: AfterNode"))
+			reboots.rests(ctx, v1alpha1.ReasonStepFailed)
+			reboots.steer(ctx, `"skip":[{"node":"worker-1"}]`)
+			Expect(reboots.succeeds(ctx).Notes).To(ConsistOf(HavePrefix("worker-1 was skipped after")))
+			Expect(steps.titles()).To(Equal([]string{"reboot worker-1", "smoke worker-1"}))
+		})
+
 		It("a node that never returns fails the run, and stays cordoned", func(ctx context.Context) {
 			steps.fail("reboot", "no route to host")
 			status := start(ctx, rebootByJob+"rebootDelay: 0s\ntimeouts: {verify: 3s}").rests(ctx, v1alpha1.ReasonDeadlineExceeded)

@@ -67,6 +67,24 @@ var _ = Describe("an uncordon by hand", func() {
 	})
 })
 
+var _ = Describe("deleting a run in the foreground, as Argo CD does", func() {
+	It("lets the upgrade on a node finish", func(ctx context.Context) {
+		addWorkers(ctx, 1)
+		finish := steps.hold("upgrade")
+		upgrade := start(ctx, byJob)
+		job := steps.await("upgrade worker-1").Pod.Labels["job-name"]
+		kubectl(ctx, "delete", "clusterupgrade", string(upgrade), "--cascade=foreground", "--wait=false")
+		Eventually(func() string {
+			return kubectl(ctx, "get", "clusterupgrade", string(upgrade), "-o", "jsonpath={.metadata.finalizers}")
+		}).ShouldNot(ContainSubstring("foregroundDeletion"))
+
+		finish()
+		Eventually(func() string { return c.Kubectl(ctx, "get", "job", "-n", release.Namespace, job).Stderr }).Should(ContainSubstring("NotFound"))
+		Expect(versions(ctx)).To(HaveEach(newVersion))
+		Expect(traces(ctx)).To(BeEmpty())
+	})
+})
+
 // Each entry brings a run to rest in one step, and returns what lets that step end.
 type reach func(context.Context, func(extra string) run) (run, func())
 

@@ -677,6 +677,10 @@ spec:
                       description: UID tells this node from a later one of the same
                         name.
                       type: string
+                    untouched:
+                      description: Untouched is true if it is being put back before
+                        any hook or drain began.
+                      type: boolean
                     upgrade:
                       description: Upgrade is true if the node's version must change.
                       type: boolean
@@ -818,7 +822,7 @@ spec:
                 format: int32
                 type: integer
               lastPool:
-                description: LastPool is the pool in which a node was last finished
+                description: LastPool is the pool in which a host was last changed
                   in this hop.
                 type: string
               lastProgressTime:
@@ -1052,8 +1056,7 @@ spec:
                     type: string
                 type: object
               unneeded:
-                description: Unneeded holds the same for nodes that turned out to
-                  need nothing.
+                description: Unneeded holds the same for nodes that need no reboot.
                 items:
                   type: string
                 type: array
