@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/internal/jobs"
 )
 
 func (p *pass) cordonOwner() string { return "clusterupgrade/" + p.run.Name }
@@ -57,10 +58,7 @@ func (p *pass) drainOptions() drain.Options {
 		Force:              spec.Force,
 		DeleteEmptyDirData: spec.DeleteEmptyDirData == nil || *spec.DeleteEmptyDirData,
 		WaitForVolumes:     true,
-		// Our own pods may have nowhere else to go. If the node goes down, the other replica takes over.
-		Leave: func(pod *corev1.Pod) bool {
-			return pod.Namespace == p.namespace && pod.Labels["app.kubernetes.io/name"] == "nodegate"
-		},
+		Leave:              p.stays,
 	}
 	if len(spec.OnBlocked) > 0 {
 		options.OnBlocked = nil
@@ -69,6 +67,14 @@ func (p *pass) drainOptions() drain.Options {
 		}
 	}
 	return options
+}
+
+// stays is true of our own replicas, which may have nowhere else to go: if the node
+// goes down, the other takes over. The pods of finished Jobs stay for their reports and logs.
+func (p *pass) stays(pod *corev1.Pod) bool {
+	replica := pod.Labels["app.kubernetes.io/name"] == "nodegate"
+	finished := pod.Labels[v1alpha1.RunLabel] != "" && !jobs.Alive(*pod)
+	return pod.Namespace == p.namespace && (replica || finished)
 }
 
 func (t *task) undoDrain(ctx context.Context) (outcome, error) {
