@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// OwnerAnnotation, on a Node, names who cordoned it. Read it with [CordonOwner].
+// OwnerAnnotation names who cordoned a Node. Read it with [CordonOwner].
 const OwnerAnnotation = "nodegate.dev/cordoned-by"
 
 const fieldManager = "nodegate-drain"

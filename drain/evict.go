@@ -4,10 +4,10 @@ import (
 	"context"
 	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,13 +63,15 @@ func isOverlapError(err error) bool {
 // stops early if the API server sheds load.
 func (d *drainer) askAll(ctx context.Context, plans []*plan) {
 	var (
-		group   errgroup.Group
+		group   sync.WaitGroup
+		workers = make(chan struct{}, d.workers)
 		stopped atomic.Bool
 		until   = time.Now().Add(askingTime)
 	)
-	group.SetLimit(d.workers)
 	for _, lane := range lanes(plans) {
-		group.Go(func() error {
+		workers <- struct{}{}
+		group.Go(func() {
+			defer func() { <-workers }()
 			for _, p := range lane {
 				if stopped.Load() || ctx.Err() != nil || time.Now().After(until) {
 					break
@@ -79,10 +81,9 @@ func (d *drainer) askAll(ctx context.Context, plans []*plan) {
 					stopped.Store(true)
 				}
 			}
-			return nil
 		})
 	}
-	_ = group.Wait() // Errors are kept in the plans.
+	group.Wait()
 }
 
 // lanes puts the pods of one budget in a row. Evicted side by side they would

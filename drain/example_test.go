@@ -20,7 +20,8 @@ import (
 func exampleCluster() kubernetes.Interface {
 	client := fake.NewClientset(testNode(), testPod("logs-x7k2p", "DaemonSet", "logs"), testPod("db-0", "StatefulSet", "db"))
 	client.PrependReactor("create", "pods/eviction", func(action clienttesting.Action) (bool, runtime.Object, error) {
-		eviction := action.(clienttesting.CreateAction).GetObject().(metav1.Object)
+		create, _ := action.(clienttesting.CreateAction)
+		eviction, _ := create.GetObject().(metav1.Object)
 		return true, nil, client.Tracker().Delete(action.GetResource(), eviction.GetNamespace(), eviction.GetName())
 	})
 	return client

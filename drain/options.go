@@ -12,14 +12,14 @@ import (
 
 // Annotations through which a workload's owner has a say in its drain.
 const (
-	// OnBlockedAnnotation, on a pod or its workload, replaces
+	// OnBlockedAnnotation on a pod or its workload replaces
 	// [Options.OnBlocked] for it. Its value is read by [ParseActions].
 	OnBlockedAnnotation = "nodegate.dev/on-blocked"
 	// OnBlockedDefaultAnnotation, with the same value as a workload's
 	// OnBlockedAnnotation, says that the latter was added in bulk. Nobody chose
 	// it for this workload, so it does not overrule an operator's guard.
 	OnBlockedDefaultAnnotation = "nodegate.dev/on-blocked-default"
-	// RuleAnnotation, on a pod, is "skip" to leave the pod on the node, or
+	// RuleAnnotation on a pod is "skip" to leave the pod on the node, or
 	// "wait-completed" to let it finish instead of evicting it.
 	RuleAnnotation = "nodegate.dev/drain"
 )

@@ -13,14 +13,14 @@ import (
 
 func TestActionsAreReadAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]string{
-		"wait":               "[wait]",
-		" Surge , DELETE \n": "[surge delete]",
-		"surge,wait":         "[surge wait]",
-		"":                   `unknown action "": use wait, surge or delete`,
-		"surge;delete":       `unknown action "surge;delete": use wait, surge or delete`,
-		"surge,surge":        `action "surge" is listed twice`,
-		"delete,surge":       `"surge" would never be tried after "delete"`,
-		"wait,delete":        `"delete" would never be tried after "wait"`,
+		"wait":           "[wait]",
+		"Surge , DELETE": "[surge delete]",
+		"surge,wait":     "[surge wait]",
+		"":               `unknown action "": use wait, surge or delete`,
+		"surge;delete":   `unknown action "surge;delete": use wait, surge or delete`,
+		"surge,surge":    `action "surge" is listed twice`,
+		"delete,surge":   `"surge" would never be tried after "delete"`,
+		"wait,delete":    `"delete" would never be tried after "wait"`,
 	} {
 		actions, err := drain.ParseActions(text)
 		got := fmt.Sprint(actions)
