@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/internal/doctor"
+	"github.com/nodegate/nodegate/webhook"
 )
 
 const doctorTimeout = time.Minute
@@ -46,7 +47,8 @@ func (a *app) doctor(ctx context.Context, output format) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 	defer cancel()
-	facts, err := doctor.Gather(ctx, clientset, reader, a.namespace())
+	marks := doctor.ProbeMarks{Annotation: webhook.ProbeAnnotation, Warning: webhook.ProbeWarning}
+	facts, err := doctor.Gather(ctx, clientset, reader, a.namespace(), marks)
 	if err != nil {
 		return err
 	}

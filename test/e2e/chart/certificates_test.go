@@ -32,7 +32,9 @@ func handshake(ctx context.Context, replica *cluster.Replica, caBundle []byte) (
 		return nil, err
 	}
 	defer conn.Close()
-	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+	secured, ok := conn.(*tls.Conn)
+	Expect(ok).To(BeTrue())
+	return secured.ConnectionState().PeerCertificates[0], nil
 }
 
 func liveCABundle(ctx context.Context) []byte {
