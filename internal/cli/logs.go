@@ -69,7 +69,7 @@ func (a *app) logs(ctx context.Context, args []string, logs *runLogs) error {
 		logs.keepPrinting(withoutClientLog(ctx), c, run)
 	}
 	if logs.printSavedFailure(run.Status.Failure) || len(logs.shown) > 0 || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // Ctrl-C is the usual way to stop following.
 	}
 	return fmt.Errorf("run %s has no pod%s in namespace %s: none has started, or a drain or the clean-up removed it; the host and ssh executors leave every log on the node, under %s",
 		run.Name, forNode(node), a.namespace(), host.StateDirectory)

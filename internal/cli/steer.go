@@ -216,8 +216,8 @@ func skipNode(node, reason string, gone bool) steering {
 		if gone && !isStuckOn(&run.Status, node) {
 			return "", fmt.Errorf("there is no node named %q", node)
 		}
-		others := slices.DeleteFunc(run.Spec.Skip, func(skip v1alpha1.SkippedNode) bool { return skip.Node == node })
-		run.Spec.Skip = append(others, v1alpha1.SkippedNode{Node: node, Reason: reason})
+		run.Spec.Skip = slices.DeleteFunc(run.Spec.Skip, func(skip v1alpha1.SkippedNode) bool { return skip.Node == node })
+		run.Spec.Skip = append(run.Spec.Skip, v1alpha1.SkippedNode{Node: node, Reason: reason})
 		return "skips " + node, nil
 	}
 }

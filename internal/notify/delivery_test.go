@@ -89,7 +89,11 @@ func TestOnlyFailuresThatMayPassAreRetried(t *testing.T) {
 			n.Send("hello")
 			n.flush(time.Minute)
 			g.Expect(got.all()).To(HaveLen(attempts))
-			g.Expect(len(log.all()) > 0).To(Equal(status != 200), "a failure is logged")
+			if status == http.StatusOK {
+				g.Expect(log.all()).To(BeEmpty())
+			} else {
+				g.Expect(log.all()).To(ConsistOf(ContainSubstring(http.StatusText(status))))
+			}
 		})
 	}
 }

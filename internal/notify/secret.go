@@ -95,7 +95,7 @@ func (f *secretFollower) load(ctx context.Context, store cache.Store) {
 	var targets []target
 	valid := 0.0
 	for _, item := range store.List() {
-		secret := item.(*corev1.Secret) //nolint:forcetypeassert // The informer holds nothing else.
+		secret := item.(*corev1.Secret) //nolint:errcheck // The informer holds nothing else.
 		var problems []error
 		if targets, problems = parseTargets(secret.Data); len(problems) == 0 {
 			valid = 1

@@ -36,7 +36,7 @@ func awaitSchedule(ctx context.Context, name string, reason v1alpha1.ScheduleRea
 		g.Expect(s.Status.ObservedGeneration).To(Equal(s.Generation))
 		ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ReadyCondition)
 		g.Expect(ready).To(And(HaveField("Reason", string(reason)), HaveField("Message", ContainSubstring(message))))
-		g.Expect(ready.Status == metav1.ConditionTrue).To(Equal(reason.Ready()))
+		g.Expect(meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ReadyCondition)).To(Equal(reason.Ready()))
 	}).Should(Succeed())
 	return s
 }
