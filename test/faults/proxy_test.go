@@ -1,0 +1,145 @@
+package faults_test
+
+import (
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"sync"
+	"sync/atomic"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+// moment is on which side of a write a fault falls.
+type moment string
+
+const (
+	before moment = "before"
+	after  moment = "after"
+)
+
+// fate is what becomes of a held request or reply.
+type fate int
+
+const (
+	delivered fate = iota
+	dropped
+)
+
+// runsBusiness leaves out Leases, Events and what else a replica writes with no run to work on.
+var runsBusiness = regexp.MustCompile(`/(clusterupgrades|nodes|pods|jobs|scale|nodegate-slots)(/|$)`)
+
+var errDropped = errors.New("dropped on purpose")
+
+// trap stops one write and holds it until it is told its fate.
+type trap struct {
+	moment moment
+	// spare is how many writes succeed first.
+	spare  int
+	caught chan string
+	fate   chan fate
+}
+
+// proxy stands between nodegate and a server.
+type proxy struct {
+	*httptest.Server
+
+	next http.RoundTripper
+	// requests counts all that have begun, and writes those of a run that have succeeded.
+	requests, writes atomic.Int64
+	severed          atomic.Bool
+
+	mutex sync.Mutex
+	trap  *trap
+}
+
+func newProxy(server string, next http.RoundTripper) *proxy {
+	target, err := url.Parse(server)
+	Expect(err).NotTo(HaveOccurred())
+	p := &proxy{next: next}
+	p.Server = httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(target) },
+		Transport: p,
+		ErrorLog:  log.New(io.Discard, "", 0),
+		// A broken connection, unlike a 502, leaves open whether the write was stored.
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
+	})
+	DeferCleanup(func() {
+		p.sever()
+		p.Close()
+	})
+	return p
+}
+
+func (p *proxy) RoundTrip(request *http.Request) (*http.Response, error) {
+	p.requests.Add(1)
+	isWrite := request.Method != http.MethodGet && runsBusiness.MatchString(request.URL.Path) && !request.URL.Query().Has("dryRun")
+	if p.severed.Load() || (isWrite && !p.lets(before, request)) {
+		return nil, errDropped
+	}
+	response, err := p.next.RoundTrip(request)
+	if err != nil || !isWrite || response.StatusCode >= http.StatusMultipleChoices {
+		return response, err
+	}
+	p.writes.Add(1)
+	if !p.lets(after, request) {
+		return nil, errors.Join(errDropped, response.Body.Close())
+	}
+	return response, nil
+}
+
+func (p *proxy) lets(now moment, request *http.Request) bool {
+	sprung := p.spring(now)
+	if sprung == nil {
+		return true
+	}
+	sprung.caught <- request.Method + " " + request.URL.Path
+	return <-sprung.fate == delivered
+}
+
+func (p *proxy) spring(now moment) *trap {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	switch set := p.trap; {
+	case set == nil:
+	case set.spare == 0 && set.moment == now:
+		p.trap = nil
+		return set
+	case set.spare > 0 && now == after:
+		set.spare--
+	}
+	return nil
+}
+
+func (p *proxy) arm(at moment, spare int) *trap {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.trap = &trap{moment: at, spare: spare, caught: make(chan string, 1), fate: make(chan fate, 1)}
+	return p.trap
+}
+
+func (p *proxy) disarm() {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.trap = nil
+}
+
+// sever breaks every connection, and all new ones until restore.
+func (p *proxy) sever() {
+	p.severed.Store(true)
+	p.CloseClientConnections()
+}
+
+func (p *proxy) restore() { p.severed.Store(false) }
+
+// awaitRequests returns once so many more have begun.
+func (p *proxy) awaitRequests(count int64) {
+	GinkgoHelper()
+	Eventually(p.requests.Load).Should(BeNumerically(">=", p.requests.Load()+count))
+}
