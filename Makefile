@@ -9,6 +9,8 @@ PACKAGES  ?= ./...
 RACE      ?= -race
 BENCH     ?= .
 LAB       ?= !long
+FAULTS    ?= 1000
+SEED      ?= 1
 
 LDFLAGS   = -s -w -X github.com/nodegate/nodegate/internal/cli.version=$(VERSION)
 GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds docs/reference
@@ -17,7 +19,7 @@ MODULES   = . $(filter-out test/tools,$(patsubst %/go.mod,%,$(wildcard test/*/go
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./test/cluster/programs/cmd
 
-.PHONY: help build demo cluster-up cluster-down test bench lint generate lab-up lab-down lab-test image dist dist-check
+.PHONY: help build demo cluster-up cluster-down test faults bench lint generate lab-up lab-down lab-test image dist dist-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -40,6 +42,9 @@ test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/...
 	@$(TOOL) fetch
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -vet=off -timeout 30m $(PACKAGES)
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
+
+faults: ## Inject faults into runs, and show that the observer can fail (FAULTS=1000 SEED=1)
+	NODEGATE_FAULTS=$(FAULTS) NODEGATE_FAULT_SEED=$(SEED) go test -vet=off -count 1 -v -timeout 6h ./test/faults -ginkgo.v -ginkgo.timeout=6h
 
 bench: ## Benchmarks beside their baselines (BENCH=pattern)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $(PACKAGES)
