@@ -35,7 +35,7 @@ func ownCgroups() ([]string, error) {
 func (l *Lab) cgroups(name string) []string {
 	var dirs []string
 	for _, parent := range l.Cgroups {
-		dirs = append(dirs, filepath.Join(parent, prefix+name))
+		dirs = append(dirs, filepath.Join(parent, l.Prefix()+name))
 	}
 	return dirs
 }

@@ -27,8 +27,8 @@ func (l *Lab) remove(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	if !exists(namespacePath(name)) {
+	if !exists(l.namespacePath(name)) {
 		return nil
 	}
-	return run(ctx, "ip", "netns", "delete", prefix+name)
+	return run(ctx, "ip", "netns", "delete", l.Prefix()+name)
 }

@@ -35,7 +35,7 @@ func (l *Lab) startGateway(ctx context.Context) error {
 	if err := l.save(); err != nil {
 		return err
 	}
-	return l.detach(gatewayName, []*os.File{socket}, "ip", "netns", "exec", prefix+gatewayName, l.Program("lab"), "gateway")
+	return l.detach(gatewayName, []*os.File{socket}, "ip", "netns", "exec", l.Prefix()+gatewayName, l.Program("lab"), "gateway")
 }
 
 // ServeGateway serves the package repositories and the registry, and balances the API servers, until it is killed.

@@ -72,7 +72,7 @@ type state struct {
 	APIAddress string
 }
 
-// Lab is the lab of this checkout. A machine has room for one.
+// Lab is the lab of this checkout.
 type Lab struct {
 	state
 	root     string

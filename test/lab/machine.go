@@ -31,8 +31,8 @@ func (l *Lab) checkMachine(context.Context) error {
 		return errors.New("the lab needs cgroup v1: boot with systemd.unified_cgroup_hierarchy=0")
 	case exists(l.path("state.json")):
 		return errors.New("the lab is already up: run make lab-down first")
-	case exists(namespacePath(gatewayName)):
-		return errors.New("another checkout's lab is up on this machine: run make lab-down there")
+	case exists(l.namespacePath(gatewayName)):
+		return fmt.Errorf("a lab is running whose files were deleted: end the processes in the cgroups %s*, and delete the network namespaces of that name", l.Prefix())
 	}
 	var missing []string
 	for program, name := range machinePackages {

@@ -72,12 +72,12 @@ func (l *Lab) AddMachine(ctx context.Context, name, version string) (Node, error
 }
 
 func (l *Lab) boot(ctx context.Context, n Node, version string) error {
-	if err := errors.Join(l.createDisk(ctx, n, version), n.connect(ctx)); err != nil {
+	if err := errors.Join(l.createDisk(ctx, n, version), l.connect(ctx, n)); err != nil {
 		return err
 	}
 	err := l.detach(n.Name, nil, "unshare", "--mount", "sh", "-c", supervise, "sh",
 		"--boot", "--directory", l.Path(n.Name, "/"), "--machine", n.Name, "--register=no", "--keep-unit",
-		"--network-namespace-path", namespacePath(n.Name), "--capability=all",
+		"--network-namespace-path", l.namespacePath(n.Name), "--capability=all",
 		"--resolv-conf=off", "--timezone=off", "--link-journal=no", "--console=pipe",
 		// The runtime and the kubelet want mount points of their own.
 		"--bind=+/var/lib/containerd:/var/lib/containerd", "--bind=+/var/lib/kubelet:/var/lib/kubelet")

@@ -40,7 +40,7 @@ func TestLab(t *testing.T) {
 	SetDefaultEventuallyPollingInterval(time.Second)
 	EnforceDefaultTimeoutsWhenUsingContexts()
 	suite, reporter := GinkgoConfiguration()
-	// A lab that failed stays up to be looked at, and a machine has room for one.
+	// A lab that failed stays up to be looked at, and a checkout has room for one.
 	suite.FailFast = true
 	RunSpecs(t, "Lab", suite, reporter)
 }

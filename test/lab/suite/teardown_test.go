@@ -20,40 +20,40 @@ type traces struct {
 
 func expectCleanTearDown(ctx context.Context) {
 	By("taking the lab down, which leaves no process, mount, cgroup, namespace or file")
+	dir, prefix := filepath.Dir(cluster.Kubeconfig()), cluster.Prefix()
 	networks := map[string]bool{}
-	for _, path := range glob("/run/netns/nodegate-lab-*") {
+	for _, path := range glob("/run/netns/" + prefix + "*") {
 		network, err := exec.CommandContext(ctx, "stat", "--printf=net:[%i]", path).Output()
 		Expect(err).NotTo(HaveOccurred())
 		networks[string(network)] = true
 	}
-	dir := filepath.Dir(cluster.Kubeconfig())
-	before := findTraces(ctx, dir, networks)
+	before := findTraces(ctx, dir, prefix, networks)
 	Expect([][]string{before.Processes, before.Mounts, before.Cgroups, before.Namespaces, before.Files}).To(HaveEach(Not(BeEmpty())))
 
 	Expect(cluster.Down(ctx)).To(Succeed())
 	cluster = nil
-	Eventually(findTraces).WithContext(ctx).WithArguments(dir, networks).Should(BeZero())
+	Eventually(findTraces).WithContext(ctx).WithArguments(dir, prefix, networks).Should(BeZero())
 }
 
-func findTraces(ctx context.Context, dir string, networks map[string]bool) traces {
-	found := traces{Namespaces: glob("/run/netns/nodegate-lab-*"), Files: glob(dir)}
+func findTraces(ctx context.Context, dir, prefix string, networks map[string]bool) traces {
+	found := traces{Namespaces: glob("/run/netns/" + prefix + "*"), Files: glob(dir)}
 	for _, process := range glob("/proc/[0-9]*") {
 		// A process that has just ended has neither.
 		network, _ := os.Readlink(process + "/ns/net")
 		cgroups, _ := os.ReadFile(process + "/cgroup")
-		if networks[network] || network != "" && strings.Contains(string(cgroups), "nodegate-lab-") {
+		if networks[network] || network != "" && strings.Contains(string(cgroups), prefix) {
 			found.Processes = append(found.Processes, process)
 		}
 	}
 	mounts, err := os.ReadFile("/proc/self/mounts")
 	Expect(err).NotTo(HaveOccurred())
 	for mount := range strings.Lines(string(mounts)) {
-		if strings.Contains(mount, "nodegate-lab-") || strings.Contains(mount, dir) {
+		if strings.Contains(mount, prefix) || strings.Contains(mount, dir) {
 			found.Mounts = append(found.Mounts, mount)
 		}
 	}
 	// find complains of other programs' cgroups that vanish under it, and goes on.
-	cgroups, _ := exec.CommandContext(ctx, "find", "/sys/fs/cgroup", "-name", "nodegate-lab-*", "-prune").Output()
+	cgroups, _ := exec.CommandContext(ctx, "find", "/sys/fs/cgroup", "-name", prefix+"*", "-prune").Output()
 	found.Cgroups = append(found.Cgroups, strings.Fields(string(cgroups))...)
 	return found
 }
