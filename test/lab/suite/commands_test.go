@@ -135,10 +135,11 @@ func expectEverythingAt(ctx context.Context, version string) {
 		Expect(packageVersions(ctx, node.Name)).To(HaveEach(version), node.Name)
 		Expect(strings.Fields(on(ctx, node.Name, "apt-mark showhold"))).To(ConsistOf("kubeadm", "kubectl", "kubelet"), node.Name)
 	}
-	images := kubectl(ctx, "get", "pods", "--namespace=kube-system", "--selector=component!=etcd,!job-name",
-		"--output=jsonpath={.items[*].status.containerStatuses[*].image}")
-	Expect(strings.Fields(images)).To(HaveLen(3*cluster.Options.ControlPlanes + len(nodes)))
-	Expect(strings.Fields(images)).To(HaveEach(HaveSuffix(":" + version)))
+	// A kubelet takes a moment to report a static pod that it has started afresh.
+	Eventually(cluster.Kubectl).WithContext(ctx).WithTimeout(time.Minute).
+		WithArguments("get", "pods", "--namespace=kube-system", "--selector=component!=etcd,!job-name",
+			"--output=jsonpath={.items[*].status.containerStatuses[*].image}").
+		Should(WithTransform(strings.Fields, And(HaveLen(3*cluster.Options.ControlPlanes+len(nodes)), HaveEach(HaveSuffix(":"+version)))))
 }
 
 func packageVersions(ctx context.Context, node string) []string {

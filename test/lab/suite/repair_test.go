@@ -34,8 +34,8 @@ var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"),
 
 		on(ctx, "cp1", `rm "$1"; touch /run/before-plan`, stray)
 		Expect(nodegate(ctx, "plan", "--to", newVersion)).To(exitWith(0))
-		expectEverythingAt(ctx, oldVersion)
 		Expect(on(ctx, "cp1", "find /etc /var/lib/apt /var/lib/dpkg /var/cache/apt -newer /run/before-plan")).To(BeEmpty())
+		expectEverythingAt(ctx, oldVersion)
 	})
 
 	It("gets a run from a schedule that finds the release in the repository", func(ctx context.Context) {
