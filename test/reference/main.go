@@ -12,7 +12,7 @@ import (
 )
 
 func main() {
-	for file, write := range map[string]func(io.Writer) error{"cli.md": writeCommands, "crds.md": writeResources, "values.md": writeValues} {
+	for file, write := range map[string]func(io.Writer) error{"cli.md": writeCommands, "api.md": writeResources, "values.md": writeValues} {
 		if err := writePage(filepath.Join("docs", "reference", file), write); err != nil {
 			fmt.Fprintf(os.Stderr, "error: writing %s: %v\n", file, err)
 			os.Exit(1)
