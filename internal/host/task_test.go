@@ -50,3 +50,9 @@ func TestKubeadmIsNeverForced(t *testing.T) {
 		"--patches", "/etc/force", "--config=/f", "--skip-phases=addon/coredns", "--ignore-preflight-errors=ImagePull", "-v=5",
 	})).To(Succeed())
 }
+
+func TestAFlagAndItsValueAreNotOneArgumentWithASpace(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(ValidateKubeadmFlags([]string{"--patches /etc/patches"})).To(MatchError(ContainSubstring("write it as --name=value")))
+	g.Expect(ValidateKubeadmFlags([]string{"--patches=/my patches", "--config", "/my config"})).To(Succeed())
+}

@@ -16,6 +16,8 @@ var (
 	// Short flags can be run together, as in -yf.
 	forceFlag  = regexp.MustCompile(`^(--force|-[a-zA-Z]*f[a-zA-Z0-9]*)(=|$)`)
 	dryRunFlag = regexp.MustCompile(`^--dry[-_]run(=|$)`)
+	// No shell splits an argument, so kubeadm would fail on it after the drain.
+	spacedFlag = regexp.MustCompile(`^-[^=\s]*\s`)
 )
 
 // Validate reports everything that is wrong with the task.
@@ -35,7 +37,7 @@ func (t Task) Validate() error {
 }
 
 // ValidateKubeadmFlags refuses the extra flags with which kubeadm's success would
-// no longer mean a sound upgrade.
+// no longer mean a sound upgrade, and those that it could not read.
 func ValidateKubeadmFlags(flags []string) error {
 	var problems []error
 	for _, flag := range flags {
@@ -44,6 +46,8 @@ func ValidateKubeadmFlags(flags []string) error {
 			problems = append(problems, fmt.Errorf("kubeadm flag %q is refused: it overrides the version skew checks", flag))
 		case dryRunFlag.MatchString(flag):
 			problems = append(problems, fmt.Errorf("kubeadm flag %q is refused: the kubelet would be upgraded alone; use nodegate plan", flag))
+		case spacedFlag.MatchString(flag):
+			problems = append(problems, fmt.Errorf("kubeadm flag %q would be one argument; write it as --name=value", flag))
 		}
 	}
 	return errors.Join(problems...)

@@ -125,6 +125,19 @@ func strayManifests(machine system.Machine) ([]host.StrayManifest, error) {
 	return strays, nil
 }
 
+// refuseRivalManifests repeats a check of preflight, which may be days old, and
+// which comes before the hooks that are apt to leave such a copy.
+func refuseRivalManifests(machine system.Machine) error {
+	strays, err := strayManifests(machine)
+	problems := []error{err}
+	for _, stray := range strays {
+		if slices.Contains(kubeadmPods, stray.Pod) {
+			problems = append(problems, fmt.Errorf("%s defines a second %s, and the kubelet may run either; move it out of that directory", stray.Path, stray.Pod))
+		}
+	}
+	return errors.Join(problems...)
+}
+
 // derivedFlags are those whose values kubeadm works out from the cluster's configuration.
 var derivedFlags = []string{
 	"advertise-address", "client-ca-file", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-servers",

@@ -37,6 +37,7 @@ func upgrade(ctx context.Context, machine system.Machine, spec host.Upgrade) err
 		return err
 	}
 	for _, step := range []func() error{
+		func() error { return refuseRivalManifests(machine) },
 		func() error { return manager.UseRepository(ctx, release) },
 		func() error { return manager.Install(ctx, release, packages.Kubeadm) },
 		func() error { return checkKubeadm(ctx, machine, release.Version) },
@@ -54,7 +55,7 @@ func upgrade(ctx context.Context, machine system.Machine, spec host.Upgrade) err
 	return nil
 }
 
-// findRelease holds every refusal that can come before the first change.
+// findRelease changes nothing, so its refusals leave the node as it was.
 func findRelease(ctx context.Context, machine system.Machine, wanted string) (*packages.Manager, packages.Release, error) {
 	target, err := version.ParseGeneric(wanted)
 	if err != nil {

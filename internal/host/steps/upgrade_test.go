@@ -44,6 +44,23 @@ func TestUpgradeIsSafeToRepeat(t *testing.T) {
 	g.Expect(node.Files()).To(Equal(after))
 }
 
+func TestUpgradeChangesNothingWhileACopyRivalsOneOfKubeadmsPods(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	rival := manifestPath(apiServer) + ".bak"
+	for file, pod := range map[string]string{
+		manifestPath(apiServer): apiServer, rival: apiServer, manifestPath("kube-vip"): "kube-vip", manifestPath("kube-vip-old"): "kube-vip",
+	} {
+		node.Write(file, staticPod(pod))
+	}
+
+	g.Expect(do(t.Context(), node, upgradeApply)).Error().To(MatchError(HavePrefix(rival + " defines a second kube-apiserver")))
+	g.Expect(node.Read(hosttest.AptSource)).To(ContainSubstring("/v1.33/"))
+	g.Expect(node.Calls("apt-get -q ", "apt-mark", "kubeadm")).To(BeEmpty())
+
+	node.Remove(rival)
+	g.Expect(do(t.Context(), node, upgradeApply)).Error().To(Succeed())
+}
+
 func TestUpgradeWithDNF(t *testing.T) {
 	for _, dnf := range []string{"dnf-3", "dnf5"} {
 		t.Run(dnf, func(t *testing.T) {
