@@ -192,10 +192,12 @@ func retryRun(node string) steering {
 		})
 		takenBack := len(spec.Skip) < skipped
 		stuck := status.Phase == v1alpha1.PhaseFailed || status.Failure != nil || status.Backoff != nil
+		// Taking one node back must not repeat the step that failed on another.
+		meant := node == "" || isStuckOn(status, node) || status.Reason == v1alpha1.ReasonNodesSkipped
 		switch {
 		case node != "" && !takenBack && !isStuckOn(status, node):
 			return "", fmt.Errorf("%q is neither a run, nor a node that was skipped or has failed", node)
-		case stuck:
+		case stuck && meant:
 			spec.Retries = status.Retries + 1
 			return "retried", nil
 		case takenBack:

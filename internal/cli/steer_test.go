@@ -22,6 +22,7 @@ func TestSteeringEditsOnlyWhatWasAsked(t *testing.T) {
 		"retry takes all back":     {retryRun(""), skipsTwo + "status: {phase: Failed, reason: NodesSkipped}", "retries: 1", ""},
 		"retry takes one back":     {retryRun("a"), skipsTwo + "status: {phase: Failed, reason: NodesSkipped}", "{retries: 1, skip: [{node: b}]}", ""},
 		"take back while running":  {retryRun("a"), skipsTwo + "status: {phase: Running}", "skip: [{node: b}]", ""},
+		"take back, not retry":     {retryRun("a"), skipsTwo + "status: {phase: Failed, failure: {node: c}}", "skip: [{node: b}]", ""},
 		"retry a drain":            {retryRun("a"), "status: {phase: Waiting, backoff: {node: a}}", "retries: 1", ""},
 		"retry another node":       {retryRun("b"), "status: {phase: Failed, failure: {node: a}}", "", "neither a run, nor a node"},
 		"retry nothing":            {retryRun(""), "status: {phase: Running}", "", "nothing to retry"},
