@@ -29,7 +29,7 @@ func newLogsCommand(a *app) *cobra.Command {
 		Use:   "logs [RUN] [NODE]",
 		Short: "Print what the Jobs of a run printed",
 		Long: `Print what the Jobs of a run printed, oldest first. The newest 20 finished Jobs are kept
-for a day after the run, but a drain removes the pods that finished on its node.
+for a day after the run.
 
 Where a pod's log cannot be read, it prints the output saved with the failure. The host and ssh
 executors also keep each log on the node, for when the API server is down.
@@ -71,7 +71,7 @@ func (a *app) logs(ctx context.Context, args []string, logs *runLogs) error {
 	if logs.printSavedFailure(run.Status.Failure) || len(logs.shown) > 0 || ctx.Err() != nil {
 		return nil //nolint:nilerr // Ctrl-C is the usual way to stop following.
 	}
-	return fmt.Errorf("run %s has no pod%s in namespace %s: none has started, or a drain or the clean-up removed it; the host and ssh executors leave every log on the node, under %s",
+	return fmt.Errorf("run %s has no pod%s in namespace %s: none has started, or it has been removed; the host and ssh executors leave every log on the node, under %s",
 		run.Name, forNode(node), a.namespace(), host.StateDirectory)
 }
 

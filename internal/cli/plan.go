@@ -28,7 +28,7 @@ Exits 2 if a check blocks the upgrade.`,
 		Example: `  nodegate plan --to v1.34.3
   nodegate plan --reboot IfRequired
   nodegate plan -f upgrade.yaml -o json`,
-		Args:              cobra.NoArgs,
+		Args:              versionGoesInAFlag,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), &flags) },
 	}

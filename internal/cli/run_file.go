@@ -2,10 +2,13 @@ package cli
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"reflect"
+	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,7 +77,30 @@ func parseRun(data []byte) (*v1alpha1.ClusterUpgrade, error) {
 
 func unmarshalKnownFields(document []byte, into any) error {
 	unknown, err := kjson.UnmarshalStrict(document, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		// The path names embedded Go types, which the file does not.
+		return fmt.Errorf("%s must be %s", strings.ReplaceAll(wrong.Field, "RunSettings.", ""), yamlShape(wrong.Type))
+	}
 	return errors.Join(append(unknown, err)...)
+}
+
+// yamlShape says what to write for a field of a Go type.
+func yamlShape(t reflect.Type) string {
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[v1alpha1.Duration]():
+		return "a duration with its unit, such as 30m"
+	case t == reflect.TypeFor[v1alpha1.Version]():
+		return "an exact version, such as v1.34.3"
+	case kind == reflect.String:
+		return "text; put a number, true or false in quotes"
+	case kind == reflect.Bool:
+		return "true or false"
+	case kind == reflect.Slice:
+		return "a list, such as [a, b]"
+	case kind == reflect.Struct || kind == reflect.Map:
+		return "a map, such as {key: value}"
+	}
+	return "a whole number"
 }
 
 // onlyDocumentAsJSON refuses a second YAML document, which would otherwise be ignored in silence.

@@ -47,7 +47,13 @@ func TestBadRunFileNamesItsCause(t *testing.T) {
 		"drain: {timout: 5m}\nReboot: Never": "unknown field \"Reboot\"\nunknown field \"drain.timout\"",
 		"spec: {drain: {timout: 5m}}":        `unknown field "spec.drain.timout"`,
 		"reboot: Never\nreboot: Always":      `"reboot" already defined`,
-		"version: 1.34":                      "version",
+		"version: 1.34":                      "version must be an exact version",
+		"drain: {timeout: 30}":               "drain.timeout must be a duration with its unit",
+		"spec: {drain: {onBlocked: delete}}": "spec.drain.onBlocked must be a list",
+		"executor: ssh":                      "executor must be a map",
+		"nodes: {matchLabels: {gpu: true}}":  "in quotes",
+		"paused: 1":                          "paused must be true or false",
+		"snapshot: {keep: all}":              "snapshot.keep must be a whole number",
 		strings.Repeat("#", 1<<20+1):         "larger than 1 MiB",
 	} {
 		_, err := parseRun([]byte(text))
@@ -111,4 +117,13 @@ func TestRebootSelectsExactlyTheNamedNodes(t *testing.T) {
 	g.Expect(hostnameSelector(nodes, []string{"b1"})).Error().To(MatchError(ContainSubstring("b2 would be rebooted too")))
 	g.Expect(hostnameSelector(nodes, []string{"bare"})).Error().To(MatchError(ContainSubstring("has no kubernetes.io/hostname label")))
 	g.Expect(hostnameSelector(nodes, []string{"a"})).Error().To(MatchError(`there is no node named "a"`))
+}
+
+func TestAVersionAsAnArgumentIsPointedToItsFlag(t *testing.T) {
+	for _, cmd := range []*cobra.Command{newPlanCommand(&app{}), newUpgradeCommand(&app{})} {
+		g := NewWithT(t)
+		g.Expect(cmd.ValidateArgs([]string{"v1.34.3"})).To(MatchError(HaveSuffix(cmd.Name() + " --to v1.34.3")))
+		g.Expect(cmd.ValidateArgs([]string{"worker-1"})).NotTo(Succeed())
+		g.Expect(cmd.ValidateArgs(nil)).To(Succeed())
+	}
 }

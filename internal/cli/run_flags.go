@@ -62,6 +62,14 @@ func (f *runFlags) addUpgrade(cmd *cobra.Command) {
 	offerFlagValues(cmd, "reboot", "Never", "IfRequired", "Always")
 }
 
+// versionGoesInAFlag refuses arguments, and helps those who type a version as kubeadm takes it.
+func versionGoesInAFlag(cmd *cobra.Command, args []string) error {
+	if len(args) == 1 && exactVersion.MatchString(args[0]) {
+		return fmt.Errorf("the version goes after --to: %s --to %s", cmd.CommandPath(), args[0])
+	}
+	return cobra.NoArgs(cmd, args)
+}
+
 func offerFlagValues(cmd *cobra.Command, flag string, values ...string) {
 	// This fails only for a flag that does not exist.
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))

@@ -22,7 +22,7 @@ func newUpgradeCommand(a *app) *cobra.Command {
   nodegate upgrade --to v1.34.3 --reboot IfRequired --on-blocked surge,delete
   nodegate upgrade --to v1.34.3 --ssh-secret node-ssh --ssh-user ubuntu
   nodegate upgrade -f upgrade.yaml --yes --wait=false`,
-		Args:              cobra.NoArgs,
+		Args:              versionGoesInAFlag,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			run, err := flags.build(a.in)
