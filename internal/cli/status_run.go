@@ -23,7 +23,7 @@ func describeRun(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) {
 	fmt.Fprintf(out, "%s  %s%s\n", run.Name, paint(out, phaseColour(phase), printable(string(phase))), printable(runHeadline(run, now)))
 	printTopic(out, "target", []string{runTarget(run, now)})
 	printTopic(out, "stalled", stalledLines(status, now))
-	printTopic(out, "nodes", activeNodeLines(status.Active, now))
+	printTopic(out, "nodes", activeNodeLines(run, now))
 	printTopic(out, "blockers", blockerLines(status))
 	printTopic(out, "failed", failureLines(status))
 	printTopic(out, "output", outputLines(status.Failure))
@@ -103,11 +103,14 @@ func stalledLines(status *v1alpha1.ClusterUpgradeStatus, now time.Time) []string
 	return []string{"no progress for " + roughDuration(now.Sub(status.LastProgressTime.Time))}
 }
 
-func activeNodeLines(nodes []v1alpha1.ActiveNode, now time.Time) (lines []string) {
-	for i := range nodes {
-		node := &nodes[i]
+func activeNodeLines(run *v1alpha1.ClusterUpgrade, now time.Time) (lines []string) {
+	for i := range run.Status.Active {
+		node := &run.Status.Active[i]
 		line := fmt.Sprintf("%s at %s for %s", node.Name, node.Step.Name, roughDuration(now.Sub(node.Step.Since.Time)))
 		switch {
+		// A replacement can fail before its node is cordoned.
+		case node.Failed && run.Spec.Executor.Replace == nil:
+			line = fmt.Sprintf("%s stays as %s left it, and cordoned; skip or abort would return it to service unverified", node.Name, node.Step.Name)
 		case node.Failed:
 			line = fmt.Sprintf("%s stays as %s left it", node.Name, node.Step.Name)
 		case node.Message != "":
