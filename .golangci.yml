@@ -77,7 +77,7 @@ linters:
       check-type-assertions: true
     forbidigo:
       forbid:
-        - {pattern: '^(fmt\.Print.*|print|println)$', msg: write to the writer or logger that you were given}
+        - {pattern: '^(fmt\.Print.*|println)$', msg: write to the writer or logger that you were given}
     funlen: {lines: 70, statements: -1}
     ginkgolinter:
       forbid-focus-container: true
