@@ -78,12 +78,14 @@ func (t *task) poolSteps() []step {
 	steps := []step{{name: "pool", unless: true}}
 	for _, pool := range t.pools {
 		name := "pool/" + pool.Name
-		// A soak or an approval judges work that was done, for the sake of work still to do.
-		moot := t.run.Status.LastPool != pool.Name
+		// A soak judges work that this run did. A version needs its approval even
+		// if the canary got it from an earlier run, which may have been aborted for it.
+		unchanged := t.run.Status.LastPool != pool.Name
+		approves := pool.Approval && (!unchanged || t.run.Spec.Version != "")
 		steps = append(steps,
 			step{name: name, doing: "looking at pool " + pool.Name, reason: v1alpha1.ReasonPreparing, do: pool.work},
-			step{name: name + "/soak", doing: "soaking", reason: v1alpha1.ReasonWindowOrSoak, do: pool.soak, unless: moot || pool.Soak == ""},
-			step{name: name + "/approval", doing: "asking for approval", reason: v1alpha1.ReasonAwaitingApproval, do: pool.approve, unless: moot || !pool.Approval})
+			step{name: name + "/soak", doing: "soaking", reason: v1alpha1.ReasonWindowOrSoak, do: pool.soak, unless: unchanged || pool.Soak == ""},
+			step{name: name + "/approval", doing: "asking for approval", reason: v1alpha1.ReasonAwaitingApproval, do: pool.approve, unless: !approves})
 	}
 	return steps
 }

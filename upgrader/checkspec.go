@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,6 +49,20 @@ func checkRange(constraint string) error {
 		return fmt.Errorf(`%q is no range of versions such as "1.33.x" or ">=1.32.0 <1.34.0"`, constraint)
 	}
 	return nil
+}
+
+// emptySelections are most likely typing mistakes.
+func (f *fleet) emptySelections() []v1alpha1.Finding {
+	var findings []v1alpha1.Finding
+	if !slices.ContainsFunc(f.nodes, func(node *corev1.Node) bool { return f.scope.Matches(labels.Set(node.Labels)) }) {
+		findings = append(findings, warning("spec", "", "spec.nodes selects no node"))
+	}
+	for _, p := range f.run.Spec.Pools {
+		if len(f.members(p.Name, v1alpha1.OrderByName, f.nodes)) == 0 {
+			findings = append(findings, warning("spec", "", "pool %s has no node", p.Name))
+		}
+	}
+	return findings
 }
 
 // checkExecutor says what an executor of the user's own leaves out.

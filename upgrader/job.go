@@ -36,6 +36,17 @@ type stepJob struct {
 // started is also true of a deleted Job whose pod still runs.
 func (j *stepJob) started() bool { return j.job != nil || slices.ContainsFunc(j.pods, jobs.Alive) }
 
+// lostTouch reports whether a failed Job may have been cut off by its own work, and so says nothing about it.
+func (j *stepJob) lostTouch(target string) bool {
+	if j.job == nil {
+		return true
+	}
+	if j.builtIn {
+		return jobs.Observe(j.job, j.pods).ExitCode != host.ExitFailed
+	}
+	return j.job.Spec.Template.Spec.NodeName == target
+}
+
 // runJob starts the Job unless it has been started, and reports how it is doing.
 func (t *task) runJob(ctx context.Context, j *stepJob) (outcome, error) {
 	if err := t.findJob(ctx, j); err != nil {

@@ -31,6 +31,7 @@ func (t *task) checkCluster(ctx context.Context) (outcome, error) {
 		}
 	}
 	t.find(checkSpec(&t.run.Spec)...)
+	t.find(t.emptySelections()...)
 	if err := t.checkReferences(ctx); err != nil {
 		return outcome{}, err
 	}

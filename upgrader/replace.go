@@ -87,10 +87,19 @@ func (t *task) join(ctx context.Context) (outcome, error) {
 	if len(faults) > 0 {
 		return busy("its replacement %s: %s", fresh.Name, strings.Join(faults, "; ")).within(quickPoll), nil
 	}
-	return done, t.editNode(ctx, fresh, func(fresh *corev1.Node) {
+	err := t.editNode(ctx, fresh, func(fresh *corev1.Node) {
 		carryOver(t.node, fresh)
 		metav1.SetMetaDataAnnotation(&fresh.ObjectMeta, replacesAnnotation, string(t.node.UID))
 	})
+	// A device plugin may start only once the labels are there.
+	faults = nodeFaults(fresh, t.state, t.target())
+	if fresh.Spec.Unschedulable {
+		faults = append(faults, "it is cordoned")
+	}
+	if len(faults) > 0 {
+		return busy("its replacement %s: %s", fresh.Name, strings.Join(faults, "; ")).within(quickPoll), err
+	}
+	return done, err
 }
 
 func (t *task) remove(ctx context.Context) (outcome, error) {

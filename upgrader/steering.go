@@ -110,7 +110,7 @@ func (t *task) noticeRepair(ctx context.Context) {
 	switch {
 	case t.gone || mustLeave(t.run, t.state):
 		putBack(t.state)
-	case t.at.Name == stepUpgrade && t.upgradedByHand(ctx):
+	case t.at.Name == stepUpgrade && !t.state.NeedsRetry && t.upgradedByHand(ctx):
 		t.note("%s was finished by hand", t.state.Name)
 		t.state.Failed, *t.at = false, v1alpha1.Step{Name: stepUpgrade}
 	default:

@@ -8,7 +8,7 @@ import (
 	"github.com/nodegate/nodegate/internal/jobs"
 )
 
-// upgrade waits for its Job to end, and then believes the node and not the Job.
+// upgrade waits for its Job to end. It has worked if the node shows the version and the work reported no failure.
 func (t *task) upgrade(ctx context.Context) (outcome, error) {
 	spec := &t.run.Spec
 	// A restart before the upgrade has ended is not the reboot that follows it.
@@ -35,9 +35,11 @@ func (t *task) upgrade(ctx context.Context) (outcome, error) {
 
 	out, err := t.followJob(ctx, j)
 	switch {
-	case out.result == resultFailed && upgraded:
-		t.note("%s is at %s although its upgrade reported: %s", t.node.Name, t.target(), out.message)
+	case out.result == resultFailed && upgraded && j.lostTouch(t.node.Name):
+		t.note("%s is at %s although its Job was cut off: %s", t.node.Name, t.target(), out.message)
 		return done, err
+	case out.result == resultFailed:
+		t.state.NeedsRetry = upgraded
 	case out.result == resultDone && !upgraded && err == nil:
 		out = busy("Job %s has succeeded, but the node is not at %s", j.job.Name, t.target()).within(2 * quickPoll)
 		out.job = j.job.Name

@@ -144,6 +144,8 @@ type ActiveNode struct {
 	Untouched bool `json:"untouched,omitempty"`
 	// Failed is true while the node's step waits for a person.
 	Failed bool `json:"failed,omitempty"`
+	// NeedsRetry is true if the upgrade failed with the node at the version, which then proves no repair.
+	NeedsRetry bool `json:"needsRetry,omitempty"`
 	// FromVersion is the kubelet's version before the work.
 	FromVersion string `json:"fromVersion,omitempty"`
 	// BootID is the node's boot ID before the work.

@@ -1,6 +1,8 @@
 package jobs
 
 import (
+	"time"
+
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -31,6 +33,8 @@ func BuiltIn(image Image, task host.Task, node *corev1.Node, ssh *v1alpha1.SSHEx
 	return batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{
 		Template:     corev1.PodTemplateSpec{Spec: pod},
 		BackoffLimit: new(reconnections(task)),
+		// The unit's own deadline must come first, so that the pod can report what hung.
+		ActiveDeadlineSeconds: new(int64((task.Timeout.Duration + 10*time.Minute).Seconds())),
 		PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 			Action: batchv1.PodFailurePolicyActionFailJob,
 			OnExitCodes: &batchv1.PodFailurePolicyOnExitCodesRequirement{

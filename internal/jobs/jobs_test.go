@@ -66,6 +66,7 @@ func TestSSHGoesToTheAddressWithoutPrivileges(t *testing.T) {
 	pod := jobs.BuiltIn(jobs.Image{}, task, node, &v1alpha1.SSHExecutor{SecretName: "ssh"}).Spec.Template.Spec
 
 	g.Expect(host.ParseTask([]byte(pod.Containers[0].Env[0].Value))).To(HaveField("SSH.Address", "192.0.2.7"))
+	g.Expect(*jobs.BuiltIn(jobs.Image{}, task, node, nil).Spec.ActiveDeadlineSeconds).To(BeNumerically(">", 5*60), "the unit must time out first")
 	g.Expect(pod.HostPID).To(BeFalse())
 	g.Expect(pod.Containers[0].SecurityContext.Privileged).To(BeNil())
 }
@@ -93,7 +94,7 @@ func TestObserve(t *testing.T) {
 	}{
 		"success":                   {ended(batchv1.JobComplete, ""), exited(0), jobs.Observation{State: jobs.Succeeded, Message: "words"}},
 		"success whose pod is gone": {ended(batchv1.JobComplete, ""), exited(1), jobs.Observation{State: jobs.Succeeded, MessageLost: true}},
-		"failure":                   {ended(batchv1.JobFailed, ""), exited(3), jobs.Observation{State: jobs.Failed, Message: "words", Detail: "exit code 3"}},
+		"failure":                   {ended(batchv1.JobFailed, ""), exited(3), jobs.Observation{State: jobs.Failed, Message: "words", ExitCode: 3, Detail: "exit code 3"}},
 		"a deadline is the cause, not the kill": {
 			ended(batchv1.JobFailed, batchv1.JobReasonDeadlineExceeded), exited(137), jobs.Observation{State: jobs.Failed, Message: "words", Detail: "too slow"},
 		},

@@ -25,6 +25,8 @@ type Observation struct {
 	State State
 	// Detail says why the Job is pending, or why it failed.
 	Detail string
+	// ExitCode is that of the container that made the Job fail, if one did.
+	ExitCode int32
 	// PendingSince is set while no pod of the Job has started yet.
 	PendingSince time.Time
 	// Message is the termination message: a report, a node's name, or the end of a failed container's log.
@@ -49,7 +51,7 @@ func Observe(job *batchv1.Job, pods []corev1.Pod) Observation {
 		}
 		return Observation{State: Succeeded, MessageLost: true}
 	case end != nil && ending.ExitCode != 0 && end.Reason != batchv1.JobReasonDeadlineExceeded:
-		return Observation{State: Failed, Message: ending.Message, Detail: fmt.Sprintf("exit code %d", ending.ExitCode)}
+		return Observation{State: Failed, Message: ending.Message, ExitCode: ending.ExitCode, Detail: fmt.Sprintf("exit code %d", ending.ExitCode)}
 	case end != nil:
 		return Observation{State: Failed, Message: ending.Message, Detail: end.Message}
 	case job.Status.Failed > 0 || job.Status.Succeeded > 0 || slices.ContainsFunc(pods, hasStarted):

@@ -62,6 +62,22 @@ var _ = Describe("a step that fails on a node", func() {
 	})
 })
 
+var _ = Describe("an upgrade Job that fails after the kubelet has the version", func() {
+	It("stops the chain until a person retries", func(ctx context.Context) {
+		addWorkers(ctx, 1)
+		steps.on("upgrade", func(ctx context.Context, step cluster.Step) cluster.StepResult {
+			c.SimulateStep(ctx, step)
+			return cluster.StepResult{ExitCode: 2, Message: "the smoke test failed"}
+		})
+		upgrade := start(ctx, byJob)
+		upgrade.rests(ctx, v1alpha1.ReasonStepFailed)
+		Consistently(upgrade.status).WithContext(ctx).Should(HaveField("Phase", v1alpha1.PhaseFailed))
+
+		upgrade.steer(ctx, `"retries":1`)
+		upgrade.succeeds(ctx)
+	})
+})
+
 var _ = Describe("deadlines", func() {
 	BeforeEach(func(ctx context.Context) { addWorkers(ctx, 1) })
 

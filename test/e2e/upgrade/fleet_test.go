@@ -120,6 +120,14 @@ pools:
 		}).Should(BeNumerically("<=", 20))
 	})
 
+	It("asks for a pool's approval even if the run changed none of its nodes", func(ctx context.Context) {
+		addWorkers(ctx, 1)
+		status := start(ctx, byJob+"pools: [{name: canary, approval: true, selector: {matchLabels: {pool: canry}}}]").
+			await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonAwaitingApproval)
+		Expect(findings(status, v1alpha1.SeverityWarning)).To(ContainElement("pool canary has no node"))
+		Expect(steps.titles()).To(BeEmpty())
+	})
+
 	It("moves no pod twice, but those that had to leave the first worker", func(ctx context.Context) {
 		addWorkers(ctx, 4)
 		namespace := newNamespace(ctx)

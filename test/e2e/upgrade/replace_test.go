@@ -86,6 +86,21 @@ var _ = Describe("the replace executor", func() {
 		Expect(steps.titles()).To(Equal([]string{"create worker-1", "remove worker-1"}))
 	})
 
+	It("keeps the old node until the new one offers its GPUs", func(ctx context.Context) {
+		addWorkers(ctx, 1)
+		offerGPU := func(node string) {
+			kubectl(ctx, "patch", "node", node, "--subresource=status", "-p", `{"status":{"allocatable":{"example.com/gpu":"1"}}}`)
+		}
+		offerGPU("worker-1")
+		steps.on("create", joinAs("fresh"))
+		upgrade := start(ctx, byReplacement)
+		upgrade.says(ctx, "its replacement fresh: it offers 0 of example.com/gpu")
+		Expect(node(ctx, "worker-1").Spec.Unschedulable).To(BeFalse())
+
+		offerGPU("fresh")
+		upgrade.succeeds(ctx)
+	})
+
 	It("keeps the old node when the new one joins at the wrong version", func(ctx context.Context) {
 		addWorkers(ctx, 1)
 		steps.on("create", func(ctx context.Context, step cluster.Step) cluster.StepResult {

@@ -629,6 +629,10 @@ spec:
                     name:
                       description: Name is the node's name.
                       type: string
+                    needsRetry:
+                      description: NeedsRetry is true if the upgrade failed with the
+                        node at the version, which then proves no repair.
+                      type: boolean
                     pool:
                       description: Pool is the worker's pool.
                       type: string
