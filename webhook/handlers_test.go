@@ -143,6 +143,10 @@ var answers = map[string]struct {
 	},
 	"a bad policy":           {call{path: "/policy", object: `{` + badPolicy + `}`}, gates.Enforce, false, "rulez"},
 	"a policy's key renamed": {call{path: "/policy", object: `{"data":{"policy.yml":"gates: []"}}`}, gates.Enforce, false, "no key policy.yaml"},
+	"a bad policy that drops the chart's labels": {
+		call{path: "/policy", oldObject: `{"metadata":{"labels":{"app.kubernetes.io/version":"1"}}}`, object: `{` + badPolicy + `}`},
+		gates.Enforce, false, "rulez",
+	},
 	"a policy for the next version": {
 		call{path: "/policy", oldObject: `{}`, object: `{"metadata":{"labels":{"app.kubernetes.io/version":"2"}},` + badPolicy + `}`},
 		gates.Enforce, true, "keeps the last good one",

@@ -22,9 +22,15 @@ func validatePolicy(_ context.Context, request admission.Request) admission.Resp
 	if problem == nil {
 		return admission.Allowed("")
 	}
-	if old, err := decode[corev1.ConfigMap](request.OldObject); err == nil && old.Labels[versionLabel] != configMap.Labels[versionLabel] {
+	if old, err := decode[corev1.ConfigMap](request.OldObject); err == nil && changesVersion(old, configMap) {
 		// An upgrade writes the policy before the pods that understand it have started.
 		return admission.Allowed("").WithWarnings(oneLine("the running nodegate cannot read this policy and keeps the last good one: " + problem.Error()))
 	}
 	return admission.Denied(problem.Error())
+}
+
+// changesVersion is false for a write that drops the label, as kubectl replace does.
+func changesVersion(old, current *corev1.ConfigMap) bool {
+	version := current.Labels[versionLabel]
+	return version != "" && version != old.Labels[versionLabel]
 }
