@@ -41,7 +41,9 @@ annotations:
 {{- define "nodegate.webhook.gateFailurePolicy" -}}
 {{- $policy := include "nodegate.policy" . | fromYaml }}
 {{- $result := "Ignore" }}
-{{- range $policy.rules | default (list dict) }}
+{{- $rules := $policy.rules | default dict }}
+{{- /* A policy may give a lone rule without a list. */}}
+{{- range kindIs "map" $rules | ternary (list $rules) $rules }}
 {{- if eq (.action | default $policy.action | default "enforce" | lower) "enforce" }}{{ $result = "Fail" }}{{ end }}
 {{- end }}
 {{- .Values.webhook.failurePolicy | default $result }}

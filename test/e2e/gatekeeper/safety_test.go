@@ -117,6 +117,7 @@ var _ = Describe("The webhook", func() {
 			"policy: {gates: []}":                    "Fail",
 			"policy: 'gates: []\n\n  action: audit'": "Ignore",
 			"policy: {action: warn, rules: [{name: a, action: Enforce}, {name: b}]}": "Fail",
+			"policy: '{action: warn, gates: [], rules: {name: a, action: enforce}}'": "Fail",
 			"policy: {action: enforce, rules: [{name: a, action: warn}]}":            "Ignore",
 			"{policy: {action: enforce}, webhook: {failurePolicy: Ignore}}":          "Ignore",
 		} {
