@@ -38,8 +38,8 @@ type court struct {
 // rule judges a petition against one version of the ledger, which it leaves alone.
 func (c court) rule(l ledger, p petition) ruling {
 	c.snapshot.Slots = l.liveSlots(c.seen, c.now)
-	if p.node != nil && l.Slots[p.node.Name].NodeUID != p.node.UID {
-		delete(c.snapshot.Slots, p.node.Name) // A new node inherits nothing from its namesake.
+	if p.node != nil && !c.vouchesFor(l.Slots[p.node.Name], p.node) {
+		delete(c.snapshot.Slots, p.node.Name)
 	}
 	r := ruling{verdict: gates.Decide(c.policy, &c.snapshot, p.Request, c.now)}
 	switch {
@@ -52,6 +52,13 @@ func (c court) rule(l ledger, p petition) ruling {
 		r.refusal = c.refusalAfter(l, p)
 	}
 	return r
+}
+
+// vouchesFor reports whether a slot may spare node a new judgement. A new node
+// inherits nothing from its namesake. Nor does a request that a later admission
+// step keeps refusing, such as a quota, stay admitted by being retried.
+func (c court) vouchesFor(s slot, node *corev1.Node) bool {
+	return s.NodeUID == node.UID && (within(unusedLife, s.Since, c.now) || c.seen.slotInUse(s))
 }
 
 // slotAfter returns the node's slot with the petition's claim, or nil if there is nothing to store.

@@ -210,6 +210,28 @@ func TestWhoIsJudgedAgain(t *testing.T) {
 	}
 }
 
+func TestRetriesThatNeverTakeEffectDoNotKeepANodeAdmitted(t *testing.T) {
+	for name, attempt := range map[string]func(string) holder{
+		"cordon": cordonHolder,
+		"Job":    func(id string) holder { return jobHolder(types.UID(id)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			for i, want := range []bool{true, true, false, false} {
+				heartbeat(s)
+				if got := s.ask(attempt(s.node.ResourceVersion)).Allowed; got != want {
+					t.Errorf("attempt %d allowed: %v, want %v", i, got, want)
+				}
+				freeze(s)
+				after(40 * time.Second)(s)
+			}
+			if live := s.ledger.liveSlots(s.seen, s.now); len(live) > 0 {
+				t.Errorf("the slot lasts: %v", live)
+			}
+		})
+	}
+}
+
 func TestRepeatedRequestsStoreNothing(t *testing.T) {
 	for name, steps := range map[string][]step{
 		"cordon":  {askCordon, after(time.Second), askCordon},

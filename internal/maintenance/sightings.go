@@ -131,6 +131,13 @@ func (s *sightings) slotLasts(slot slot, now time.Time) bool {
 	}))
 }
 
+// slotInUse reports whether a slot's node is out of service, or a Job or a run is at work on it.
+func (s *sightings) slotInUse(slot slot) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return !s.nodes[slot.NodeUID].outSince.IsZero() || slices.ContainsFunc(slot.Claims, func(c claim) bool { return s.working[c.holder] })
+}
+
 // claimLasts reports whether a claim still adds to the life of its slot.
 func (s *sightings) claimLasts(c claim, nodeUID types.UID, now time.Time) bool {
 	s.mu.RLock()
