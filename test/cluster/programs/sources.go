@@ -76,15 +76,15 @@ func run(ctx context.Context, dir, name string, args ...string) error {
 	return nil
 }
 
-// Root is the checkout that the working directory is in.
+// Root is the checkout that holds the working directory or, failing that, the
+// running program: bin/cluster is put on the PATH and run from anywhere.
 func Root() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "test", "tools", "go.mod")); err == nil {
-			return dir, nil
+	for _, locate := range []func() (string, error){os.Getwd, os.Executable} {
+		dir, err := locate()
+		for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if _, err := os.Stat(filepath.Join(dir, "test", "tools", "go.mod")); err == nil {
+				return dir, nil
+			}
 		}
 	}
 	return "", errors.New("the working directory is not in a checkout of nodegate")
