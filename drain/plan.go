@@ -86,9 +86,12 @@ func (d *drainer) lateArrivals(node *corev1.Node) func(*corev1.Pod) bool {
 }
 
 // holdCritical keeps system-critical pods, such as DNS and storage drivers,
-// until the others have gone: those may need them to shut down.
+// until the others have gone: those may need them to shut down. They do not wait
+// for a pod that an operator guards, which may be serving their volumes and so
+// be waiting for them.
 func holdCritical(plans []plan) {
-	if !slices.ContainsFunc(plans, func(p plan) bool { return p.remains() && !isCritical(p.pod) }) {
+	goesFirst := func(p plan) bool { return p.remains() && !isCritical(p.pod) && p.Reason != ReasonOperatorGuard }
+	if !slices.ContainsFunc(plans, goesFirst) {
 		return
 	}
 	for i, p := range plans {

@@ -138,6 +138,9 @@ func (s standoff) climb(p plan, actions []Action) plan {
 	}
 	const how = " with --on-blocked or the annotation " + OnBlockedAnnotation
 	remedy := "relax the budget"
+	if surgeOf(s.pod).Failed == surgeUnschedulable {
+		remedy = "make room on another node and drain again, " + remedy
+	}
 	if obstacle == "" {
 		remedy += ", or allow surge" + how
 	} else if !useless {

@@ -19,10 +19,6 @@ import (
 	"github.com/nodegate/nodegate/drain"
 )
 
-// drainOwner is the same for every run of the command, so that a second run
-// takes over from one that was killed.
-const drainOwner = "nodegate drain"
-
 type drainCommand struct {
 	*app
 	opts drain.Options
@@ -115,6 +111,8 @@ func (c *drainCommand) run(ctx context.Context, args []string) error {
 	if err := c.readFlags(); err != nil {
 		return err
 	}
+	ctx, stop := catchSignals(ctx)
+	defer stop()
 	client, err := c.connect()
 	if err != nil {
 		return err
@@ -150,11 +148,11 @@ func (c *drainCommand) nodes(ctx context.Context, client kubernetes.Interface, a
 	for _, arg := range args {
 		names = append(names, strings.TrimPrefix(strings.TrimPrefix(arg, "node/"), "nodes/"))
 	}
-	if c.nodeSelector == "" {
-		return names, nil
-	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
+	if c.nodeSelector == "" {
+		return names, checkLaterNodes(ctx, client, names)
+	}
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: c.nodeSelector})
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
@@ -166,6 +164,16 @@ func (c *drainCommand) nodes(ctx context.Context, client kubernetes.Interface, a
 		return nil, fmt.Errorf("no node matches %q", c.nodeSelector)
 	}
 	return names, nil
+}
+
+// checkLaterNodes finds a misspelt name before the nodes ahead of it are drained.
+func checkLaterNodes(ctx context.Context, client kubernetes.Interface, names []string) error {
+	for _, name := range names[1:] {
+		if _, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *drainCommand) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -225,6 +233,11 @@ func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, n
 	opts.Progress = progress.update
 	result, err := drain.Run(ctx, client, node, opts)
 	progress.finish(result)
+	if err == nil {
+		if err := keepCordon(ctx, client, node); err != nil {
+			fmt.Fprintf(c.errOut, "Warning: a later drain of node/%s that fails will uncordon it: %s\n", node, printable(err.Error()))
+		}
+	}
 	if c.output != formatText && result.Pods != nil {
 		if err := c.printResult(result); err != nil {
 			return err
@@ -247,14 +260,17 @@ func (c *drainCommand) explain(result drain.Result, err error) error {
 	}
 	_, cordonRefused := errors.AsType[*apierrors.StatusError](err)
 	switch {
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled) && errors.Is(err, drain.ErrNotUndone):
 		return fmt.Errorf("node/%s is not drained: interrupted: %w", result.Node, err)
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintf(c.errOut, "node/%s is not drained: interrupted. %s\n", result.Node, drainUndone)
+		return exitError
 	case !errors.Is(err, drain.ErrBlocked):
 		return err
 	case cordonRefused || errors.Is(err, drain.ErrNotUndone):
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", result.Node, printableLines(err.Error()))
 	case errors.Is(err, context.DeadlineExceeded):
-		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. Its surges are undone, and its cordon if that was ours.\n", result.Node, c.timeout)
+		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. %s\n", result.Node, c.timeout, drainUndone)
 		printDrainObstacles(c.errOut, result.Remaining())
 		if len(result.Volumes) > 0 {
 			fmt.Fprintln(c.errOut, result.Summary())

@@ -73,11 +73,15 @@ func newDrainProgress(out io.Writer) *drainProgress {
 
 func (p *drainProgress) update(result drain.Result) {
 	p.clearCount()
-	if p.said == nil {
+	forecast := p.said == nil
+	if forecast {
 		p.said = map[types.UID]string{}
 		fmt.Fprintf(p.out, "node/%s: %d to move, %d to stay\n", result.Node, len(result.Remaining()), len(result.In(drain.Skipped)))
 	}
 	for _, pod := range result.Pods {
+		if forecast && (pod.State == drain.Surging || pod.State == drain.Deleting) {
+			continue // Nothing is being done yet, and the cordon may be refused.
+		}
 		if line := p.line(pod); line != "" && line != p.said[pod.UID] {
 			p.said[pod.UID] = line
 			fmt.Fprintln(p.out, line)

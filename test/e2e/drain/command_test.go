@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -64,12 +66,30 @@ var _ = Describe("nodegate drain", func() {
 	})
 
 	It("surges and skips DaemonSets unasked, and shows its progress", func(ctx context.Context) {
-		s.startSingle(ctx, s.deployment("web", 1))
+		web := s.deployment("web", 1)
+		web.Spec.Template.Annotations[cluster.ReadyAfter] = "2s"
+		s.startSingle(ctx, web)
 		s.start(ctx, "logs", 1, s.daemonSet("logs"))
 		s.addNode(ctx)
 		Expect(run(ctx, 1, s.node, "--ignore-daemonsets=false").Stderr).To(ContainSubstring("DaemonSet logs"))
 		Expect(run(ctx, 0, "node/"+s.node).Stdout).To(MatchRegexp(`(?s)1 to move, 1 to stay\nsurging .*\ngone .*after a surge\nnode/\S+ drained in`))
-		Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("nodegate drain"))
+		Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("nodegate drain (done)"))
+	})
+
+	It("keeps the cordon of a drain that succeeded when a later one fails", func(ctx context.Context) {
+		s.startSingle(ctx, s.statefulSet("db", 1))
+		run(ctx, 0, s.node, "--pod-selector=app=web")
+		run(ctx, 2, s.node, "--timeout=3s")
+		Expect(s.cordoned(ctx)).To(BeTrue())
+	})
+
+	It("goes on when the reader of its output has gone", func(ctx context.Context) {
+		s.startSingle(ctx, s.deployment("web", 1))
+		spare := s.addNode(ctx)
+		command := c.Command(ctx, "nodegate", "drain", s.node)
+		Expect(must(command.StdoutPipe()).Close()).To(Succeed())
+		Expect(command.Run()).To(Succeed())
+		Expect(s.pods(ctx, "web")).To(ConsistOf(HaveField("Spec.NodeName", spare)))
 	})
 
 	It("names the pod, the budget and the remedy at its deadline, and uncordons", func(ctx context.Context) {
@@ -82,15 +102,27 @@ var _ = Describe("nodegate drain", func() {
 		Expect(s.cordoned(ctx)).To(BeFalse())
 	})
 
-	It("undoes its surge and its cordon on Ctrl-C", func(ctx context.Context) {
+	DescribeTable("undoes its surge and its cordon", func(ctx context.Context, sent os.Signal, times int) {
+		// Under nohup the command would inherit an ignored hang-up; it inherits no handler.
+		handled := make(chan os.Signal, 1)
+		signal.Notify(handled, syscall.SIGHUP)
+		defer signal.Stop(handled)
+
 		pod := s.startSingle(ctx, s.deployment("web", 1))
 		session := must(gexec.Start(c.Command(ctx, "nodegate", "drain", s.node, "--surge-timeout=1h"), GinkgoWriter, GinkgoWriter))
 		Eventually(session).Should(gbytes.Say("no node can take it"))
-		Eventually(session.Signal(os.Interrupt)).Should(gexec.Exit(1))
-		Expect(session.Err).To(gbytes.Say("interrupted"))
+		for range times {
+			session.Signal(sent)
+		}
+		Eventually(session).Should(gexec.Exit(1))
+		Expect(session.Err).To(gbytes.Say("interrupted. Its surges are undone"))
 		Expect(s.cordoned(ctx)).To(BeFalse())
 		s.expectAsBefore(ctx, pod)
-	})
+	},
+		Entry("on Ctrl-C", os.Interrupt, 1),
+		Entry("when its terminal closes", syscall.SIGHUP, 1),
+		Entry("when a signal is repeated at once, as by timeout(1)", syscall.SIGTERM, 200),
+	)
 
 	objectToCordons := func(ctx context.Context, action string) {
 		Expect(c.Apply(ctx, fmt.Sprintf(cordonPolicy, s.node, action)).Err()).To(Succeed())
@@ -104,8 +136,10 @@ var _ = Describe("nodegate drain", func() {
 
 	It("evicts nothing when the cordon is refused", func(ctx context.Context) {
 		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+		s.startSingle(ctx, s.statefulSet("db", 1))
 		objectToCordons(ctx, "Deny")
-		Expect(run(ctx, 2, s.node).Stderr).To(ContainSubstring("not tonight"))
+		Expect(run(ctx, 2, s.node, "--on-blocked=delete")).To(And(
+			HaveField("Stderr", ContainSubstring("not tonight")), HaveField("Stdout", Not(ContainSubstring("deleted")))))
 		s.expectAsBefore(ctx, &pod)
 	})
 
@@ -142,6 +176,7 @@ var _ = Describe("nodegate drain", func() {
 			"name a node":                    {},
 			"but not both":                   {s.node, "--selector=a=b"},
 			`nodes "nowhere" not found`:      {"nowhere"},
+			`nodes "typo" not found`:         {s.node, "typo"},
 			`no node matches "a=b"`:          {"--selector=a=b"},
 			`unknown action "force"`:         {s.node, "--on-blocked=force"},
 			"--pod-selector":                 {s.node, "--pod-selector=a in"},

@@ -84,9 +84,13 @@ var _ = Describe("a pod that an operator guards", func() {
 		budget := cluster.MinAvailable(s.namespace, "storage", "1")
 		s.start(ctx, "storage", 1, ownedBy("InstanceManager", s.barePod("storage")), budget)
 		s.start(ctx, "web", 1, s.deployment("web", 1))
+		metrics := s.deployment("metrics", 1)
+		metrics.Spec.Template.Spec.PriorityClassName = "system-cluster-critical"
+		s.start(ctx, "metrics", 1, metrics)
 
 		run := s.drain(ctx, wholeLadder)
 		run.holds(verdict(drain.Gone, "", "/web-"))
+		run.holds(verdict(drain.Gone, "", "/metrics-"))
 		Expect(run.pods()).To(ContainElement(verdict(drain.Waiting, drain.ReasonOperatorGuard)))
 
 		Expect(c.Client.Delete(ctx, budget)).To(Succeed())

@@ -85,7 +85,7 @@ var _ = Describe("a surge", func() {
 		It("is undone, and tried only once", func(ctx context.Context) {
 			pod := s.startSingle(ctx, s.deployment("web", 1))
 			run := s.drain(ctx, impatient(surge))
-			run.holds(verdict(drain.Blocked, drain.ReasonBudgetTooTight, "no node could take the replacement", "allow delete"))
+			run.holds(verdict(drain.Blocked, drain.ReasonBudgetTooTight, "no node could take the replacement", "make room", "allow delete"))
 			Consistently(s.pods).WithArguments(ctx, "web").Should(ConsistOf(HaveField("UID", pod.UID)))
 			run.interrupt()
 			s.expectAsBefore(ctx, pod)
