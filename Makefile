@@ -5,7 +5,8 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 ARCHES    ?= amd64,arm64
-PACKAGES  ?= ./...
+# The longest suite goes first, so that the others run beside it.
+PACKAGES  ?= ./test/e2e/upgrade ./...
 RACE      ?= -race
 BENCH     ?= .
 LAB       ?= !long
@@ -40,7 +41,7 @@ cluster-down: ## Stop it
 
 test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/... RACE=)
 	@$(TOOL) fetch
-	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -vet=off -timeout 30m $(PACKAGES)
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 3 -vet=off -timeout 30m $(PACKAGES)
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
 
 faults: ## Inject faults into runs, and show that the observer can fail (FAULTS=1000 SEED=1)
@@ -49,8 +50,9 @@ faults: ## Inject faults into runs, and show that the observer can fail (FAULTS=
 bench: ## Benchmarks beside their baselines (BENCH=pattern)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $(PACKAGES)
 
-lint: ## golangci-lint (with go vet), helm lint, and that generated files are current
+lint: ## golangci-lint, go vet, helm lint, and that generated files are current
 	$(foreach module,$(MODULES),$(TOOL) -C $(module) golangci-lint run ./... &&) true
+	go vet -tags lab,dist ./...
 	$(TOOL) helm lint --strict --kube-version 1.34.3 charts/nodegate
 	go mod tidy -diff
 	@rm -rf .work/generated && mkdir -p .work/generated && tar -cf - $(GENERATED) | tar -xf - -C .work/generated

@@ -62,6 +62,11 @@ func (f *fleet) emptySelections() []v1alpha1.Finding {
 			findings = append(findings, warning("spec", "", "pool %s has no node", p.Name))
 		}
 	}
+	for _, skip := range f.run.Spec.Skip {
+		if f.nodeNamed(skip.Node) == nil {
+			findings = append(findings, warning("spec", "", "spec.skip names %s, which is no node", skip.Node))
+		}
+	}
 	return findings
 }
 
