@@ -1,6 +1,7 @@
 package gatekeeper_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -9,10 +10,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,6 +72,26 @@ func liveOrdinaryLife(ctx SpecContext, cordoned string) {
 }
 
 var _ = Describe("The webhook", func() {
+	It("holds up no Lease while it hangs", func(ctx SpecContext) {
+		for _, replica := range release.Replicas {
+			Expect(syscall.Kill(replica.PID(), syscall.SIGSTOP)).To(Succeed())
+		}
+		// New processes, since these may have lost their lease by then.
+		DeferCleanup(func(ctx SpecContext) {
+			killReplicas()
+			startReplicas(ctx)
+		})
+		Expect(alice.Kubectl(ctx, "cordon", "worker-1", "--dry-run=server", "--request-timeout=1s").Stdout).To(BeEmpty())
+
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "scheduler"}}
+		Expect(alice.Create(ctx, lease)).To(Succeed())
+		lease.Spec.RenewTime = new(metav1.NowMicro())
+		// Shorter than the webhook's time-out, after which even a call that reached it would pass.
+		promptly, cancel := context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
+		Expect(alice.Client.Update(promptly, lease)).To(Succeed())
+	})
+
 	It("is called for none of a cluster's ordinary traffic", func(ctx SpecContext) {
 		Expect(newActor(ctx, "exempt", "cluster-admin").cordon(ctx, "worker-3")).To(Succeed())
 		calls := func() float64 {
