@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	maxWorkers = 16
+	// maxWorkers keeps the evictions ahead of the work that their replacements cause.
+	maxWorkers = 48
 	// askingTime is how long one pass goes on starting evictions.
 	askingTime = 10 * time.Second
 )

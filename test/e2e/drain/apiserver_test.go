@@ -71,7 +71,7 @@ var _ = Describe("towards the API server, a drain", func() {
 	})
 
 	It("bounds its concurrency, and pauses and slows down when load is shed", func(ctx context.Context) {
-		s.start(ctx, "web", 40, s.deployment("web", 40))
+		s.start(ctx, "web", 80, s.deployment("web", 80))
 		var (
 			mutex                   sync.Mutex
 			shedAt                  time.Time
@@ -98,8 +98,8 @@ var _ = Describe("towards the API server, a drain", func() {
 			return send(request)
 		}), s.node, drain.Options{})
 		run.succeeds()
-		Expect(shed).To(BeNumerically("<=", 16))
-		Expect(busiest).To(BeNumerically("<=", 8))
+		Expect(shed).To(BeNumerically("<=", 48))
+		Expect(busiest).To(BeNumerically("<=", 24))
 	})
 
 	It("keeps its deadline through a slow client, hung calls and endless Retry-After", func(ctx context.Context) {
