@@ -29,7 +29,7 @@ type step struct {
 	name   string
 	doing  string
 	reason v1alpha1.Reason
-	do     func(*task, context.Context) (outcome, error)
+	do     action
 	// unless leaves the step out. It keeps its place in the list, so that a run
 	// whose spec changes under it still knows where it is.
 	unless bool
@@ -41,6 +41,14 @@ type step struct {
 	lenient bool
 	// outlivesNode steps go on after the Node has been deleted.
 	outlivesNode bool
+}
+
+// action is a method of task, as (*task).drain is.
+type action func(*task, context.Context) (outcome, error)
+
+// with makes an action of a method that is about one pool or hook.
+func with[T any](subject T, method func(*task, context.Context, T) (outcome, error)) action {
+	return func(t *task, ctx context.Context) (outcome, error) { return method(t, ctx, subject) }
 }
 
 // runSteps is the chain. From control-plane to next-hop it repeats for each minor.
@@ -83,9 +91,9 @@ func (t *task) poolSteps() []step {
 		unchanged := t.run.Status.LastPool != pool.Name
 		approves := pool.Approval && (!unchanged || t.run.Spec.Version != "")
 		steps = append(steps,
-			step{name: name, doing: "looking at pool " + pool.Name, reason: v1alpha1.ReasonPreparing, do: pool.work},
-			step{name: name + "/soak", doing: "soaking", reason: v1alpha1.ReasonWindowOrSoak, do: pool.soak, unless: unchanged || pool.Soak == ""},
-			step{name: name + "/approval", doing: "asking for approval", reason: v1alpha1.ReasonAwaitingApproval, do: pool.approve, unless: !approves})
+			step{name: name, doing: "looking at pool " + pool.Name, reason: v1alpha1.ReasonPreparing, do: with(pool, (*task).workOnPool)},
+			step{name: name + "/soak", doing: "soaking", reason: v1alpha1.ReasonWindowOrSoak, do: with(pool, (*task).soakPool), unless: unchanged || pool.Soak == ""},
+			step{name: name + "/approval", doing: "asking for approval", reason: v1alpha1.ReasonAwaitingApproval, do: with(pool, (*task).approvePool), unless: !approves})
 	}
 	return steps
 }

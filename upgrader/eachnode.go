@@ -13,7 +13,7 @@ const fanOut = 5
 // eachNode visits nodes, which are in order of name, a few at a time. The status
 // holds only the last name before which every visit is done, so a visit may be
 // repeated until those before it are.
-func (t *task) eachNode(ctx context.Context, nodes []*corev1.Node, visit func(*task, context.Context) (outcome, error)) (outcome, error) {
+func (t *task) eachNode(ctx context.Context, nodes []*corev1.Node, visit action) (outcome, error) {
 	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return node.Name <= t.at.After })
 	var open []outcome
 	for _, node := range nodes[:min(len(nodes), fanOut)] {

@@ -21,7 +21,7 @@ func (t *task) hooks(point v1alpha1.HookPoint, model step) []step {
 			continue
 		}
 		h, s := hook(spec), model
-		s.name, s.doing, s.reason, s.do = string(point)+"/"+h.Name, "running hook "+h.Name, v1alpha1.ReasonHook, h.run
+		s.name, s.doing, s.reason, s.do = string(point)+"/"+h.Name, "running hook "+h.Name, v1alpha1.ReasonHook, with(h, (*task).runHook)
 		s.unless = model.unless || (model.lenient && !h.Always)
 		steps = append(steps, s)
 	}
@@ -34,19 +34,19 @@ func cleansUp(spec *v1alpha1.ClusterUpgradeSpec) bool {
 
 type hook v1alpha1.Hook
 
-func (h hook) run(t *task, ctx context.Context) (outcome, error) {
+func (t *task) runHook(ctx context.Context, h hook) (outcome, error) {
 	if !h.EachNode {
-		return h.runOnce(t, ctx)
+		return t.runHookOnce(ctx, h)
 	}
 	nodes := t.unfinished()
 	if h.When == v1alpha1.BeforeRun {
 		nodes = t.needing(t.finalTarget(), true)
 	}
 	nodes = slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return skipped(t.run, node.Name) })
-	return t.eachNode(ctx, nodes, h.runOnce)
+	return t.eachNode(ctx, nodes, with(h, (*task).runHookOnce))
 }
 
-func (h hook) runOnce(t *task, ctx context.Context) (outcome, error) {
+func (t *task) runHookOnce(ctx context.Context, h hook) (outcome, error) {
 	work := t.work(jobs.Hook)
 	work.Hook = h.Name
 	switch {

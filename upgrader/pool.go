@@ -79,9 +79,9 @@ func (p pool) limit(f *fleet) int {
 	return min(max(limit, 1), mostActive)
 }
 
-// work takes the pool's nodes through their steps. A node that joins a pool
+// workOnPool takes the pool's nodes through their steps. A node that joins a pool
 // after its turn is found by postflight, which sends the run round again.
-func (p pool) work(t *task, ctx context.Context) (outcome, error) {
+func (t *task) workOnPool(ctx context.Context, p pool) (outcome, error) {
 	waiting := t.waiting()
 	if slices.ContainsFunc(waiting, isControlPlane) {
 		if len(t.run.Status.Active) > 0 {
@@ -95,7 +95,7 @@ func (p pool) work(t *task, ctx context.Context) (outcome, error) {
 	return t.startNext(p.Name, t.members(p.Name, p.Order, waiting), p.limit(&t.fleet)), nil
 }
 
-func (p pool) soak(t *task, _ context.Context) (outcome, error) {
+func (t *task) soakPool(_ context.Context, p pool) (outcome, error) {
 	length := p.Soak.Or(0)
 	if left := t.left(length); left > 0 && len(t.waiting()) > 0 {
 		return held(v1alpha1.ReasonWindowOrSoak, "pool %s soaks until %s", p.Name, formatTime(t.at.Since.Add(length))).within(left), nil
@@ -103,7 +103,7 @@ func (p pool) soak(t *task, _ context.Context) (outcome, error) {
 	return done, nil
 }
 
-func (p pool) approve(t *task, _ context.Context) (outcome, error) {
+func (t *task) approvePool(_ context.Context, p pool) (outcome, error) {
 	// Each minor of a chain is approved for itself.
 	approval := p.Name
 	if t.target() != "" {

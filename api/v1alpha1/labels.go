@@ -10,5 +10,5 @@ const (
 	TargetNodeAnnotation = "nodegate.dev/target-node"
 )
 
-// ScheduleLabel, on a ClusterUpgrade, holds the name of the UpgradeSchedule that started it.
+// ScheduleLabel holds, on a ClusterUpgrade, the name of the UpgradeSchedule that started it.
 const ScheduleLabel = "nodegate.dev/schedule"

@@ -34,8 +34,8 @@ var (
 
 	quickFaults = []fault{
 		killBefore, killAfter, prometheusAway,
-		{name: "lose the request", strike: atWrite(before, dropped, nothing)},
-		{name: "lose the reply", strike: atWrite(after, dropped, nothing)},
+		{name: "lose the request", strike: atWrite(before, dropped, (*trial).nothing)},
+		{name: "lose the reply", strike: atWrite(after, dropped, (*trial).nothing)},
 		{name: "cut off the API server", strike: atWrite(after, dropped, (*trial).cutOff), mend: reconnect},
 		{name: "fire an alert", strike: atWrite(after, delivered, (*trial).fireAlert), mend: resolveAlert},
 		{name: "hand over", strike: atWrite(after, delivered, (*trial).startStandby), mend: handOver},
@@ -43,7 +43,7 @@ var (
 		{name: "delete the pod", strike: atStep(func(pod *corev1.Pod) client.Object { return pod })},
 		{name: "add", strike: atWrite(after, delivered, (*trial).addWorker)},
 		{name: "remove", strike: atWrite(before, delivered, (*trial).removeWorker)},
-		{name: "cordon", strike: atWrite(before, delivered, nothing), mend: cordonForAWhile},
+		{name: "cordon", strike: atWrite(before, delivered, (*trial).nothing), mend: cordonForAWhile},
 		{name: "uncordon", strike: atWrite(after, delivered, (*trial).uncordon)},
 		{name: "pause", strike: atWrite(before, delivered, order(`"paused":true`)), mend: resume},
 		{name: "abort", strike: atWrite(before, delivered, order(`"abort":true`))},
@@ -103,4 +103,4 @@ func jobOf(pod *corev1.Pod) client.Object {
 
 func pick[T any](t *trial, from []T) T { return from[t.dice.IntN(len(from))] }
 
-func nothing(*trial, context.Context) (string, bool) { return "", true }
+func (*trial) nothing(context.Context) (string, bool) { return "", true }

@@ -89,7 +89,7 @@ var _ = Describe("deleting a run in the foreground, as Argo CD does", func() {
 type reach func(context.Context, func(extra string) run) (run, func())
 
 func inJob(step, extra string) reach {
-	return func(ctx context.Context, begin func(string) run) (run, func()) {
+	return func(_ context.Context, begin func(string) run) (run, func()) {
 		finish := steps.hold(step)
 		upgrade := begin(extra)
 		steps.await(step)
