@@ -1,6 +1,8 @@
 # One set of flags everywhere, so that Kubernetes' libraries compile once (and once more for -race).
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
+# With -trimpath, a shared cache would report findings under the paths of another checkout.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.work/lint
 
 VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64

@@ -47,7 +47,7 @@ var _ = Describe("preflight", func() {
 			"paused: true":    "there is nothing to do",
 			"version: latest": "spec.version",
 			"version: v1.34.3\ndrain: {timeout: soon}":                     "spec.drain.timeout",
-			"version: v1.34.3\ntarget: v1.34.3":                           `unknown field "spec.target"`,
+			"version: v1.34.3\ntarget: v1.34.3":                            `unknown field "spec.target"`,
 			byJob + "pools: [{name: a, maxUnavailable: 0}]":                "use a count from 1",
 			byJob + "pools: [{name: a, maxUnavailable: 0%}]":               "spec.pools[0].maxUnavailable",
 			"version: v1.34.3\nexecutor: {host: {}, ssh: {secretName: a}}": "spec.executor",
