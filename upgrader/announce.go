@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // announcement is an Event on the run, and a notification if it is news.
@@ -36,13 +37,13 @@ func announceStart(before *v1alpha1.ClusterUpgradeStatus, run *v1alpha1.ClusterU
 	if run.Spec.Version != "" {
 		work = fmt.Sprintf("%s to %s", plan.From, run.Spec.Version)
 	}
-	return []announcement{{reason: "Started", text: fmt.Sprintf("started: %s, on %s", work, countNodes(int(plan.NodeCount))), news: true}}
+	return []announcement{{reason: "Started", text: fmt.Sprintf("started: %s, on %s", work, words.Count(int(plan.NodeCount), "node")), news: true}}
 }
 
 func announceNodes(before, after *v1alpha1.ClusterUpgradeStatus) []announcement {
 	var all []announcement
 	for _, node := range before.Active {
-		if key := nodeKey(node.UID); slices.Contains(after.Done, key) && !slices.Contains(before.Done, key) {
+		if nodeSet(after.Done).has(node.UID) && !nodeSet(before.Done).has(node.UID) {
 			all = append(all, announcement{reason: "NodeDone", text: fmt.Sprintf("%s is done (%s)", node.Name, after.Progress), news: true})
 		}
 	}
@@ -94,11 +95,4 @@ func (p *pass) announce(all []announcement) {
 			p.notifier.Send(fmt.Sprintf("Run %s: %s", p.run.Name, a.text))
 		}
 	}
-}
-
-func countNodes(count int) string {
-	if count == 1 {
-		return "1 node"
-	}
-	return fmt.Sprintf("%d nodes", count)
 }

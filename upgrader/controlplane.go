@@ -93,34 +93,42 @@ func (t *task) workOnControlPlane(ctx context.Context) (outcome, error) {
 	if err := t.readControlPlane(ctx); err != nil {
 		return outcome{}, err
 	}
-	order := defaultOrder(&t.run.Spec)
-	candidates := t.members(controlPlanePool, order, t.waiting())
+	candidates := t.members(controlPlanePool, defaultOrder(&t.run.Spec), t.waiting())
 	if unwell := t.unwell(""); len(candidates) > 0 && len(unwell) > 0 {
 		return waitForControlPlane(unwell), nil
 	}
-	out := t.startNext(controlPlanePool, candidates, 1)
-	behind := slices.DeleteFunc(t.members(controlPlanePool, order, t.unfinished()), func(node *corev1.Node) bool {
-		return !t.behind(node, t.target())
-	})
-	if out.result == resultDone && len(behind) > 0 {
-		return t.failSkipped(behind, "no worker may be newer than the control plane"), nil
+	if out := t.startNext(controlPlanePool, candidates, 1); out.result != resultDone {
+		return out, nil
 	}
-	if out.result == resultDone && !slices.ContainsFunc(t.nodes, isControlPlane) && t.target() != "" {
-		return t.awaitHostedControlPlane()
-	}
-	return out, nil
+	return t.keepWorkersBehind()
 }
 
-// awaitHostedControlPlane keeps workers behind an API server that runs on no node we can see.
-func (t *task) awaitHostedControlPlane() (outcome, error) {
-	server, err := t.clientset.Discovery().ServerVersion()
+const hostedAndBehind = "the API server is at %s and runs on no node of the cluster; upgrade it first"
+
+// keepWorkersBehind stops at a control plane that is still old: one whose node was skipped, or that runs on no node.
+func (t *task) keepWorkersBehind() (outcome, error) {
+	behind := slices.DeleteFunc(t.unfinished(), func(node *corev1.Node) bool {
+		return !isControlPlane(node) || !t.behind(node, t.target())
+	})
+	if len(behind) > 0 {
+		return t.failSkipped(behind, "no worker may be newer than the control plane"), nil
+	}
+	if t.target() == "" || slices.ContainsFunc(t.nodes, isControlPlane) {
+		return done, nil
+	}
+	server, err := t.apiServerVersion()
+	if older(server, t.target()) {
+		return held(v1alpha1.ReasonNodeUnhealthy, hostedAndBehind, server), nil
+	}
+	return done, err
+}
+
+func (p *pass) apiServerVersion() (string, error) {
+	server, err := p.clientset.Discovery().ServerVersion()
 	if err != nil {
-		return outcome{}, fmt.Errorf("reading the API server's version: %w", err)
+		return "", fmt.Errorf("reading the API server's version: %w", err)
 	}
-	if older(server.GitVersion, t.target()) {
-		return held(v1alpha1.ReasonNodeUnhealthy, "the API server is at %s and runs on no node of the cluster; upgrade it first", server.GitVersion), nil
-	}
-	return done, nil
+	return server.GitVersion, nil
 }
 
 // spareable looks at the rest of the control plane again just before this node

@@ -2,15 +2,11 @@ package upgrader
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -25,10 +21,12 @@ type fleet struct {
 	components []component
 	pools      []pool
 	scope      labels.Selector
+	// compared spares parsing the same few versions for each of 5,000 nodes.
+	compared map[[2]string]bool
 }
 
 func newFleet(run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) fleet {
-	f := fleet{run: run, nodes: make([]*corev1.Node, len(nodes)), pools: poolsOf(&run.Spec), scope: labels.Everything()}
+	f := fleet{run: run, nodes: make([]*corev1.Node, len(nodes)), pools: poolsOf(&run.Spec), scope: labels.Everything(), compared: map[[2]string]bool{}}
 	for i := range nodes {
 		f.nodes[i] = &nodes[i]
 	}
@@ -66,8 +64,11 @@ func (f *fleet) covers(node *corev1.Node) bool {
 
 // behind reports whether the kubelet or a control-plane component on the node is older than target.
 func (f *fleet) behind(node *corev1.Node, target string) bool {
-	return older(node.Status.NodeInfo.KubeletVersion, target) ||
-		slices.ContainsFunc(f.components, func(c component) bool { return c.node == node.Name && older(c.version, target) })
+	versions := [2]string{node.Status.NodeInfo.KubeletVersion, target}
+	if _, known := f.compared[versions]; !known {
+		f.compared[versions] = older(versions[0], target)
+	}
+	return f.compared[versions] || slices.ContainsFunc(f.components, func(c component) bool { return c.node == node.Name && older(c.version, target) })
 }
 
 // unfinished lists the nodes that still need work in this hop, be they active or skipped.
@@ -77,16 +78,14 @@ func (f *fleet) unfinished() []*corev1.Node {
 
 func (f *fleet) needing(target string, reboots bool) []*corev1.Node {
 	status, spec := &f.run.Status, &f.run.Spec
-	finished, unneeded := sets.New(status.Done...), sets.New(status.Unneeded...)
 	var nodes []*corev1.Node
 	for _, node := range f.nodes {
-		key := nodeKey(node.UID)
-		if finished.Has(key) || !f.covers(node) {
+		if nodeSet(status.Done).has(node.UID) || !f.covers(node) {
 			continue
 		}
 		// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
 		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time)
-		mayReboot := (rebootsAlways(spec) || readsSentinel(spec)) && !unneeded.Has(key)
+		mayReboot := (rebootsAlways(spec) || readsSentinel(spec)) && !nodeSet(status.Unneeded).has(node.UID)
 		if f.behind(node, target) || (reboots && mayReboot && predates) {
 			nodes = append(nodes, node)
 		}
@@ -117,12 +116,6 @@ func (f *fleet) roleOf(node *corev1.Node) v1alpha1.Role {
 		return v1alpha1.RoleControlPlane
 	}
 	return v1alpha1.RoleFirstControlPlane
-}
-
-// nodeKey stands for a node in the status, in 11 bytes so that 5,000 fit easily.
-func nodeKey(uid types.UID) string {
-	sum := sha256.Sum256([]byte(uid))
-	return base64.RawURLEncoding.EncodeToString(sum[:8])
 }
 
 // older ignores suffixes such as +k3s1. What is no version is older than nothing.
@@ -172,7 +165,5 @@ func (f *fleet) finalTarget() string {
 }
 
 func (f *fleet) markUnneeded(node *corev1.Node) {
-	if status, key := &f.run.Status, nodeKey(node.UID); !slices.Contains(status.Unneeded, key) {
-		status.Unneeded = append(status.Unneeded, key)
-	}
+	f.run.Status.Unneeded = nodeSet(f.run.Status.Unneeded).with(node.UID)
 }

@@ -96,7 +96,7 @@ func (p *pass) finish(i int) {
 	status := &p.run.Status
 	node := status.Active[i]
 	if !node.Leaving {
-		status.Done = append(status.Done, nodeKey(node.UID))
+		status.Done = nodeSet(status.Done).with(node.UID)
 		status.LastProgressTime = new(stamp())
 	}
 	// A canary that did not survive needs its soak and approval most of all.

@@ -107,10 +107,11 @@ func (t *task) estimate() {
 		}
 		var pending time.Duration
 		for _, p := range t.pools {
-			for batch := range slices.Chunk(t.members(p.Name, p.Order, nodes), p.limit(&t.fleet)) {
+			members := t.members(p.Name, p.Order, nodes)
+			for batch := range slices.Chunk(members, p.limit(&t.fleet)) {
 				batches = append(batches, t.claim(batch[0]))
 			}
-			if len(t.members(p.Name, p.Order, nodes)) > 0 {
+			if len(members) > 0 {
 				soaks, pending = soaks+pending, p.Soak.Or(0)
 			}
 		}

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // postflight judges the hop by the cluster as it is now, not by what the steps reported.
@@ -23,13 +23,13 @@ func (t *task) postflight(ctx context.Context) (outcome, error) {
 	if left := t.unfinished(); len(left) > 0 {
 		return t.failSkipped(left, "everything else is done"), nil
 	}
-	finished := sets.New(t.run.Status.Done...)
+	finished := nodeSet(t.run.Status.Done)
 	var faults []string
-	if len(finished) > 0 || t.run.Spec.Version != "" {
+	if finished.size() > 0 || t.run.Spec.Version != "" {
 		faults = t.componentFaults("")
 	}
 	for _, node := range t.nodes {
-		if finished.Has(nodeKey(node.UID)) {
+		if finished.has(node.UID) {
 			for _, fault := range nodeFaults(node, &v1alpha1.ActiveNode{}, t.target()) {
 				faults = append(faults, about(node.Name, fault))
 			}
@@ -50,7 +50,7 @@ func (t *task) failSkipped(nodes []*corev1.Node, why string) outcome {
 func (t *task) nextHop(context.Context) (outcome, error) {
 	status := &t.run.Status
 	status.Hop++
-	status.Done, status.LastPool = nil, ""
+	status.Done, status.LastPool = "", ""
 	return jump(stepControlPlane), nil
 }
 
@@ -62,15 +62,15 @@ func (t *task) succeed(context.Context) (outcome, error) {
 }
 
 func (f *fleet) achievement() string {
-	finished := len(f.run.Status.Done)
+	finished := nodeSet(f.run.Status.Done).size()
 	var parts []string
 	switch {
 	case f.run.Spec.Version == "" && finished == 0:
 		parts = []string{"no node needed a reboot"}
 	case f.run.Spec.Version == "":
-		parts = []string{"rebooted " + countNodes(finished)}
+		parts = []string{"rebooted " + words.Count(finished, "node")}
 	default:
-		parts = []string{fmt.Sprintf("finished at %s after work on %s", f.target(), countNodes(finished))}
+		parts = []string{fmt.Sprintf("finished at %s after work on %s", f.target(), words.Count(finished, "node"))}
 	}
 	leftOut := slices.DeleteFunc(slices.Clone(f.nodes), func(node *corev1.Node) bool { return !f.behind(node, f.target()) })
 	if len(leftOut) > 0 {

@@ -21,7 +21,7 @@ const enoughBlockers = 20
 // checkCluster begins the plan with what can be told without asking any node.
 func (t *task) checkCluster(ctx context.Context) (outcome, error) {
 	status := &t.run.Status
-	status.Plan, status.Hop, status.Unneeded = v1alpha1.Plan{}, 0, nil
+	status.Plan, status.Hop, status.Unneeded = v1alpha1.Plan{}, 0, ""
 	if err := t.readControlPlane(ctx); err != nil {
 		return outcome{}, err
 	}
@@ -91,14 +91,11 @@ func (t *task) observedVersions() ([]preflight.Component, error) {
 	if slices.ContainsFunc(t.nodes, isControlPlane) {
 		return observed, nil
 	}
-	server, err := t.clientset.Discovery().ServerVersion()
-	if err != nil {
-		return nil, fmt.Errorf("reading the API server's version: %w", err)
+	server, err := t.apiServerVersion()
+	if older(server, string(t.run.Spec.Version)) {
+		t.find(blocker("skew", "", hostedAndBehind, server))
 	}
-	if older(server.GitVersion, string(t.run.Spec.Version)) {
-		t.find(blocker("skew", "", "the API server is at %s and runs on no node of the cluster; upgrade it first", server.GitVersion))
-	}
-	return append(observed, preflight.Component{Name: "kube-apiserver", Version: server.GitVersion}), nil
+	return append(observed, preflight.Component{Name: "kube-apiserver", Version: server}), err
 }
 
 func (p *pass) kubeadmConfiguration(ctx context.Context) (string, error) {
@@ -154,7 +151,7 @@ func (t *task) checkNode(ctx context.Context) (outcome, error) {
 			return out, err
 		}
 	}
-	if slices.Contains(t.run.Status.Unneeded, nodeKey(t.node.UID)) {
+	if nodeSet(t.run.Status.Unneeded).has(t.node.UID) {
 		return done, nil
 	}
 	if t.node.Spec.Unschedulable {

@@ -7,11 +7,12 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 const (
@@ -90,15 +91,17 @@ func about(node, message string) string {
 	return node + ": " + message
 }
 
+// progress counts an active node as unfinished until its last step, whatever its version says.
 func (f *fleet) progress() string {
-	toDo := sets.New(nodeNames(f.unfinished())...)
+	finishing := map[string]bool{}
 	for _, node := range f.run.Status.Active {
 		if !node.Leaving {
-			toDo.Insert(node.Name)
+			finishing[node.Name] = true
 		}
 	}
-	finished := len(f.run.Status.Done)
-	return fmt.Sprintf("%d/%d", finished, finished+toDo.Len())
+	others := slices.DeleteFunc(f.unfinished(), func(node *corev1.Node) bool { return finishing[node.Name] })
+	finished := nodeSet(f.run.Status.Done).size()
+	return fmt.Sprintf("%d/%d", finished, finished+len(finishing)+len(others))
 }
 
 func setCondition(run *v1alpha1.ClusterUpgrade, kind string, holds bool) {
@@ -123,14 +126,7 @@ func bounded(text string, limit int) string {
 	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
 }
 
-// some lists the first few items and counts the rest.
-func some(items []string) string {
-	const shown = 5
-	items = slices.Sorted(slices.Values(items))
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
-}
+// some sorts, so that a message does not change from pass to pass.
+func some(items []string) string { return words.Some(slices.Sorted(slices.Values(items)), 5) }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

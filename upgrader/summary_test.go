@@ -46,7 +46,7 @@ func TestTheStatusOfFiveThousandNodesStaysSmall(t *testing.T) {
 	status := &f.run.Status
 	name := func(i int) string { return fmt.Sprintf("ip-10-20-30-%04d.eu-west-1.compute.internal", i) }
 	for i := range 5000 {
-		status.Done = append(status.Done, nodeKey(types.UID(name(i))))
+		status.Done = nodeSet(status.Done).with(types.UID(name(i)))
 		f.find(warning("drain", name(i), "%s", strings.Repeat("x", 5000)))
 	}
 	for i := range mostPlannedNodes {

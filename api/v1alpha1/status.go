@@ -78,10 +78,10 @@ type ClusterUpgradeStatus struct {
 	Undo *Step `json:"undo,omitempty"`
 	// Active lists the nodes being worked on.
 	Active []ActiveNode `json:"active,omitempty"`
-	// Done holds a short hash of the UID of each node finished in this hop.
-	Done []string `json:"done,omitempty"`
+	// Done holds an 11-character hash of the UID of each node finished in this hop, sorted and joined.
+	Done string `json:"done,omitempty"`
 	// Unneeded holds the same for nodes that need no reboot.
-	Unneeded []string `json:"unneeded,omitempty"`
+	Unneeded string `json:"unneeded,omitempty"`
 	// LastPool is the pool in which a host was last changed in this hop.
 	LastPool string `json:"lastPool,omitempty"`
 	// Parked lists the workloads that the run has scaled down and must restore.

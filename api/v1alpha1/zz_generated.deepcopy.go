@@ -204,16 +204,6 @@ func (in *ClusterUpgradeStatus) DeepCopyInto(out *ClusterUpgradeStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
-	if in.Done != nil {
-		in, out := &in.Done, &out.Done
-		*out = make([]string, len(*in))
-		copy(*out, *in)
-	}
-	if in.Unneeded != nil {
-		in, out := &in.Unneeded, &out.Unneeded
-		*out = make([]string, len(*in))
-		copy(*out, *in)
-	}
 	if in.Parked != nil {
 		in, out := &in.Parked, &out.Parked
 		*out = make([]ParkedWorkload, len(*in))

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 const deprecatedMetric = "apiserver_requested_deprecated_apis"
@@ -34,7 +35,7 @@ func RemovedAPIs(metrics []byte, target v1alpha1.Version) []v1alpha1.Finding {
 	}
 	if len(removed) > 0 {
 		found.warn(checkRemovedAPIs, "v%s no longer serves %s, requested since the API server started; its audit log names the clients (annotation k8s.io/removed-release)",
-			goal, some(removed, 12))
+			goal, words.Some(removed, 12))
 	}
 	return found
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // Kubelet is the [Component] name of a node's kubelet. Any other is part of the control plane.
@@ -75,5 +77,5 @@ func (cs components) String() string {
 		}
 	}
 	slices.Sort(names)
-	return some(names, 3)
+	return words.Some(names, 3)
 }

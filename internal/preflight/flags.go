@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // kubeadmConfig is as much of a ClusterConfiguration as we read.
@@ -63,6 +64,6 @@ func (f *findings) checkFlags(facts host.Facts, clusterConfiguration string) {
 	}
 	if slices.Sort(lost); len(lost) > 0 {
 		f.warn(checkFlags, "kubeadm would drop or change the API server's %s; add them to apiServer.extraArgs in kube-system/kubeadm-config, unless a kubeadm patch sets them",
-			some(slices.Compact(lost), 12))
+			words.Some(slices.Compact(lost), 12))
 	}
 }

@@ -10,7 +10,6 @@ package preflight
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
@@ -37,12 +36,4 @@ func (f *findings) block(check, format string, args ...any) {
 
 func (f *findings) warn(check, format string, args ...any) {
 	*f = append(*f, v1alpha1.Finding{Severity: v1alpha1.SeverityWarning, Check: check, Message: fmt.Sprintf(format, args...)})
-}
-
-// some lists up to limit items and counts the rest, so that a message stays short in a large cluster.
-func some(items []string, limit int) string {
-	if len(items) > limit {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
-	}
-	return strings.Join(items, ", ")
 }

@@ -785,11 +785,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               done:
-                description: Done holds a short hash of the UID of each node finished
-                  in this hop.
-                items:
-                  type: string
-                type: array
+                description: Done holds an 11-character hash of the UID of each node
+                  finished in this hop, sorted and joined.
+                type: string
               failure:
                 description: Failure is the failed step that waits for a person.
                 properties:
@@ -1061,9 +1059,7 @@ spec:
                 type: object
               unneeded:
                 description: Unneeded holds the same for nodes that need no reboot.
-                items:
-                  type: string
-                type: array
+                type: string
             type: object
         required:
         - spec
