@@ -31,6 +31,8 @@ type Node struct {
 	Version string
 	// Age is how long it has been Ready; the default is a week, which no soak notices.
 	Age time.Duration
+	// Edit changes the Node before it is created.
+	Edit func(*corev1.Node)
 }
 
 // Nodes describes cp-1, cp-2, ... and worker-1, worker-2, ... An empty version means [Version].
@@ -79,6 +81,9 @@ func (n Node) object(serial uint32) *corev1.Node {
 	if n.ControlPlane {
 		node.Labels[controlPlaneRole] = ""
 		node.Spec.Taints = []corev1.Taint{{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}}
+	}
+	if n.Edit != nil {
+		n.Edit(node)
 	}
 	return node
 }

@@ -197,39 +197,53 @@ func Poll(ctx context.Context, what string, check func(context.Context) error) e
 // answers is a check that a request with no body gets a 200.
 func answers(method, url string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		request, err := http.NewRequestWithContext(ctx, method, url, http.NoBody)
-		if err != nil {
-			return err
-		}
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			body, _ := io.ReadAll(response.Body)
-			return fmt.Errorf("%s: %s: %s", url, response.Status, body)
-		}
-		return nil
+		_, err := fetch(ctx, method, url)
+		return err
 	}
 }
 
-var portsGiven sync.Map
+func fetch(ctx context.Context, method, url string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return body, err
+}
+
+// portClaims are UDP sockets, kept until the process ends. They tell other test
+// processes that a port is spoken for while its server is not listening.
+var portClaims sync.Map
 
 // freeAddress picks a loopback port below the kernel's ephemeral range, so that
 // no outgoing connection takes it while its server is stopped.
 func freeAddress() string {
 	for {
 		address := "127.0.0.1:" + strconv.Itoa(10300+rand.IntN(22000))
-		if _, given := portsGiven.LoadOrStore(address, true); given {
-			continue
-		}
-		listener, err := net.Listen("tcp", address)
-		if err == nil {
-			_ = listener.Close()
-		}
-		if !errors.Is(err, syscall.EADDRINUSE) {
-			return address // any other fault is for its server to report
+		// Any other fault is for the server to report.
+		if !errors.Is(claim(address), syscall.EADDRINUSE) {
+			return address
 		}
 	}
+}
+
+func claim(address string) error {
+	socket, err := net.ListenPacket("udp", address)
+	if err != nil {
+		return err
+	}
+	portClaims.Store(address, socket)
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }

@@ -3,7 +3,6 @@ package faults_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"path/filepath"
 
@@ -82,18 +81,4 @@ func (r *rig) nodes(ctx context.Context) []corev1.Node {
 	var list corev1.NodeList
 	Expect(r.Client.List(ctx, &list)).To(Succeed())
 	return list.Items
-}
-
-func (r *rig) metrics(ctx context.Context) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.leader.MetricsURL, http.NoBody)
-	if err != nil {
-		return "", err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return string(body), err
 }

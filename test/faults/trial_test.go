@@ -140,7 +140,7 @@ func (t *trial) verdict(ctx context.Context) []observer.Violation {
 func (t *trial) mustPass(ctx context.Context) {
 	GinkgoHelper()
 	Expect(t.verdict(ctx)).To(BeEmpty())
-	Eventually(t.metrics).WithContext(ctx).Should(ContainSubstring("\nnodegate_nodes_in_maintenance 0\n"), "a slot is left")
+	Eventually(t.leader.Metrics).WithContext(ctx).Should(ContainSubstring("\nnodegate_nodes_in_maintenance 0\n"), "a slot is left")
 	if !t.destroyed {
 		// The deadlines are short, and a busy machine can miss one.
 		Expect(t.failures).NotTo(ContainElement(HaveField("Reason", Not(BeElementOf(v1alpha1.ReasonDeadlineExceeded, v1alpha1.ReasonNodesSkipped)))))
