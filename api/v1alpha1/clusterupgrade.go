@@ -14,7 +14,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Current,type=string,JSONPath=`.status.active[0].name`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.reason`
 // +kubebuilder:printcolumn:name=For,type=date,JSONPath=`.status.since`
-// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`,priority=1
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
 type ClusterUpgrade struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -25,7 +25,7 @@ type ClusterUpgrade struct {
 
 // Version is an exact Kubernetes version such as v1.34.3.
 //
-// +kubebuilder:validation:Pattern=`^v?1\.[0-9]{1,3}\.[0-9]{1,3}(\+[0-9A-Za-z.-]+)?$`
+// +kubebuilder:validation:XValidation:rule="self.matches('^v?1[.][0-9]{1,3}[.][0-9]{1,3}([+][0-9A-Za-z.-]+)?$')",message="write an exact Kubernetes version, such as v1.34.3"
 // +kubebuilder:validation:MaxLength=40
 type Version string
 

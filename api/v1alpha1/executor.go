@@ -56,7 +56,8 @@ type ReplaceExecutor struct {
 // +kubebuilder:validation:XValidation:rule="!(has(self.onNode) && self.onNode) || (has(self.eachNode) && self.eachNode) || !(self.when in ['BeforeRun', 'AfterControlPlane', 'AfterRun'])",message="onNode needs a node: use a per-node point or eachNode"
 type Hook struct {
 	// Name identifies the hook in the status and in Job names.
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$`
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",message="use lower-case letters and digits, with dashes between them"
 	Name string `json:"name"`
 	// When is the point at which it runs.
 	When HookPoint `json:"when"`

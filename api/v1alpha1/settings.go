@@ -57,7 +57,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="!(has(self.path) && has(self.command))",message="set path or command, not both"
 type Sentinel struct {
 	// Path is a file on the host that exists while a reboot is needed.
-	// +kubebuilder:validation:Pattern=`^/`
+	// +kubebuilder:validation:XValidation:rule="self.startsWith('/')",message="write an absolute path"
 	Path string `json:"path,omitempty"`
 	// Command is a program on the host, with its arguments, that exits 0 when a reboot is needed. No shell reads it.
 	Command []string `json:"command,omitempty"`
@@ -102,7 +102,7 @@ type Snapshot struct {
 	// CronJob takes the snapshot with a Job made from this CronJob.
 	CronJob *CronJobReference `json:"cronJob,omitempty"`
 	// Directory on the control-plane node holds the built-in snapshots. The default is /var/lib/nodegate/snapshots.
-	// +kubebuilder:validation:Pattern=`^/`
+	// +kubebuilder:validation:XValidation:rule="self.startsWith('/')",message="write an absolute path"
 	Directory string `json:"directory,omitempty"`
 	// Keep is how many built-in snapshots stay in the directory. The default is 3.
 	// +kubebuilder:validation:Minimum=1
@@ -130,7 +130,8 @@ type Timeouts struct {
 // Pool is a group of workers that are upgraded before the next group.
 type Pool struct {
 	// Name identifies the pool in the status and in approvals.
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$`
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",message="use lower-case letters and digits, with dashes between them"
 	Name string `json:"name"`
 	// Selector chooses the pool's nodes. An empty one takes every worker that no earlier pool has.
 	Selector metav1.LabelSelector `json:"selector,omitzero"`

@@ -37,7 +37,6 @@ spec:
       type: date
     - jsonPath: .status.message
       name: Message
-      priority: 1
       type: string
     name: v1alpha1
     schema:
@@ -91,8 +90,12 @@ spec:
                   leaveLoadBalancers:
                     description: LeaveLoadBalancers takes a node out of external load
                       balancers this long before its drain. Absent leaves it in.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   onBlocked:
                     description: OnBlocked is what to try, in order, for a pod whose
                       budget can never allow an eviction. The default is [surge].
@@ -109,13 +112,21 @@ spec:
                   retryAfter:
                     description: RetryAfter is how long the run waits after a drain
                       has timed out. The default is 30m.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   timeout:
                     description: Timeout is how long a drain may take before the node
                       is put back. The default is 30m.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                 type: object
               executor:
                 description: Executor is the way to work on a node. The default is
@@ -202,8 +213,12 @@ spec:
                     name:
                       description: Name identifies the hook in the status and in Job
                         names.
-                      pattern: ^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$
+                      maxLength: 32
                       type: string
+                      x-kubernetes-validations:
+                      - message: use lower-case letters and digits, with dashes between
+                          them
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                     onNode:
                       description: OnNode runs it on its node. Otherwise it is steered
                         away from it.
@@ -344,8 +359,12 @@ spec:
                         rule: type(self) != int || self >= 1
                     name:
                       description: Name identifies the pool in the status and in approvals.
-                      pattern: ^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$
+                      maxLength: 32
                       type: string
+                      x-kubernetes-validations:
+                      - message: use lower-case letters and digits, with dashes between
+                          them
+                        rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                     order:
                       description: Order is Name, or Age for the oldest first. The
                         default is Name, and Age under the replace executor.
@@ -403,8 +422,12 @@ spec:
                     soak:
                       description: Soak is how long to wait after this pool before
                         the next.
-                      pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                      maxLength: 40
                       type: string
+                      x-kubernetes-validations:
+                      - message: write a duration with its unit, such as 90s, 1h30m
+                          or 2d
+                        rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   required:
                   - name
                   type: object
@@ -424,8 +447,11 @@ spec:
               rebootDelay:
                 description: RebootDelay is the time between the drain and the reboot
                   under host and ssh. The default is 30s.
-                pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                maxLength: 40
                 type: string
+                x-kubernetes-validations:
+                - message: write a duration with its unit, such as 90s, 1h30m or 2d
+                  rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
               retries:
                 description: Retries, when raised above status.retries, repeats the
                   step that failed, or a drain that timed out.
@@ -470,8 +496,10 @@ spec:
                   path:
                     description: Path is a file on the host that exists while a reboot
                       is needed.
-                    pattern: ^/
                     type: string
+                    x-kubernetes-validations:
+                    - message: write an absolute path
+                      rule: self.startsWith('/')
                 type: object
                 x-kubernetes-validations:
                 - message: set path or command, not both
@@ -520,8 +548,10 @@ spec:
                   directory:
                     description: Directory on the control-plane node holds the built-in
                       snapshots. The default is /var/lib/nodegate/snapshots.
-                    pattern: ^/
                     type: string
+                    x-kubernetes-validations:
+                    - message: write an absolute path
+                      rule: self.startsWith('/')
                   keep:
                     description: Keep is how many built-in snapshots stay in the directory.
                       The default is 3.
@@ -541,24 +571,38 @@ spec:
                   job:
                     description: Job is how long an upgrade, snapshot, hook, create
                       or remove Job may take. The default is 45m.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   pending:
                     description: Pending is how long a Job's pod may take to start.
                       The default is 10m, and 2m for a probe.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   verify:
                     description: Verify is how long a node may take to come back from
                       a reboot, to join, or to prove healthy. The default is 20m.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                 type: object
               version:
                 description: Version is the target. Absent means reboots only.
                 maxLength: 40
-                pattern: ^v?1\.[0-9]{1,3}\.[0-9]{1,3}(\+[0-9A-Za-z.-]+)?$
                 type: string
+                x-kubernetes-validations:
+                - message: write an exact Kubernetes version, such as v1.34.3
+                  rule: self.matches('^v?1[.][0-9]{1,3}[.][0-9]{1,3}([+][0-9A-Za-z.-]+)?$')
               via:
                 description: |-
                   Via names the patch release to use for each minor on the way. The host and
@@ -566,8 +610,10 @@ spec:
                 items:
                   description: Version is an exact Kubernetes version such as v1.34.3.
                   maxLength: 40
-                  pattern: ^v?1\.[0-9]{1,3}\.[0-9]{1,3}(\+[0-9A-Za-z.-]+)?$
                   type: string
+                  x-kubernetes-validations:
+                  - message: write an exact Kubernetes version, such as v1.34.3
+                    rule: self.matches('^v?1[.][0-9]{1,3}[.][0-9]{1,3}([+][0-9A-Za-z.-]+)?$')
                 maxItems: 10
                 type: array
             type: object
@@ -924,8 +970,12 @@ spec:
                   leastTime:
                     description: LeastTime is the shortest time that the policy's
                       soaks and windows and the pools' soaks allow.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   nodeCount:
                     description: NodeCount is how many nodes need work.
                     format: int32

@@ -70,8 +70,11 @@ spec:
               minReleaseAge:
                 description: MinReleaseAge holds back a release until this schedule
                   has known it for so long.
-                pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                maxLength: 40
                 type: string
+                x-kubernetes-validations:
+                - message: write a duration with its unit, such as 90s, 1h30m or 2d
+                  rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
               mode:
                 default: Report
                 description: Mode is Report to only tell of releases, Patches or Minors
@@ -116,8 +119,12 @@ spec:
                         description: LeaveLoadBalancers takes a node out of external
                           load balancers this long before its drain. Absent leaves
                           it in.
-                        pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        maxLength: 40
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 1h30m
+                            or 2d
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                       onBlocked:
                         description: OnBlocked is what to try, in order, for a pod
                           whose budget can never allow an eviction. The default is
@@ -135,13 +142,21 @@ spec:
                       retryAfter:
                         description: RetryAfter is how long the run waits after a
                           drain has timed out. The default is 30m.
-                        pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        maxLength: 40
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 1h30m
+                            or 2d
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                       timeout:
                         description: Timeout is how long a drain may take before the
                           node is put back. The default is 30m.
-                        pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        maxLength: 40
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 1h30m
+                            or 2d
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                     type: object
                   executor:
                     description: Executor is the way to work on a node. The default
@@ -230,8 +245,12 @@ spec:
                         name:
                           description: Name identifies the hook in the status and
                             in Job names.
-                          pattern: ^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$
+                          maxLength: 32
                           type: string
+                          x-kubernetes-validations:
+                          - message: use lower-case letters and digits, with dashes
+                              between them
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                         onNode:
                           description: OnNode runs it on its node. Otherwise it is
                             steered away from it.
@@ -367,8 +386,12 @@ spec:
                         name:
                           description: Name identifies the pool in the status and
                             in approvals.
-                          pattern: ^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$
+                          maxLength: 32
                           type: string
+                          x-kubernetes-validations:
+                          - message: use lower-case letters and digits, with dashes
+                              between them
+                            rule: self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                         order:
                           description: Order is Name, or Age for the oldest first.
                             The default is Name, and Age under the replace executor.
@@ -426,8 +449,12 @@ spec:
                         soak:
                           description: Soak is how long to wait after this pool before
                             the next.
-                          pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                          maxLength: 40
                           type: string
+                          x-kubernetes-validations:
+                          - message: write a duration with its unit, such as 90s,
+                              1h30m or 2d
+                            rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                       required:
                       - name
                       type: object
@@ -447,8 +474,12 @@ spec:
                   rebootDelay:
                     description: RebootDelay is the time between the drain and the
                       reboot under host and ssh. The default is 30s.
-                    pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    maxLength: 40
                     type: string
+                    x-kubernetes-validations:
+                    - message: write a duration with its unit, such as 90s, 1h30m
+                        or 2d
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   scaleDownDuring:
                     description: ScaleDownDuring lists workloads that are held at
                       zero replicas while a control-plane node is being upgraded.
@@ -487,8 +518,10 @@ spec:
                       path:
                         description: Path is a file on the host that exists while
                           a reboot is needed.
-                        pattern: ^/
                         type: string
+                        x-kubernetes-validations:
+                        - message: write an absolute path
+                          rule: self.startsWith('/')
                     type: object
                     x-kubernetes-validations:
                     - message: set path or command, not both
@@ -515,8 +548,10 @@ spec:
                       directory:
                         description: Directory on the control-plane node holds the
                           built-in snapshots. The default is /var/lib/nodegate/snapshots.
-                        pattern: ^/
                         type: string
+                        x-kubernetes-validations:
+                        - message: write an absolute path
+                          rule: self.startsWith('/')
                       keep:
                         description: Keep is how many built-in snapshots stay in the
                           directory. The default is 3.
@@ -536,19 +571,31 @@ spec:
                       job:
                         description: Job is how long an upgrade, snapshot, hook, create
                           or remove Job may take. The default is 45m.
-                        pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        maxLength: 40
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 1h30m
+                            or 2d
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                       pending:
                         description: Pending is how long a Job's pod may take to start.
                           The default is 10m, and 2m for a probe.
-                        pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        maxLength: 40
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 1h30m
+                            or 2d
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                       verify:
                         description: Verify is how long a node may take to come back
                           from a reboot, to join, or to prove healthy. The default
                           is 20m.
-                        pattern: ^([0-9]{1,5}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        maxLength: 40
                         type: string
+                        x-kubernetes-validations:
+                        - message: write a duration with its unit, such as 90s, 1h30m
+                            or 2d
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                     type: object
                 type: object
               timeZone:
