@@ -20,12 +20,8 @@ import (
 	"github.com/nodegate/nodegate/internal/notify"
 )
 
-const (
-	// undoFinalizer turns the deletion of an unended run into an abort.
-	undoFinalizer = "nodegate.dev/undo"
-	// passTimeout frees a pass from requests that hang while etcd restarts.
-	passTimeout = time.Minute
-)
+// passTimeout frees a pass from requests that hang while etcd restarts.
+const passTimeout = time.Minute
 
 type reconciler struct {
 	namespace string
@@ -98,7 +94,7 @@ func (r *reconciler) expirePlan(ctx context.Context, run *v1alpha1.ClusterUpgrad
 // editFinalizers patches, because an update would make us an owner of the spec's fields.
 func (r *reconciler) editFinalizers(ctx context.Context, run *v1alpha1.ClusterUpgrade, edit func(client.Object, string) bool) error {
 	patch := client.MergeFromWithOptions(run.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	if !edit(run, undoFinalizer) {
+	if !edit(run, v1alpha1.UndoFinalizer) {
 		return nil
 	}
 	if err := r.live.Patch(ctx, run, patch); err != nil {

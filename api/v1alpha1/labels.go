@@ -10,5 +10,8 @@ const (
 	TargetNodeAnnotation = "nodegate.dev/target-node"
 )
 
+// UndoFinalizer turns the deletion of an unended run into an abort.
+const UndoFinalizer = "nodegate.dev/undo"
+
 // ScheduleLabel holds, on a ClusterUpgrade, the name of the UpgradeSchedule that started it.
 const ScheduleLabel = "nodegate.dev/schedule"

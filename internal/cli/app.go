@@ -4,9 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
-	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -19,13 +18,19 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
 
-const defaultNamespace = "nodegate"
+const (
+	defaultNamespace = "nodegate"
+	// requestTimeout bounds a few requests, since a connection to a rebooting API server just goes quiet.
+	requestTimeout = 30 * time.Second
+)
 
 // app is what every command shares: the terminal and the way to the cluster.
 type app struct {
 	in          io.Reader
 	out, errOut io.Writer
 	kube        *genericclioptions.ConfigFlags
+	// warnings is nil where they go to the log.
+	warnings rest.WarningHandler
 }
 
 func newApp(in io.Reader, out, errOut io.Writer) *app {
@@ -53,6 +58,7 @@ func (a *app) restConfig() (*rest.Config, error) {
 	}
 	// The API server's priority and fairness paces us better than a fixed rate.
 	config.QPS = -1
+	config.WarningHandler = a.warnings
 	config.UserAgent = "nodegate/" + buildVersion()
 	return config, nil
 }
@@ -72,23 +78,6 @@ func (a *app) client() (client.WithWatch, error) {
 		return nil, err
 	}
 	return client.NewWithWatch(config, client.Options{Scheme: newScheme()})
-}
-
-// completeNodes completes a command's first argument with node names.
-func (a *app) completeNodes(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	clientset, err := a.clientset()
-	if err != nil || len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	nodes, err := clientset.CoreV1().Nodes().List(cmd.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	names := make([]string, len(nodes.Items))
-	for i := range nodes.Items {
-		names[i] = nodes.Items[i].Name
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func newScheme() *runtime.Scheme {

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/kubernetes"
@@ -19,10 +21,7 @@ import (
 	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
-const (
-	checkInterval = time.Second / 2
-	checkTimeout  = 30 * time.Second
-)
+const checkInterval = time.Second / 2
 
 type checkOptions struct {
 	node       string
@@ -52,14 +51,14 @@ policy would only warn.`,
   nodegate check worker-1 --for-user system:serviceaccount:kube-system:kured
   nodegate check --policy policy.yaml --operation reboot --at 2027-01-04T03:00:00Z`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeNodes,
+		ValidArgsFunction: completeInTurn(a.nodeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				if o.node = nodeName(args[0]); o.node == "" {
 					return errors.New("the node's name is empty")
 				}
 			}
-			return a.check(cmd.Context(), &o)
+			return a.explainImpersonation(a.check(cmd.Context(), &o))
 		},
 	}
 	flags := cmd.Flags()
@@ -70,12 +69,23 @@ policy would only warn.`,
 	flags.StringVar(&o.policyFile, "policy", "", "Use this policy (- for standard input) and read its sources directly; needs no install")
 	flags.Var(&o.at, "at", "Decide as if it were this time, on today's data")
 	o.output.addFlag(cmd)
+	offerFlagValues(cmd, "operation", "cordon", "job", "upgrade", "reboot")
 	cmd.MarkFlagsMutuallyExclusive("wait", "at")
 	return cmd
 }
 
-// nodeName accepts a name as `kubectl get -o name` prints it.
-func nodeName(arg string) string { return strings.TrimPrefix(arg, "node/") }
+// explainImpersonation helps those who take kubectl's --as for --for-user.
+func (a *app) explainImpersonation(err error) error {
+	user := *a.kube.Impersonate
+	if user == "" || !apierrors.IsForbidden(err) {
+		return err
+	}
+	hint := "--for-user " + user
+	if !strings.Contains(user, ":") {
+		hint += ", or for a service account --for-user system:serviceaccount:NAMESPACE:" + user
+	}
+	return fmt.Errorf("%w\n--as reads the cluster with that user's rights. To ask what the gates would tell them, pass %s", err, hint)
+}
 
 func (a *app) check(ctx context.Context, o *checkOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
@@ -115,6 +125,8 @@ type checker struct {
 	client  kubernetes.Interface
 	request gates.Request
 	read    stateSource
+	// exempt is true of a user whose requests never reach nodegate.
+	exempt bool
 }
 
 func (a *app) newChecker(ctx context.Context, o *checkOptions) (*checker, error) {
@@ -137,6 +149,7 @@ func (a *app) newChecker(ctx context.Context, o *checkOptions) (*checker, error)
 	if c.request.User, c.request.Groups, err = c.identity(ctx); err != nil {
 		return nil, err
 	}
+	c.exempt = policy == nil && !c.request.OwnRun && slices.Contains(a.exemptUsers(ctx, c.client), c.request.User)
 	c.read, err = a.stateSource(ctx, c.client, policy)
 	return c, err
 }
@@ -145,7 +158,7 @@ func (c *checker) identity(ctx context.Context) (user string, groups []string, e
 	if c.user != "" || c.groups != nil {
 		return c.user, append(maintenance.ImpliedGroups(c.user), c.groups...), nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	review, err := c.client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
@@ -155,7 +168,13 @@ func (c *checker) identity(ctx context.Context) (user string, groups []string, e
 }
 
 func (c *checker) decide(ctx context.Context) (gates.Verdict, error) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	if c.exempt {
+		return gates.Verdict{
+			Allowed: true, State: gates.Open, Basis: gates.BasisExempt, Action: gates.Allow,
+			Message: c.request.User + " is in the chart's webhook.exemptUsers, so no gate is asked",
+		}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	state, err := c.read(ctx)
 	if err != nil {

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodegate/nodegate/gates"
@@ -41,7 +43,7 @@ func (a *app) stateSource(ctx context.Context, client kubernetes.Interface, poli
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-collector.Synced():
-	case <-time.After(checkTimeout): // A source that has not answered reads as unknown.
+	case <-time.After(requestTimeout): // A source that has not answered reads as unknown.
 	}
 	return func(context.Context) (*maintenance.Published, error) {
 		return &maintenance.Published{At: time.Now(), Policy: policy, Snapshot: collector.Snapshot(), ServiceAccount: defaultRelease}, nil
@@ -62,4 +64,15 @@ func (a *app) publishedState(client kubernetes.Interface) stateSource {
 		}
 		return published, err
 	}
+}
+
+// exemptUsers reads the chart's note on the policy. Whoever cannot is judged by the gates, which is the safe error.
+func (a *app) exemptUsers(ctx context.Context, client kubernetes.Interface) (users []string) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	policy, err := client.CoreV1().ConfigMaps(a.namespace()).Get(ctx, maintenance.PolicyName, metav1.GetOptions{})
+	if err != nil || json.Unmarshal([]byte(policy.Annotations["nodegate.dev/exempt-users"]), &users) != nil {
+		return nil
+	}
+	return users
 }

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/nodegate/nodegate/drain"
 )
 
@@ -61,29 +59,28 @@ func podPath(pod drain.Verdict) string { return pod.Namespace + "/" + pod.Name }
 // drainProgress prints a line for each piece of news. On a terminal it keeps a
 // running count below them.
 type drainProgress struct {
-	out     io.Writer
+	out     *liveWriter
 	started time.Time
-	said    map[types.UID]string
+	said    map[string]bool
 	volumes string
 }
 
 func newDrainProgress(out io.Writer) *drainProgress {
-	return &drainProgress{out: out, started: time.Now()}
+	return &drainProgress{out: &liveWriter{out: out}, started: time.Now()}
 }
 
 func (p *drainProgress) update(result drain.Result) {
-	p.clearCount()
 	forecast := p.said == nil
 	if forecast {
-		p.said = map[types.UID]string{}
+		p.said = map[string]bool{}
 		fmt.Fprintf(p.out, "node/%s: %d to move, %d to stay\n", result.Node, len(result.Remaining()), len(result.In(drain.Skipped)))
 	}
 	for _, pod := range result.Pods {
 		if forecast && (pod.State == drain.Surging || pod.State == drain.Deleting) {
 			continue // Nothing is being done yet, and the cordon may be refused.
 		}
-		if line := p.line(pod); line != "" && line != p.said[pod.UID] {
-			p.said[pod.UID] = line
+		if line := p.line(pod); line != "" && !p.said[line] {
+			p.said[line] = true
 			fmt.Fprintln(p.out, line)
 		}
 	}
@@ -91,10 +88,8 @@ func (p *drainProgress) update(result drain.Result) {
 		p.volumes = volumes
 		fmt.Fprintln(p.out, "waiting for volumes to detach:", volumes)
 	}
-	if isTerminal(p.out) {
-		fmt.Fprintf(p.out, "%d gone, %d terminating, %d waiting, %d blocked", len(result.In(drain.Gone)), len(result.In(drain.Terminating)),
-			len(result.In(drain.Evicting, drain.Waiting, drain.Surging, drain.Deleting)), len(result.In(drain.Blocked)))
-	}
+	p.out.setFooter(p.started, fmt.Sprintf("%d gone, %d terminating, %d waiting, %d blocked", len(result.In(drain.Gone)), len(result.In(drain.Terminating)),
+		len(result.In(drain.Evicting, drain.Waiting, drain.Surging, drain.Deleting)), len(result.In(drain.Blocked))))
 }
 
 // line is empty for the states that every pod goes through, or every node has.
@@ -116,14 +111,8 @@ func (p *drainProgress) line(pod drain.Verdict) string {
 }
 
 func (p *drainProgress) finish(result drain.Result) {
-	p.clearCount()
+	p.out.removeFooter()
 	if result.Done {
 		fmt.Fprintf(p.out, "node/%s drained in %s\n", result.Node, time.Since(p.started).Round(100*time.Millisecond))
-	}
-}
-
-func (p *drainProgress) clearCount() {
-	if isTerminal(p.out) {
-		fmt.Fprint(p.out, "\r\x1b[K")
 	}
 }

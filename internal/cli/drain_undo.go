@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,18 +43,4 @@ func keepCordon(ctx context.Context, client kubernetes.Interface, name string) e
 		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
-}
-
-// catchSignals keeps a closed terminal or pipe from killing a drain in the
-// middle of a surge. A hang-up interrupts it, except under nohup.
-func catchSignals(ctx context.Context) (context.Context, context.CancelFunc) {
-	signal.Ignore(syscall.SIGPIPE)
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) {
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(ctx, signals...)
-	// timeout(1) sends its signal twice. Only a later one means "do not undo".
-	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
-	return ctx, stop
 }

@@ -17,7 +17,7 @@ A freeze wins over every override. It acts as any closed gate does: maintenance
 that was already admitted finishes, and a rule that warns only warns.`,
 		Example: `  nodegate freeze --until 2027-01-04 --reason holidays
   nodegate freeze db-1 --from "2027-01-08 18:00" --for 3d --reason "schema migration"`,
-		ValidArgsFunction: a.completeNodes,
+		ValidArgsFunction: completeEach(a.nodeNames),
 		RunE:              func(cmd *cobra.Command, nodes []string) error { return a.createOverride(cmd.Context(), &o, nodes) },
 	}
 	o.addFlags(cmd)

@@ -39,7 +39,7 @@ RUN defaults to the run that has not ended, or else the last one.`,
   nodegate logs v1-34-3 worker-1 --tail 50
   nodegate logs --follow`,
 		Args:              cobra.MaximumNArgs(2),
-		ValidArgsFunction: a.completeRunThenNode(runList.real),
+		ValidArgsFunction: completeInTurn(a.runNames(runList.real), a.nodeNames),
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.logs(cmd.Context(), args, logs) },
 	}
 	cmd.Flags().BoolVarP(&logs.follow, "follow", "f", false, "Keep printing, Job after Job, until the run ends or fails")
@@ -66,7 +66,7 @@ func (a *app) logs(ctx context.Context, args []string, logs *runLogs) error {
 		return err
 	}
 	if logs.follow {
-		logs.keepPrinting(withoutClientLog(ctx), c, run)
+		logs.keepPrinting(ctx, c, run)
 	}
 	if logs.printSavedFailure(run.Status.Failure) || len(logs.shown) > 0 || ctx.Err() != nil {
 		return nil //nolint:nilerr // Ctrl-C is the usual way to stop following.

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"unicode"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"sigs.k8s.io/yaml"
 )
 
@@ -37,6 +35,7 @@ func (f *format) Set(value string) error {
 
 func (f *format) addFlag(cmd *cobra.Command) {
 	cmd.Flags().VarP(f, "output", "o", "Print the result as json or yaml")
+	offerFlagValues(cmd, "output", string(formatJSON), string(formatYAML))
 }
 
 // print writes value as JSON or YAML.
@@ -87,25 +86,4 @@ func printTable(out io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
-}
-
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-type colour string
-
-const (
-	red    colour = "31"
-	green  colour = "32"
-	yellow colour = "33"
-)
-
-// paint colours text if out is a terminal whose user has not opted out.
-func paint(out io.Writer, c colour, text string) string {
-	if !isTerminal(out) || os.Getenv("NO_COLOR") != "" {
-		return text
-	}
-	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }

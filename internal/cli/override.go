@@ -44,7 +44,7 @@ Each use is an Event. No override opens a freeze.`,
 		Example: `  nodegate override worker-1 --for 1h --reason "bad DIMM"
   nodegate override worker-1 worker-2 --gates settled,night --for 2h --reason "kernel CVE"
   nodegate override --all --gates alerts --until 2027-01-04T06:00:00Z --reason "Prometheus is moving"`,
-		ValidArgsFunction: a.completeNodes,
+		ValidArgsFunction: completeEach(a.nodeNames),
 		RunE: func(cmd *cobra.Command, nodes []string) error {
 			if all == (len(nodes) > 0) {
 				return errors.New("either name the nodes or pass --all")
@@ -122,7 +122,7 @@ func (a *app) createOverride(ctx context.Context, o *overrideOptions, nodes []st
 	}
 	a.awaitPublished(ctx, clientset, override.Name)
 	if o.output != formatText {
-		return o.output.print(a.out, override)
+		return o.output.print(a.out, forExport(override, "GateOverride"))
 	}
 	_, err = fmt.Fprintf(a.out, "gateoverride/%s %s.\nTo end it sooner: kubectl delete gateoverride %[1]s\n", override.Name, printable(describeOverride(&override.Spec)))
 	return err
@@ -145,19 +145,7 @@ func (a *app) storeOverride(ctx context.Context, spec v1alpha1.GateOverrideSpec)
 	case err != nil:
 		return nil, fmt.Errorf("creating the GateOverride: %w", err)
 	}
-	override.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("GateOverride"))
-	override.ManagedFields = nil
 	return override, nil
-}
-
-// findNodes catches a mistyped name, for a user who may read nodes.
-func findNodes(ctx context.Context, clientset kubernetes.Interface, names []string) error {
-	for _, name := range names {
-		if _, err := clientset.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil && !apierrors.IsForbidden(err) {
-			return fmt.Errorf("reading the node: %w", err)
-		}
-	}
-	return nil
 }
 
 // findGates catches a mistyped name, for a user who may read the published policy.

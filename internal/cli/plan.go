@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 func newPlanCommand(a *app) *cobra.Command {
@@ -38,7 +39,7 @@ Exits 2 if a check blocks the upgrade.`,
 }
 
 func (a *app) plan(ctx context.Context, flags *runFlags) error {
-	run, err := flags.build(a.in)
+	run, err := flags.build(a)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,8 @@ func (a *app) makePlan(ctx context.Context, c client.WithWatch, spec v1alpha1.Cl
 	}
 	defer a.deletePlan(ctx, c, run)
 
-	follower := runFollower{client: c, run: run, notices: a.errOut, seen: a.planWaiter(time.Now())}
+	follower := &runFollower{client: c, run: run, notices: a.errOut}
+	follower.seen = planWaiter(follower, time.Now())
 	if err := follower.follow(ctx); ctx.Err() != nil {
 		return nil, errors.New("interrupted; nothing was changed")
 	} else if err != nil {
@@ -86,18 +88,19 @@ func (a *app) makePlan(ctx context.Context, c client.WithWatch, spec v1alpha1.Cl
 }
 
 // planWaiter gives up on a controller that never answers, and says now and then what a slow plan waits for.
-func (a *app) planWaiter(began time.Time) func(*v1alpha1.ClusterUpgrade) error {
+func planWaiter(f *runFollower, began time.Time) func(*v1alpha1.ClusterUpgrade) error {
 	last, quietUntil := "", began.Add(3*time.Second)
 	return func(run *v1alpha1.ClusterUpgrade) error {
 		now, message := time.Now(), "Checking: "+run.Status.Message
 		if run.Status.Phase == "" {
-			if now.Sub(began) > controllerPatience {
+			// The controller could not answer while the API server was away.
+			if min(now.Sub(began), now.Sub(f.backAt)) > controllerPatience {
 				return fmt.Errorf("no controller answered within %s; %s", controllerPatience, noControllerHint)
 			}
 			message = "Waiting for the controller."
 		}
 		if now.After(quietUntil) && message != last && !runSettled(run) {
-			printTimedLine(a.errOut, printable(message))
+			printTimedLine(f.notices, printable(message))
 			last, quietUntil = message, now.Add(followRound)
 		}
 		return nil
@@ -148,10 +151,7 @@ func planHeadline(plan *v1alpha1.Plan) string {
 	if len(plan.Hops) > 0 {
 		work = strings.Join(append([]string{plan.From}, plan.Hops...), " -> ")
 	}
-	nodes := fmt.Sprintf("%d nodes", plan.NodeCount)
-	if plan.NodeCount == 1 {
-		nodes = "1 node"
-	}
+	nodes := words.Count(int(plan.NodeCount), "node")
 	switch least := plan.LeastTime.Or(0); {
 	case plan.NodeCount == 0 && plan.Blocked():
 		return "Preflight blocks this run."

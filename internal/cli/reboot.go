@@ -26,11 +26,8 @@ with no names, those that have /var/run/reboot-required are.
 		Example: `  nodegate reboot
   nodegate reboot worker-1 worker-2
   nodegate reboot -l pool=gpu --when Always --yes`,
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-			names, directive := a.completeNodes(cmd, nil, prefix)
-			return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(args, name) }), directive
-		},
-		RunE: func(cmd *cobra.Command, nodes []string) error { return a.reboot(cmd.Context(), nodes, &flags) },
+		ValidArgsFunction: completeEach(a.nodeNames),
+		RunE:              func(cmd *cobra.Command, nodes []string) error { return a.reboot(cmd.Context(), nodes, &flags) },
 	}
 	flags.add(cmd)
 	cmd.Flags().StringVar(&flags.reboot, "when", "", "IfRequired or Always (default Always for named nodes, otherwise IfRequired)")
@@ -39,7 +36,7 @@ with no names, those that have /var/run/reboot-required are.
 }
 
 func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) error {
-	run, err := flags.build(a.in)
+	run, err := flags.build(a)
 	if err != nil {
 		return err
 	}
@@ -65,15 +62,11 @@ func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) err
 }
 
 func (a *app) selectNamedNodes(ctx context.Context, names []string) (*metav1.LabelSelector, error) {
-	c, err := a.client()
+	nodes, err := a.listNodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	nodes := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
-	if err := c.List(ctx, nodes); err != nil {
-		return nil, fmt.Errorf("listing nodes: %w", err)
-	}
-	return hostnameSelector(nodes.Items, names)
+	return hostnameSelector(nodes, distinct(names, nodeName))
 }
 
 // hostnameSelector selects exactly the named nodes. The hostname label need not equal the name, nor be unique.

@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -30,10 +32,8 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
 // Main runs the command that args name and returns the process's exit code.
 func Main(args []string, in io.Reader, out, errOut io.Writer) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible()
 	defer stop()
-	// The first signal lets a command undo its work; a second one kills it.
-	context.AfterFunc(ctx, stop)
 
 	// Without a logger, controller-runtime prints a stack trace when it has something to say.
 	log.SetLogger(klog.Background())
@@ -55,6 +55,19 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 	return int(exitError)
 }
 
+// interruptible ends at the first signal, which lets a command undo its work. A later one kills it.
+func interruptible() (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	// nohup asks to go on after the terminal has closed.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	// timeout(1) sends its signal twice.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	return ctx, stop
+}
+
 func newRootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "nodegate",
@@ -67,6 +80,13 @@ Exit codes: 0 done or open, 1 an error, 2 closed or blocked, 3 unknown.`,
   nodegate upgrade --to v1.34.3`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			// Only the server has a log. Other commands say in their own words what client-go would.
+			if cmd.Name() != "serve" {
+				klog.SetLogger(logr.Discard())
+				a.warnings = &warningPrinter{out: a.errOut}
+			}
+		},
 	}
 	root.SetIn(a.in)
 	root.SetOut(a.out)
@@ -80,7 +100,7 @@ Exit codes: 0 done or open, 1 an error, 2 closed or blocked, 3 unknown.`,
 		newValidateCommand(a), newImportCommand(a))
 	addGroup(root, "Maintenance:", newDrainCommand(a), newPlanCommand(a), newUpgradeCommand(a), newRebootCommand(a))
 	addGroup(root, "Runs:", append([]*cobra.Command{newStatusCommand(a), newLogsCommand(a)}, newSteerCommands(a)...)...)
-	addGroup(root, "Installation:", newDoctorCommand(a), newServeCommand(a), newVersionCommand(a), newHostCommand(a))
+	addGroup(root, "Installation:", newDoctorCommand(a), newWindDownCommand(a), newServeCommand(a), newVersionCommand(a), newHostCommand(a))
 	return root
 }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,16 +26,23 @@ func (a *app) connectToRuns(ctx context.Context) (client.WithWatch, runList, err
 	if err != nil {
 		return nil, nil, err
 	}
+	runs, err := listRuns(ctx, c)
+	return c, runs, err
+}
+
+func listRuns(ctx context.Context, c client.Reader) (runList, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	var list v1alpha1.ClusterUpgradeList
 	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
-		return nil, nil, errRunsNotInstalled
+		return nil, errRunsNotInstalled
 	} else if err != nil {
-		return nil, nil, fmt.Errorf("listing runs: %w", err)
+		return nil, fmt.Errorf("listing runs: %w", err)
 	}
 	slices.SortFunc(list.Items, func(x, y v1alpha1.ClusterUpgrade) int {
 		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), cmp.Compare(x.Name, y.Name))
 	})
-	return c, list.Items, nil
+	return list.Items, nil
 }
 
 // real leaves out plans, which change nothing.
@@ -94,30 +100,6 @@ func (l runList) runAndNode(args []string) (run, node string) {
 		return args[0], ""
 	}
 	return "", args[0]
-}
-
-// completeRuns completes the first argument with the names of the runs that offer returns.
-func (a *app) completeRuns(offer func(runList) runList) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		_, runs, err := a.connectToRuns(cmd.Context())
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return offer(runs).names(), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// completeRunThenNode completes the arguments [RUN] [NODE].
-func (a *app) completeRunThenNode(offer func(runList) runList) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if len(args) == 1 {
-			return a.completeNodes(cmd, nil, prefix)
-		}
-		return a.completeRuns(offer)(cmd, args, prefix)
-	}
 }
 
 // printRun writes a run as kubectl get -o would.

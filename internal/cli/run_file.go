@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"strings"
 
@@ -21,23 +20,14 @@ import (
 const maxRunFileBytes = 1 << 20
 
 // readRunFile reads a ClusterUpgrade manifest, or a bare spec, from a file or from "-".
-func readRunFile(path string, stdin io.Reader) (*v1alpha1.ClusterUpgrade, error) {
-	source := stdin
-	if path != "-" {
-		file, err := os.Open(path) //nolint:gosec // The user names the file.
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		source = file
-	}
-	data, err := io.ReadAll(io.LimitReader(source, maxRunFileBytes+1))
+func (a *app) readRunFile(path string) (*v1alpha1.ClusterUpgrade, error) {
+	data, err := a.readFileUpTo(path, maxRunFileBytes)
 	if err != nil {
 		return nil, err
 	}
 	run, err := parseRun(data)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", path, err)
+		return nil, fmt.Errorf("reading %s: %w", inputName(path), err)
 	}
 	return run, nil
 }

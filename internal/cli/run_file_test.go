@@ -69,7 +69,7 @@ func buildRunFromFlags(file string, args ...string) (*v1alpha1.ClusterUpgrade, e
 	if err := cmd.ParseFlags(append(args, "-f", "-")); err != nil {
 		return nil, err
 	}
-	return flags.build(strings.NewReader(file))
+	return flags.build(&app{in: strings.NewReader(file)})
 }
 
 func TestRunFlagsWinOverTheFileAndLeaveTheRest(t *testing.T) {
@@ -96,7 +96,7 @@ func TestBadRunFlagNamesItsCause(t *testing.T) {
 		"--via=latest":        `"latest" is not an exact Kubernetes version`,
 		"--reboot=true":       "use IfRequired or Always",
 		"--ssh-user=ops":      "needs --ssh-secret",
-		"--drain-timeout=-1s": "must not be negative",
+		"--drain-timeout=-1s": "is not a duration",
 		"--selector=a in":     "reading --selector",
 		"--max-unavailable=2": "cannot be combined with pools",
 	} {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 	"time"
@@ -26,7 +25,7 @@ type runFlags struct {
 	maxUnavailable string
 	sshSecret      string
 	sshUser        string
-	drainTimeout   time.Duration
+	drainTimeout   span
 	onBlocked      []string
 	force          bool
 	skipSnapshot   bool
@@ -45,7 +44,7 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.maxUnavailable, "max-unavailable", "", "Workers to work on at once, as a count or a percentage, within the policy's budget (default 1)")
 	flags.StringVar(&f.sshSecret, "ssh-secret", "", "Reach the nodes over SSH with this Secret, not from a privileged pod")
 	flags.StringVar(&f.sshUser, "ssh-user", "", "The user to log in as over SSH (default root)")
-	flags.DurationVar(&f.drainTimeout, "drain-timeout", 0, "How long a drain may take before the node is put back (default 30m)")
+	flags.Var(&f.drainTimeout, "drain-timeout", "How long a drain may take before the node is put back (default 30m)")
 	flags.StringSliceVar(&f.onBlocked, "on-blocked", nil, "What to try, in order, for a pod whose budget can never allow an eviction: wait, surge, delete (default surge)")
 	flags.BoolVar(&f.force, "force", false, "Also evict pods that no controller would replace")
 	f.output.addFlag(cmd)
@@ -70,22 +69,18 @@ func versionGoesInAFlag(cmd *cobra.Command, args []string) error {
 	return cobra.NoArgs(cmd, args)
 }
 
-func offerFlagValues(cmd *cobra.Command, flag string, values ...string) {
-	// This fails only for a flag that does not exist.
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
-}
-
 // build makes the run that the file and the flags describe. The API server checks the rest.
-func (f *runFlags) build(stdin io.Reader) (*v1alpha1.ClusterUpgrade, error) {
+func (f *runFlags) build(a *app) (*v1alpha1.ClusterUpgrade, error) {
 	run := &v1alpha1.ClusterUpgrade{}
 	if f.file != "" {
 		var err error
-		if run, err = readRunFile(f.file, stdin); err != nil {
+		if run, err = a.readRunFile(f.file); err != nil {
 			return nil, err
 		}
 	}
 	spec := &run.Spec
-	return run, errors.Join(f.setVersions(spec), f.setReboot(spec), f.setNodes(spec), f.setSSH(spec), f.setDrain(&spec.Drain))
+	f.setDrain(&spec.Drain)
+	return run, errors.Join(f.setVersions(spec), f.setReboot(spec), f.setNodes(spec), f.setSSH(spec))
 }
 
 func (f *runFlags) setVersions(spec *v1alpha1.ClusterUpgradeSpec) (err error) {
@@ -161,7 +156,7 @@ func (f *runFlags) setSSH(spec *v1alpha1.ClusterUpgradeSpec) error {
 	return nil
 }
 
-func (f *runFlags) setDrain(drain *v1alpha1.Drain) error {
+func (f *runFlags) setDrain(drain *v1alpha1.Drain) {
 	drain.Force = drain.Force || f.force
 	if f.onBlocked != nil {
 		drain.OnBlocked = nil
@@ -169,11 +164,7 @@ func (f *runFlags) setDrain(drain *v1alpha1.Drain) error {
 	for _, action := range f.onBlocked {
 		drain.OnBlocked = append(drain.OnBlocked, v1alpha1.BlockedAction(strings.ToLower(strings.TrimSpace(action))))
 	}
-	if f.drainTimeout < 0 {
-		return errors.New("--drain-timeout must not be negative")
-	}
 	if f.drainTimeout > 0 {
-		drain.Timeout = v1alpha1.Duration(f.drainTimeout.String())
+		drain.Timeout = v1alpha1.Duration(time.Duration(f.drainTimeout).String())
 	}
-	return nil
 }

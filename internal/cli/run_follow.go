@@ -7,7 +7,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,7 +36,8 @@ type runFollower struct {
 	// seen is called with every state, and at least once a round. Its error ends the following.
 	seen func(*v1alpha1.ClusterUpgrade) error
 
-	awaySince time.Time
+	// awaySince is zero while the API server answers, and backAt until it has been away.
+	awaySince, backAt time.Time
 }
 
 // runSettled reports whether a run has ended or waits for a person. A failure that has just been retried does not count.
@@ -62,7 +62,7 @@ func (f *runFollower) follow(ctx context.Context) error {
 
 // round reads the run, then watches it for a while. If only the watch fails, rounds amount to polling.
 func (f *runFollower) round(parent context.Context) error {
-	ctx, cancel := context.WithTimeout(withoutClientLog(parent), followRound)
+	ctx, cancel := context.WithTimeout(parent, followRound)
 	defer cancel()
 	latest := &v1alpha1.ClusterUpgrade{}
 	if err := f.client.Get(ctx, client.ObjectKeyFromObject(f.run), latest); err != nil {
@@ -73,7 +73,7 @@ func (f *runFollower) round(parent context.Context) error {
 	}
 	if !f.awaySince.IsZero() {
 		printTimedLine(f.notices, "The API server is back after "+time.Since(f.awaySince).Round(time.Second).String()+".")
-		f.awaySince = time.Time{}
+		f.awaySince, f.backAt = time.Time{}, time.Now()
 	}
 	if err := f.observe(latest); err != nil || runSettled(f.run) {
 		return err
@@ -145,78 +145,6 @@ func rootCause(err error) error {
 	return err
 }
 
-// withoutClientLog keeps client-go from printing the broken connections that a follower expects.
-func withoutClientLog(ctx context.Context) context.Context {
-	return logr.NewContext(ctx, logr.Discard())
-}
-
 func printTimedLine(out io.Writer, line string) {
 	fmt.Fprintf(out, "%s  %s\n", time.Now().Format(time.TimeOnly), line)
-}
-
-// followRun prints a line for each change until the run settles, then its status, and returns its exit code.
-func (a *app) followRun(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, output format) error {
-	text, last := a.textBeside(output), ""
-	follower := runFollower{client: c, run: run, notices: text, seen: func(run *v1alpha1.ClusterUpgrade) error {
-		if line := progressLine(text, run, time.Now()); line != last && !runSettled(run) {
-			printTimedLine(text, line)
-			last = line
-		}
-		return nil
-	}}
-	if err := follower.follow(ctx); ctx.Err() != nil {
-		fmt.Fprintf(a.errOut, "\nStopped following. The run goes on in the cluster.\n"+
-			"  follow it:  nodegate status --watch %[1]s\n  stop it:    nodegate pause %[1]s, or nodegate abort %[1]s\n", run.Name)
-		return exitError
-	} else if err != nil {
-		return err
-	}
-	fmt.Fprintln(text)
-	describeRun(text, run, time.Now())
-	if output != formatText {
-		if err := printRun(a, output, run); err != nil {
-			return err
-		}
-	}
-	return runExit(run)
-}
-
-// textBeside is where text for people goes, which must not mix with JSON or YAML.
-func (a *app) textBeside(output format) io.Writer {
-	if output == formatText {
-		return a.out
-	}
-	return a.errOut
-}
-
-func runExit(run *v1alpha1.ClusterUpgrade) error {
-	switch {
-	case run.Status.Phase == v1alpha1.PhaseSucceeded:
-		return nil
-	case run.Status.Reason == v1alpha1.ReasonPreflightFailed:
-		return exitBlocked
-	}
-	return exitError
-}
-
-func progressLine(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) string {
-	status := run.Status
-	if status.Phase == "" {
-		return unansweredText(run, now)
-	}
-	reason := paint(out, phaseColour(status.Phase), fmt.Sprintf("%-16s", printable(string(status.Reason))))
-	line := fmt.Sprintf("%-7s %s %s", printable(status.Progress), reason, printable(status.Message))
-	if status.AwaitingApproval != "" || status.Phase == v1alpha1.PhasePaused {
-		line += "  (to go on: nodegate resume " + run.Name + ")"
-	}
-	return line
-}
-
-const noControllerHint = "check that nodegate's pods run with upgrader.enabled: nodegate doctor"
-
-func unansweredText(run *v1alpha1.ClusterUpgrade, now time.Time) string {
-	if now.Sub(run.CreationTimestamp.Time) < controllerPatience {
-		return "Waiting for the controller."
-	}
-	return "No controller has answered; " + noControllerHint
 }

@@ -30,7 +30,7 @@ With no name it shows the runs that have not ended, or else the last one, and th
   nodegate status --watch
   nodegate status v1-34-3 -o yaml`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: a.completeRuns(runList.real),
+		ValidArgsFunction: completeInTurn(a.runNames(runList.real)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.status(cmd.Context(), strings.Join(args, ""), watch, output)
 		},

@@ -55,7 +55,7 @@ func (a *app) steerCommand(edit steering, cmd *cobra.Command) *cobra.Command {
 	output.addFlag(cmd)
 	cmd.Long += optionalRunHelp
 	cmd.Args = cobra.MaximumNArgs(1)
-	cmd.ValidArgsFunction = a.completeRuns(runList.unfinished)
+	cmd.ValidArgsFunction = completeInTurn(a.runNames(runList.unfinished))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		c, runs, err := a.connectToRuns(cmd.Context())
 		if err != nil {
@@ -75,7 +75,7 @@ func newRetryCommand(a *app) *cobra.Command {
 A run that failed only because of skipped nodes takes them all back.` + optionalRunHelp,
 		Example:           "  nodegate retry\n  nodegate retry v1-34-3 worker-3",
 		Args:              cobra.MaximumNArgs(2),
-		ValidArgsFunction: a.completeRunThenNode(runList.unfinished),
+		ValidArgsFunction: completeInTurn(a.runNames(runList.unfinished), a.nodeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, runs, err := a.connectToRuns(cmd.Context())
 			if err != nil {
@@ -99,7 +99,7 @@ func newSkipCommand(a *app) *cobra.Command {
 is finished, by hand or after nodegate retry.` + optionalRunHelp,
 		Example:           `  nodegate skip v1-34-3 worker-3 --reason "Longhorn is rebuilding"`,
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: a.completeRunThenNode(runList.unfinished),
+		ValidArgsFunction: completeInTurn(a.runNames(runList.unfinished), a.nodeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if strings.TrimSpace(reason) == "" {
 				return errors.New("say why the node is skipped, with --reason")

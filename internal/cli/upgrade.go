@@ -25,7 +25,7 @@ func newUpgradeCommand(a *app) *cobra.Command {
 		Args:              versionGoesInAFlag,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			run, err := flags.build(a.in)
+			run, err := flags.build(a)
 			if err != nil {
 				return err
 			}

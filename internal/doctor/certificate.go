@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 const expiresSoon = 7 * 24 * time.Hour
@@ -59,7 +61,7 @@ func checkCertificate(f *Facts) []Finding {
 	if left < expiresSoon {
 		return found(Warn, remedy, "it expires at %s and has not been renewed", chain[0].NotAfter.Format(time.RFC3339))
 	}
-	return fine("trusted by %s, good for %s", count(len(bundles), "webhook"), days(left))
+	return fine("trusted by %s, good for %s", words.Count(len(bundles), "webhook"), days(left))
 }
 
 func (f *Facts) caBundles() map[string][]byte {

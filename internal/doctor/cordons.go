@@ -18,16 +18,9 @@ const forgottenAfter = 4 * time.Hour
 
 func checkCordons(f *Facts) []Finding {
 	var forgotten []string
-	for i := range f.nodes.value {
-		node := &f.nodes.value[i]
-		if !node.Spec.Unschedulable {
-			continue
-		}
-		who, since := cordonOf(node)
-		if since.IsZero() {
-			forgotten = append(forgotten, fmt.Sprintf("%s (by %s, time not recorded)", node.Name, who))
-		} else if age := f.now.Sub(since); age > forgottenAfter {
-			forgotten = append(forgotten, fmt.Sprintf("%s (by %s, %s ago)", node.Name, who, duration.HumanDuration(age)))
+	for _, cordon := range Cordons(f.nodes.value) {
+		if cordon.since.IsZero() || f.now.Sub(cordon.since) > forgottenAfter {
+			forgotten = append(forgotten, cordon.Describe(f.now))
 		}
 	}
 	if len(forgotten) > 0 {
@@ -37,9 +30,35 @@ func checkCordons(f *Facts) []Finding {
 	return orFine(cannotTell(f.nodes.err), "no node has been cordoned for over %.0f hours", forgottenAfter.Hours())
 }
 
-// cordonOf tells who cordoned a node and when, from the API server's records.
-// A field manager's time moves with its later writes, so the taint's is preferred.
-func cordonOf(node *corev1.Node) (who string, since time.Time) {
+// Cordon is a node that is cordoned.
+type Cordon struct {
+	node, by string
+	since    time.Time
+}
+
+// Describe names the node, who cordoned it and how long ago.
+func (c Cordon) Describe(now time.Time) string {
+	if c.since.IsZero() {
+		return fmt.Sprintf("%s (by %s, time not recorded)", c.node, c.by)
+	}
+	return fmt.Sprintf("%s (by %s, %s ago)", c.node, c.by, duration.HumanDuration(now.Sub(c.since)))
+}
+
+// Cordons finds the cordons among nodes that still have their managed fields.
+func Cordons(nodes []corev1.Node) (cordons []Cordon) {
+	for i := range nodes {
+		if nodes[i].Spec.Unschedulable {
+			cordons = append(cordons, cordonOf(&nodes[i]))
+		}
+	}
+	return cordons
+}
+
+// cordonOf goes by the API server's records. A field manager's time moves with
+// its later writes, so the taint's is preferred.
+func cordonOf(node *corev1.Node) Cordon {
+	var who string
+	var since time.Time
 	for _, entry := range node.ManagedFields {
 		fields, err := json.Marshal(entry.FieldsV1)
 		if err == nil && entry.Time != nil && bytes.Contains(fields, []byte(`"f:unschedulable"`)) {
@@ -51,5 +70,5 @@ func cordonOf(node *corev1.Node) (who string, since time.Time) {
 			since = taint.TimeAdded.Time
 		}
 	}
-	return cmp.Or(drain.CordonOwner(node), who, "someone"), since
+	return Cordon{node: node.Name, by: cmp.Or(drain.CordonOwner(node), who, "someone"), since: since}
 }

@@ -5,8 +5,9 @@ package doctor
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // Level says how much a finding matters.
@@ -94,19 +95,6 @@ func orFine(findings []Finding, format string, args ...any) []Finding {
 }
 
 // firstFew keeps a line short however large the cluster.
-func firstFew(items []string) string {
-	const shown = 5
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
-}
+func firstFew(items []string) string { return words.Some(items, 5) }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func days(d time.Duration) string { return count(int(d/(24*time.Hour)), "day") }
+func days(d time.Duration) string { return words.Count(int(d/(24*time.Hour)), "day") }

@@ -50,6 +50,7 @@ type Facts struct {
 	overlaps    read[[]string]
 	kureds      read[[]kured.Installation]
 	machines    read[[]string]
+	slotless    read[[]string]
 }
 
 // install is nodegate's Deployment, whose name the release's other objects share.
@@ -102,6 +103,7 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 		func() { f.hostPod.set(g.hostPodRefusal(ctx)); f.hostUsers.set(g.hostUsers(ctx)) },
 		func() { f.budgets.set(g.budgets(ctx)); f.overlaps.set(g.overlaps(ctx, f.budgets.value)) },
 		func() { f.kureds.set(g.kureds(ctx)) },
+		func() { f.slotless.set(g.slotlessNamespaces(ctx)) },
 	)
 	f.now = time.Now()
 	// An interrupt is not a finding about the cluster; a deadline is.

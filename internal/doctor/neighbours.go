@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/kured"
 )
 
@@ -52,14 +55,34 @@ func impatient(machines []unstructured.Unstructured, nodes []corev1.Node) []stri
 	return names
 }
 
+// slotlessNamespaces hold upgrade Jobs that the gates judge but the budget does not count.
+func (g gatherer) slotlessNamespaces(ctx context.Context) ([]string, error) {
+	namespaces := sets.New[string]()
+	for _, selector := range []string{"nodegate.dev/upgrade=true", "upgrade.cattle.io/node"} {
+		// A run's own Jobs use its slot.
+		jobs, err := g.clientset.BatchV1().Jobs(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: selector + ",!" + v1alpha1.RunLabel})
+		if err != nil {
+			return nil, err
+		}
+		for i := range jobs.Items {
+			namespaces.Insert(jobs.Items[i].Namespace)
+		}
+	}
+	return sets.List(namespaces.Delete(strings.Split(g.install.flag("job-namespaces"), ",")...)), nil
+}
+
 func checkNeighbours(f *Facts) []Finding {
-	findings := cannotTell(f.kureds.err, f.machines.err)
+	findings := cannotTell(f.kureds.err, f.machines.err, f.slotless.err)
 	for i := range f.kureds.value {
 		findings = append(findings, checkKured(&f.kureds.value[i])...)
 	}
 	if len(f.machines.value) > 0 {
 		findings = append(findings, found(Warn, "remove the timeout, or give Cluster API's user a rule with action: allow",
 			"Cluster API deletes a Machine undrained when a refusal outlasts its drain timeout: %s", firstFew(f.machines.value))...)
+	}
+	if len(f.slotless.value) > 0 {
+		findings = append(findings, found(Warn, "list each namespace that you trust in webhook.jobNamespaces",
+			"upgrade Jobs take no slot, so several can start at once, in: %s", firstFew(f.slotless.value))...)
 	}
 	return orFine(findings, "found no tool that goes ahead undrained when its cordon is refused")
 }

@@ -36,7 +36,7 @@ func (i install) needs() []permission {
 		need(permission{Group: "admissionregistration.k8s.io", Resource: "mutatingwebhookconfigurations", Name: i.Name}, "patch")
 	}
 	if i.upgrades() {
-		need(permission{Group: ours, Resource: "clusterupgrades"}, "watch", "create", "patch")
+		need(permission{Group: ours, Resource: "clusterupgrades"}, "list", "watch", "create", "patch")
 		need(permission{Group: ours, Resource: "clusterupgrades", Subresource: "status"}, "update")
 		need(permission{Resource: "pods", Subresource: "eviction"}, "create")
 		need(permission{Resource: "pods"}, "patch", "delete")

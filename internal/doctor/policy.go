@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 const cordonWebhook = "cordon.nodegate.dev"
@@ -35,9 +36,9 @@ func checkPolicy(f *Facts) []Finding {
 		findings = append(findings, found(Warn, "set defaults.enabled=true", "its defaults have no effect")...)
 	}
 	if !enforces(policy) {
-		return orFine(findings, "valid, with %s; it refuses nobody until an action is enforce", count(len(policy.Gates), "gate"))
+		return orFine(findings, "valid, with %s; it refuses nobody until an action is enforce", words.Count(len(policy.Gates), "gate"))
 	}
-	return orFine(append(findings, cannotTell(f.validating.err)...), "valid, with %s; it enforces, and the webhook fails closed", count(len(policy.Gates), "gate"))
+	return orFine(append(findings, cannotTell(f.validating.err)...), "valid, with %s; it enforces, and the webhook fails closed", words.Count(len(policy.Gates), "gate"))
 }
 
 func enforces(policy *gates.Policy) bool {

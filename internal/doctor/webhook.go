@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // ProbeMarks are the annotation by which the webhook knows a probe, and the warning that it answers with.
@@ -89,7 +91,7 @@ func checkReplicas(f *Facts) []Finding {
 	case len(nodes) == 1 && len(f.nodes.value) > 1:
 		return found(Warn, "delete one pod, so that it is scheduled again", "all replicas are on %s", nodes[0])
 	}
-	return fine("%d Ready on %s", ready, count(len(nodes), "node"))
+	return fine("%d Ready on %s", ready, words.Count(len(nodes), "node"))
 }
 
 func readyPods(pods []corev1.Pod) (ready int, nodes []string) {

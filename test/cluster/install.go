@@ -94,10 +94,11 @@ func (r *Release) Upgrade(ctx context.Context, values string, flags ...string) e
 	return r.rollOut(ctx)
 }
 
-// Uninstall runs helm uninstall and ends the replicas.
+// Uninstall runs helm uninstall and ends the replicas. It leaves out the chart's
+// hook, which needs a node to run on and a live replica.
 func (r *Release) Uninstall(ctx context.Context) error {
 	defer r.kill()
-	return r.helm(ctx, "uninstall", r.Name).Err()
+	return r.helm(ctx, "uninstall", r.Name, "--no-hooks").Err()
 }
 
 // RouteTo sends webhook calls to these replicas alone. As behind a real Service,

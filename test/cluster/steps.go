@@ -50,8 +50,12 @@ func (c *Cluster) HandleSteps(handler StepHandler) {
 }
 
 // SimulateStep is the default handler. An upgrade sets the node's kubelet
-// version, a reboot gives it a new boot ID, and every other step just succeeds.
+// version, a reboot gives it a new boot ID, the chart's uninstall hook really
+// runs, and every other step just succeeds.
 func (c *Cluster) SimulateStep(ctx context.Context, step Step) StepResult {
+	if step.Name == "wind-down" {
+		return c.runLocally(ctx, step.Pod)
+	}
 	err := Poll(ctx, "the node's update", func(ctx context.Context) error {
 		switch step.Name {
 		case "upgrade":
@@ -66,6 +70,16 @@ func (c *Cluster) SimulateStep(ctx context.Context, step Step) StepResult {
 		return StepResult{ExitCode: 1, Message: err.Error()}
 	}
 	return StepResult{Log: fmt.Sprintf("simulated: %s %s\n", step.Name, step.Node)}
+}
+
+// runLocally runs nodegate with a pod's arguments and service account.
+func (c *Cluster) runLocally(ctx context.Context, pod *corev1.Pod) StepResult {
+	account, err := c.AsServiceAccount(ctx, pod.Namespace, pod.Spec.ServiceAccountName)
+	if err != nil {
+		return StepResult{ExitCode: 1, Log: err.Error()}
+	}
+	result := account.Nodegate(ctx, pod.Spec.Containers[0].Args...)
+	return StepResult{ExitCode: int32(result.ExitCode), Log: result.Output()} //nolint:gosec // An exit code fits.
 }
 
 // stepPlayer runs the handler for each step's pod and reports its end as a kubelet would.

@@ -20,25 +20,10 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "nodegate.serviceAccountName" . }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ . }}
-      {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "nodegate.pod" . | nindent 6 }}
       containers:
         - name: nodegate
-          image: {{ include "nodegate.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "nodegate.container" . | nindent 10 }}
           args:
             - serve
             - --namespace={{ .Release.Namespace }}
@@ -63,10 +48,6 @@ spec:
             {{- if .Values.certManager.enabled }}
             - --cert-dir=/etc/nodegate/tls
             {{- end }}
-          {{- with .Values.env }}
-          env:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
           ports:
             - {name: webhook, containerPort: 9443, protocol: TCP}
             - {name: metrics, containerPort: 8080, protocol: TCP}
@@ -84,15 +65,6 @@ spec:
             # Keep answering until the API server has seen the endpoint go.
             preStop:
               sleep: {seconds: 5}
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          terminationMessagePolicy: FallbackToLogsOnError
           {{- if .Values.certManager.enabled }}
           volumeMounts:
             - {name: tls, mountPath: /etc/nodegate/tls, readOnly: true}
@@ -100,13 +72,6 @@ spec:
         - name: tls
           secret: {secretName: {{ $name }}-cert-manager-tls}
           {{- end }}
-      # A small cluster may have nothing left but a cordoned node or its control plane.
-      tolerations:
-        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
-        {{- with .Values.tolerations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -116,10 +81,6 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "nodegate.selectorLabels" . | nindent 14 }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
       {{- with .Values.affinity }}
       affinity:
         {{- toYaml . | nindent 8 }}

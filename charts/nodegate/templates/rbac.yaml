@@ -92,6 +92,7 @@ metadata:
     {{- include "nodegate.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-state], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-policy], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
 ---
 # Bound to nobody. Bind it to those who may override gates, freeze and break the glass.

@@ -90,6 +90,12 @@ spec:
 			`FAIL +neighbours +kured \(kube-system/kured\) has --force-reboot`, "WARN +neighbours +Cluster API .*: default/one$"))))
 	})
 
+	It("names the namespaces whose upgrade Jobs take no slot", func(ctx SpecContext) {
+		apply(ctx, `{apiVersion: batch/v1, kind: Job, metadata: {namespace: default, name: patch, labels: {nodegate.dev/upgrade: "true"}},
+  spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: patch, image: patch}]}}}}`)
+		Expect(examine(ctx)).To(reports("WARN +neighbours +upgrade Jobs take no slot.*: default$"))
+	})
+
 	It("finds Pod Security in the host executor's way, and a missing permission", func(ctx SpecContext) {
 		kubectl(ctx, "label", "namespace", "nodegate", "pod-security.kubernetes.io/enforce=baseline")
 		DeferCleanup(func(ctx SpecContext) {

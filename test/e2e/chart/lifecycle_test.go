@@ -53,8 +53,7 @@ var _ = Describe("A release", func() {
 
 		By("uninstalling while the server still runs")
 		helm := map[bool]func(context.Context, ...string) cluster.Result{false: c.Helm, true: c.Helm4}[upgradeWith4]
-		Expect(helm(ctx, "uninstall", "nodegate", "--namespace=nodegate").Err()).To(Succeed())
-		DeferCleanup(release.Replicas[0].Kill)
+		Expect(helm(ctx, "uninstall", "nodegate", "--namespace=nodegate")).To(And(HaveField("ExitCode", 0), HaveField("Output()", ContainSubstring("No node is cordoned."))))
 		Eventually(tryCordon).WithContext(ctx).Should(Succeed())
 		Eventually(kubectl).WithContext(ctx).WithArguments("get", installedKinds, "--all-namespaces", "--output=name").ShouldNot(ContainSubstring("nodegate"))
 		Expect(strings.Count(kubectl(ctx, "get", "crds", "--output=name"), ".nodegate.dev")).To(Equal(3))
@@ -79,6 +78,7 @@ var _ = Describe("A release", func() {
 		Eventually(func() string { return c.Kubectl(ctx, "cordon", "worker-1", "--dry-run=server").Output() }).
 			Should(And(ContainSubstring("denied the request"), ContainSubstring("trying")))
 		Expect(c.Nodegate(ctx, "doctor").Err()).To(MatchError(ContainSubstring("try --namespace platform")))
+		Expect(c.Helm(ctx, "uninstall", "gate", "--namespace=platform").Err()).To(Succeed(), "its hook's pod is admitted too")
 	})
 
 	Describe("in webhook-only mode", Ordered, func() {

@@ -52,8 +52,9 @@ func install(ctx context.Context, options cluster.InstallOptions) *cluster.Relea
 		if CurrentSpecReport().Failed() {
 			AddReportEntry("nodegate's log", release.Logs())
 		}
-		if release != nil && c.Helm(ctx, "status", release.Name, "--namespace", release.Namespace).Err() == nil {
-			Expect(release.Uninstall(ctx)).To(Succeed())
+		if release != nil {
+			// It ends the replicas either way.
+			Expect(release.Uninstall(ctx)).To(Or(Succeed(), MatchError(ContainSubstring("not found"))))
 		}
 	})
 	Expect(err).NotTo(HaveOccurred())

@@ -51,7 +51,7 @@ var _ = Describe("nodegate drain", func() {
 		s.start(ctx, "api", 1, s.deployment("api", 1))
 		s.start(ctx, "logs", 1, s.daemonSet("logs"))
 
-		Expect(run(ctx, 2, s.node, "--dry-run").Stdout).To(And(
+		Expect(run(ctx, 2, s.node, "--explain").Stdout).To(And(
 			MatchRegexp(`POD +BUDGET +ACTION +WHY\n`),
 			MatchRegexp(`/api-\S+ +- +evict`),
 			MatchRegexp(`/db-0 +db +blocked +budget db allows no eviction although StatefulSet db is fully Ready`),

@@ -32,6 +32,14 @@ rules:
 		Expect(erin.Nodegate(ctx, "check", "worker-9")).To(And(HaveField("ExitCode", 1), HaveField("Stderr", say(`"worker-9" not found`))))
 	})
 
+	It("knows the chart's exempt users, and points from --as to --for-user", func(ctx SpecContext) {
+		erin := newActor(ctx, "erin", "nodegate-checker")
+		Eventually(erin.Nodegate).WithArguments(ctx, "check", "worker-1", "--for-user=exempt").
+			Should(And(HaveField("ExitCode", 0), HaveField("Stdout", say("open: exempt is in the chart's webhook.exemptUsers"))))
+		Expect(c.Nodegate(ctx, "check", "worker-1", "--as=nobody")).To(And(HaveField("ExitCode", 1),
+			HaveField("Stderr", say("--for-user system:serviceaccount:NAMESPACE:nobody"))))
+	})
+
 	It("waits for the gates to open, but no longer than it is told", func(ctx SpecContext) {
 		Expect(alice.Nodegate(ctx, "check", "--wait=1s").ExitCode).To(Equal(2))
 

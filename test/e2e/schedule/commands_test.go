@@ -113,6 +113,7 @@ var _ = Describe("The run commands", func() {
 		Eventually(second).Should(gbytes.Say("The API server is back"))
 		proceed()
 		Eventually(second).Should(gexec.Exit(0))
+		Expect(second.Err.Contents()).To(BeEmpty(), "client-go's log is not shown")
 		Eventually(logs).Should(gexec.Exit(0))
 		Expect(logs).To(gbytes.Say("==> upgrade for worker-2"))
 	})

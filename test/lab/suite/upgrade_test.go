@@ -92,7 +92,8 @@ var _ = Describe("One control plane and two workers", Ordered, Label("upgrade"),
 		drain := []string{"drain", "worker2", "--ignore-daemonsets", "--timeout=5m"}
 		Expect(execute(ctx, nil, "kubectl", "cordon", "worker2").Output).To(ContainSubstring("one-at-a-time"))
 
-		Expect(execute(ctx, nil, "helm", "uninstall", lab.Namespace, "--namespace", lab.Namespace, "--wait")).To(exitWith(0))
+		Expect(execute(ctx, nil, "helm", "uninstall", lab.Namespace, "--namespace", lab.Namespace, "--wait")).
+			To(And(exitWith(0), HaveField("Output", ContainSubstring("Still cordoned: worker1 (by kubectl"))))
 
 		Expect(kubectl(ctx, "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--output=name")).To(BeEmpty())
 		Expect(execute(ctx, nil, "kubectl", drain...)).To(exitWith(0))

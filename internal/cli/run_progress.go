@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+)
+
+// followRun prints a line for each change until the run settles, then its status, and returns its exit code.
+func (a *app) followRun(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, output format) error {
+	text, last := &liveWriter{out: a.textBeside(output)}, ""
+	follower := runFollower{client: c, run: run, notices: text, seen: func(run *v1alpha1.ClusterUpgrade) error {
+		if line := progressLine(text, run, time.Now()); line != last && !runSettled(run) {
+			printTimedLine(text, line)
+			last = line
+		}
+		if status := run.Status; status.Since != nil {
+			text.setFooter(status.Since.Time, fmt.Sprintf("%s. Ctrl-C stops following, not the run.", status.Reason))
+		}
+		return nil
+	}}
+	err := follower.follow(ctx)
+	text.removeFooter()
+	if ctx.Err() != nil {
+		fmt.Fprintf(a.errOut, "\nStopped following. The run goes on in the cluster.\n"+
+			"  follow it:  nodegate status --watch %[1]s\n  stop it:    nodegate pause %[1]s, or nodegate abort %[1]s\n", run.Name)
+		return exitError
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintln(text)
+	describeRun(text, run, time.Now())
+	if output != formatText {
+		if err := printRun(a, output, run); err != nil {
+			return err
+		}
+	}
+	return runExit(run)
+}
+
+// textBeside is where text for people goes, which must not mix with JSON or YAML.
+func (a *app) textBeside(output format) io.Writer {
+	if output == formatText {
+		return a.out
+	}
+	return a.errOut
+}
+
+func runExit(run *v1alpha1.ClusterUpgrade) error {
+	switch {
+	case run.Status.Phase == v1alpha1.PhaseSucceeded:
+		return nil
+	case run.Status.Reason == v1alpha1.ReasonPreflightFailed:
+		return exitBlocked
+	}
+	return exitError
+}
+
+func progressLine(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) string {
+	status := run.Status
+	if status.Phase == "" {
+		return unansweredText(run, now)
+	}
+	reason := paint(out, phaseColour(status.Phase), fmt.Sprintf("%-16s", printable(string(status.Reason))))
+	line := fmt.Sprintf("%-7s %s %s", printable(status.Progress), reason, printable(status.Message))
+	if status.AwaitingApproval != "" || status.Phase == v1alpha1.PhasePaused {
+		line += "  (to go on: nodegate resume " + run.Name + ")"
+	}
+	return line
+}
+
+const noControllerHint = "check that nodegate's pods run with upgrader.enabled: nodegate doctor"
+
+func unansweredText(run *v1alpha1.ClusterUpgrade, now time.Time) string {
+	if now.Sub(run.CreationTimestamp.Time) < controllerPatience {
+		return "Waiting for the controller."
+	}
+	return "No controller has answered; " + noControllerHint
+}
