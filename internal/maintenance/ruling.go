@@ -1,8 +1,10 @@
 package maintenance
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +43,12 @@ func (c court) rule(l ledger, p petition) ruling {
 	if p.node != nil && !c.vouchesFor(l.Slots[p.node.Name], p.node) {
 		delete(c.snapshot.Slots, p.node.Name)
 	}
+	if tool := c.toolAtWork(l, p); tool != "" {
+		return ruling{verdict: gates.Verdict{
+			State: gates.Closed, Basis: gates.BasisGates, Action: gates.Enforce,
+			Message: fmt.Sprintf("%s is working on %s; the run goes on once the node is uncordoned and has no upgrade Job", tool, p.node.Name),
+		}}
+	}
 	r := ruling{verdict: gates.Decide(c.policy, &c.snapshot, p.Request, c.now)}
 	switch {
 	case p.node == nil || p.holder == holder{}:
@@ -52,6 +60,19 @@ func (c court) rule(l ledger, p petition) ruling {
 		r.refusal = c.refusalAfter(l, p)
 	}
 	return r
+}
+
+// toolAtWork names the service account whose slot keeps our run off a node. The
+// run may share a person's slot, but kured would reboot or uncordon the node under it.
+func (c court) toolAtWork(l ledger, p petition) string {
+	if !p.OwnRun || p.node == nil {
+		return ""
+	}
+	_, live := c.snapshot.Slots[p.node.Name]
+	if user := l.Slots[p.node.Name].User; live && user != p.User && strings.HasPrefix(user, "system:serviceaccount:") {
+		return user
+	}
+	return ""
 }
 
 // vouchesFor reports whether a slot may spare node a new judgement. A new node

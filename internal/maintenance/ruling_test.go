@@ -50,8 +50,10 @@ func newScene(t *testing.T) *scene {
 
 type step func(*scene)
 
-func (s *scene) ask(who holder) gates.Verdict {
-	request := gates.Request{Operation: gates.OperationCordon, User: "alice", Node: gates.NodeOf(s.node), OwnRun: who.Kind == runKind}
+func (s *scene) ask(who holder) gates.Verdict { return s.askAs("alice", who) }
+
+func (s *scene) askAs(user string, who holder) gates.Verdict {
+	request := gates.Request{Operation: gates.OperationCordon, User: user, Node: gates.NodeOf(s.node), OwnRun: who.Kind == runKind}
 	r := s.rule(s.ledger, petition{Request: request, node: s.node, holder: who})
 	r.applyTo(s.ledger, s.node.Name)
 	s.wrote = r.needsStoring()
@@ -251,5 +253,28 @@ func TestRefusalsOfANodeAreBounded(t *testing.T) {
 	}
 	if kept := l.Refusals["n1"]; len(kept) != maxRefusalsPerNode || kept[len(kept)-1].User != "99" {
 		t.Errorf("kept %v", kept)
+	}
+}
+
+func TestARunWaitsForAnotherToolsNode(t *testing.T) {
+	const ours, kured = "system:serviceaccount:nodegate:nodegate", "system:serviceaccount:kube-system:kured"
+	by := func(user string, who holder) step { return func(s *scene) { s.askAs(user, who) } }
+	for name, tc := range map[string]struct {
+		steps   []step
+		allowed bool
+	}{
+		"a tool's cordon":              {[]step{by(kured, cordonHolder("1")), cordoned, week}, false},
+		"a tool's cordon, only warned": {[]step{warnOnly, freeze, by(kured, cordonHolder("1")), cordoned, thaw}, false},
+		"a tool's Job":                 {[]step{by(kured, jobHolder("job")), jobAppears}, false},
+		"a tool that has finished":     {[]step{by(kured, cordonHolder("1")), cordoned, uncordoned}, true},
+		"a person's cordon":            {[]step{askCordon, cordoned}, true},
+		"an earlier run's cordon":      {[]step{by(ours, runHolder("earlier")), cordoned}, true},
+		"a tool that came second":      {[]step{by(ours, runHolder("run")), runAppears, by(kured, cordonHolder("1")), cordoned}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if verdict := play(t, tc.steps).askAs(ours, runHolder("run")); verdict.Allowed != tc.allowed {
+				t.Errorf("allowed is %t: %s", verdict.Allowed, verdict.Message)
+			}
+		})
 	}
 }
