@@ -49,7 +49,7 @@ var flags = map[string]flag{
 	"ds-name": {}, "ds-namespace": {}, "lock-annotation": {}, "log-format": {},
 	"metrics-host": {}, "metrics-port": {}, "node-id": {},
 
-	"annotate-nodes":               {kind: boolean, lost: "nodegate status and the metrics show pending reboots"},
+	"annotate-nodes":               {kind: boolean, lost: "nodegate status shows which node a run is rebooting"},
 	"drain-delay":                  {fallback: "0", lost: "a run drains as soon as it has cordoned"},
 	"drain-grace-period":           {fallback: "-1", lost: "a run gives each pod its own grace period"},
 	"drain-pod-selector":           {lost: "a run drains all pods"},

@@ -10,8 +10,11 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/schedule"
 )
 
 func importManifest(manifest string) (*Result, error) {
@@ -55,7 +58,10 @@ func testdata(t testing.TB, name string) string {
 func TestAManifestImportsTheSameHoweverItWasSaved(t *testing.T) {
 	manifest := testdata(t, "kured.yaml")
 	_, daemonSet, _ := strings.Cut(manifest, "---\n")
+	object, err := yaml.YAMLToJSON([]byte(daemonSet))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	for name, text := range map[string]string{
+		"JSON objects in a row":   `{"kind": "ServiceAccount", "note": "\ud83d\ude00"}` + "\n" + string(object),
 		"clean":                   manifest,
 		"CRLF, a byte-order mark": "\ufeff" + strings.ReplaceAll(manifest, "\n", "\r\n"),
 		"empty documents":         "---\n# Source: nothing\n---\n" + manifest + "---\n",
@@ -70,6 +76,15 @@ func TestAManifestImportsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestALiveDaemonSetMayHoldAnyText(t *testing.T) {
+	g, live := NewWithT(t), appsv1.DaemonSet{}
+	g.Expect(yaml.Unmarshal([]byte(withContainer("args: [--force-reboot]")), &live)).To(Succeed())
+	live.Annotations = map[string]string{"odd": "\x7f\u0080\ufffe", "lines": " a\n\tb\n", "<<": "\n"}
+	found, err := InDaemonSets([]appsv1.DaemonSet{live})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(found[0].ForcesReboot()).To(BeTrue())
+}
+
 func TestFlagsBecomeGates(t *testing.T) {
 	const prometheus, url = "args: [--prometheus-url=http://p, ", `"prometheus": {"url": "http://p"}`
 	for fields, want := range map[string]string{
@@ -78,11 +93,12 @@ func TestFlagsBecomeGates(t *testing.T) {
 			`, "ignore": [{"matchers": "alertname=~\".*(?:A|B\\\\d).*\""}]}}`,
 		prometheus + "--alert-firing-only=1, --alert-filter-regexp=A, --alert-filter-match-only]": `{"name": "alerts", "alerts": {` + url +
 			`, "block": [{"matchers": "alertname=~\".*(?:A).*\""}]}}`,
-		"args: [--start-time=3pm], env: [{name: KURED_START_TIME, value: '22'}]":     `{"name": "window", "window": [{"from": "22:00", "to": "24:00"}]}`,
-		"args: ['--end-time=$(END)'], env: [{name: END, value: 5am}]":                `{"name": "window", "window": [{"from": "00:00", "to": "05:00"}]}`,
-		"args: [--start-time=22:00, --end-time=4:00]":                                `{"name": "window", "window": [{"from": "22:00", "to": "04:00"}]}`,
-		"args: [--reboot-days=0], env: [{name: KURED_REBOOT_DAYS, value: Saturday}]": `{"name": "window", "window": [{"days": ["sat", "sun"], "from": "00:00", "to": "24:00"}]}`,
-		"command: [/usr/bin/kured, --blocking-pod-selector, a=b]":                    `{"name": "blocking-pods-1", "noPods": {"selector": "a=b"}}`,
+		"args: [--start-time=3pm], env: [{name: KURED_START_TIME, value: '22'}]":               `{"name": "window", "window": [{"from": "22:00", "to": "24:00"}]}`,
+		"args: ['--end-time=$(END)'], env: [{name: END, value: 4am}, {name: END, value: 5am}]": `{"name": "window", "window": [{"from": "00:00", "to": "05:00"}]}`,
+		"args: [--start-time=2, --end-time=4], env: [{name: KURED_END_TIME, valueFrom: {}}]":   `{"name": "window", "window": [{"from": "02:00", "to": "24:00"}]}`,
+		"args: [--start-time=22:00, --end-time=4:00]":                                          `{"name": "window", "window": [{"from": "22:00", "to": "04:00"}]}`,
+		"args: [--reboot-days=0], env: [{name: KURED_REBOOT_DAYS, value: Saturday}]":           `{"name": "window", "window": [{"days": ["sat", "sun"], "from": "00:00", "to": "24:00"}]}`,
+		"command: [/usr/bin/kured, --blocking-pod-selector, a=b]":                              `{"name": "blocking-pods-1", "noPods": {"selector": "a=b"}}`,
 	} {
 		t.Run(fields, func(t *testing.T) {
 			NewWithT(t).Expect(json.Marshal(mustImport(t, withContainer(fields)).Policy.Gates[1:])).To(MatchJSON("[" + want + "]"))
@@ -143,6 +159,8 @@ func TestForcesReboot(t *testing.T) {
 	for fields, want := range map[string]bool{
 		"args: [--force-reboot]": true,
 		"args: [--force-reboot], env: [{name: KURED_FORCE_REBOOT, value: 'false'}]": false,
+		"envFrom: [{}], args: [--force-reboot]":                                     true,
+		"envFrom: [{}], env: [{name: KURED_FORCE_REBOOT, value: 'false'}]":          false,
 	} {
 		found, err := InManifest([]byte(withContainer(fields)), "")
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
@@ -150,9 +168,23 @@ func TestForcesReboot(t *testing.T) {
 	}
 }
 
+func TestAnUnreadForceRebootIsNotTakenForOff(t *testing.T) {
+	for fields, cause := range map[string]string{
+		"envFrom: [{configMapRef: {name: settings}}]":      "a ConfigMap or Secret may set --force-reboot",
+		"env: [{name: KURED_FORCE_REBOOT, valueFrom: {}}]": "a ConfigMap or Secret may set --force-reboot",
+		"args: ['--force-reboot=$(FORCE)']":                "a ConfigMap or Secret may set --force-reboot",
+		"args: [--force-reboot=yes]":                       "must be true or false",
+	} {
+		found, err := InManifest([]byte(withContainer(fields)), "")
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		NewWithT(t).Expect(found[0].ForcesReboot()).Error().To(MatchError(ContainSubstring(cause)), fields)
+	}
+}
+
 func TestBadInputIsExplained(t *testing.T) {
 	for manifest, want := range map[string]string{
 		"":                                     "found no DaemonSet that runs kured",
+		"a:\n\tb: c":                           "neither valid YAML nor JSON: yaml: line 2",
 		"just some words":                      "the document at line 1 is not a Kubernetes object",
 		strings.Repeat(" ", MaxManifestSize+1): "larger than the limit of 1 MiB",
 		withContainer("") + "\n---\n" + withContainer(""):            "several DaemonSets run kured (kured, kured)",
@@ -170,15 +202,35 @@ func TestBadInputIsExplained(t *testing.T) {
 func FuzzImport(f *testing.F) {
 	f.Add(testdata(f, "kured.yaml"))
 	f.Add(withContainer("args: [--reboot-days=sa, --start-time=10pm, --end-time=4, '--period=$(P)'], env: [{name: P, value: 1h}]"))
+	f.Add(`{"kind": "DaemonSet", "spec": {"template": {"spec": {"containers": [{"image": "kured", "args": ["--period=2h"]}]}}}} {}`)
 	f.Fuzz(func(t *testing.T, manifest string) {
-		result, err := importManifest(manifest)
-		if err != nil {
-			return
-		}
-		printed := asYAML(t, result.Policy)
-		policy, err := gates.Parse([]byte(printed))
-		if err != nil || asYAML(t, policy) != printed {
-			t.Fatalf("the printed policy does not read back as itself: %v\n%s", err, printed)
+		if result, err := importManifest(manifest); err == nil {
+			expectReadsBack(t, result)
 		}
 	})
+}
+
+// FuzzFlags takes one argument a line, so that few inputs are lost on YAML's syntax.
+func FuzzFlags(f *testing.F) {
+	f.Add("--reboot-days=sa,su\n--start-time\n10pm\n--end-time=4\n--time-zone=Asia/Tokyo", "KURED_CONCURRENCY", "2")
+	f.Add("--prometheus-url=http://p:9090\n--alert-filter-regexp=^(A|$(B))$$\n--alert-filter-match-only", "B", `\d"`)
+	f.Add("--blocking-pod-selector=a in (b,c),!d\n--lock-release-delay=90m\n--period=25h", "KURED_REBOOT_SENTINEL_COMMAND", `sh -c "! true"`)
+	f.Fuzz(func(t *testing.T, args, name, value string) {
+		in := Installation{container: container{Args: strings.Split(args, "\n"), Env: []variable{{Name: name, Value: value}}}}
+		if result, err := in.Import(); err == nil {
+			expectReadsBack(t, result)
+		}
+	})
+}
+
+func expectReadsBack(t *testing.T, result *Result) {
+	t.Helper()
+	printed := asYAML(t, result.Policy)
+	policy, err := gates.Parse([]byte(printed))
+	if err != nil || asYAML(t, policy) != printed {
+		t.Fatalf("the printed policy does not read back as itself: %v\n%s", err, printed)
+	}
+	if _, err := schedule.ParseCron(result.Schedule.Spec.Schedule, ""); err != nil {
+		t.Fatal(err)
+	}
 }

@@ -16,13 +16,15 @@ import (
 // records an error and gives a zero, so that all are reported together.
 type settings struct {
 	values map[string][]string
+	// unread holds the flags whose value is set outside the DaemonSet.
+	unread map[string]bool
 	// notes never hold a value: several flags carry credentials.
 	notes  []string
 	errors []error
 }
 
 func readSettings(c *container) (*settings, error) {
-	s := &settings{values: map[string][]string{}}
+	s := &settings{values: map[string][]string{}, unread: map[string]bool{}}
 	args := c.Args
 	if len(c.Command) > 0 {
 		if path.Base(c.Command[0]) != "kured" {
@@ -34,6 +36,9 @@ func readSettings(c *container) (*settings, error) {
 	s.readVariables(c.Env)
 	if len(c.EnvFrom) > 0 {
 		s.note("envFrom was not read: carry over by hand any KURED_ variable that it sets")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.unread)) {
+		s.note("--%s is not carried over: its value is set outside the DaemonSet", name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.values)) {
 		if lost := flags[name].lost; lost != "" && s.isChanged(name) {
@@ -92,17 +97,20 @@ func (s *settings) readVariables(env []variable) {
 
 func (s *settings) set(name string, v variable, env []variable) {
 	value, known := expand(v, env)
-	f := flags[name]
+	if kind := flags[name].kind; kind == text || kind == boolean {
+		delete(s.values, name)
+		delete(s.unread, name)
+	}
 	switch {
-	case !known && name == "node-id":
-	case !known:
-		s.note("--%s is not carried over: its value is set outside the DaemonSet", name)
-	case f.kind == commaList || f.kind == repeated:
+	case known:
 		s.values[name] = append(s.values[name], value)
-	default:
-		s.values[name] = []string{value}
+	case name != "node-id":
+		s.unread[name] = true
 	}
 }
+
+// maxExpansion keeps a small manifest from growing without bound.
+const maxExpansion = 1024
 
 var reference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
 
@@ -113,11 +121,16 @@ func expand(v variable, env []variable) (value string, known bool) {
 		if match == "$$" {
 			return "$"
 		}
-		i := slices.IndexFunc(env, func(other variable) bool { return "$("+other.Name+")" == match })
-		if known = known && i >= 0 && env[i].ValueFrom == nil && len(env[i].Value) < 1024 && !reference.MatchString(env[i].Value); !known {
-			return ""
+		for _, other := range slices.Backward(env) {
+			if "$("+other.Name+")" == match {
+				known = known && other.ValueFrom == nil && len(other.Value) < maxExpansion && !reference.MatchString(other.Value)
+				if known {
+					return other.Value
+				}
+			}
 		}
-		return env[i].Value
+		known = false
+		return ""
 	})
 	return value, known
 }

@@ -1,0 +1,154 @@
+package kured
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"go.yaml.in/yaml/v3"
+	appsv1 "k8s.io/api/apps/v1"
+)
+
+// MaxManifestSize is the most bytes that InManifest accepts.
+const MaxManifestSize = 1 << 20
+
+// The manifest's types hold only what is read, and all of it as text, so that
+// an unquoted 2 or true is no error.
+type daemonSet struct {
+	Metadata struct{ Name, Namespace string }
+	Spec     struct{ Template struct{ Spec podSpec } }
+}
+
+type podSpec struct {
+	ServiceAccountName string            `yaml:"serviceAccountName"`
+	NodeSelector       map[string]string `yaml:"nodeSelector"`
+	Affinity           struct {
+		NodeAffinity yaml.Node `yaml:"nodeAffinity"`
+	}
+	Containers []container
+	Volumes    []volume
+}
+
+type container struct {
+	Image         string
+	Command, Args []string
+	Env           []variable
+	EnvFrom       []yaml.Node   `yaml:"envFrom"`
+	VolumeMounts  []volumeMount `yaml:"volumeMounts"`
+}
+
+type variable struct {
+	Name, Value string
+	ValueFrom   *struct{} `yaml:"valueFrom"`
+}
+
+type volume struct {
+	Name     string
+	HostPath struct{ Path string } `yaml:"hostPath"`
+}
+
+type volumeMount struct {
+	Name      string
+	MountPath string `yaml:"mountPath"`
+	SubPath   string `yaml:"subPath"`
+}
+
+// InManifest finds kured in YAML or JSON documents, Lists among them. The
+// namespace, if not empty, is that of objects which name none.
+func InManifest(data []byte, namespace string) ([]Installation, error) {
+	if len(data) > MaxManifestSize {
+		return nil, fmt.Errorf("the manifest is larger than the limit of %d MiB", MaxManifestSize>>20)
+	}
+	documents, err := readDocuments(data)
+	if err != nil {
+		return nil, fmt.Errorf("the manifest is neither valid YAML nor JSON: %w", err)
+	}
+	var found []Installation
+	for _, document := range documents {
+		if found, err = appendFound(found, document, namespace); err != nil {
+			return nil, fmt.Errorf("reading the manifest: %w", err)
+		}
+	}
+	return found, nil
+}
+
+// readDocuments tries JSON first. The YAML parser refuses some of it: one object
+// after another, as kubectl prints them, surrogate pairs and raw control characters.
+func readDocuments(data []byte) ([]*yaml.Node, error) {
+	if documents, err := readAll(jsonDecoder(data)); err == nil {
+		return documents, nil
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	return readAll(func(document *yaml.Node) error { return decoder.Decode(document) })
+}
+
+func jsonDecoder(data []byte) func(*yaml.Node) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	return func(document *yaml.Node) error {
+		var object map[string]any
+		if err := decoder.Decode(&object); err != nil {
+			return err
+		}
+		return document.Encode(object)
+	}
+}
+
+func readAll(next func(*yaml.Node) error) ([]*yaml.Node, error) {
+	var documents []*yaml.Node
+	for {
+		document := &yaml.Node{}
+		if err := next(document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+}
+
+func appendFound(found []Installation, document *yaml.Node, namespace string) ([]Installation, error) {
+	var list struct{ Items []yaml.Node }
+	if err := document.Decode(&list); err != nil {
+		return nil, fmt.Errorf("the document at line %d is not a Kubernetes object", document.Line)
+	}
+	for _, object := range append(list.Items, *document) {
+		var header struct{ Kind string }
+		if object.Decode(&header) != nil || header.Kind != "DaemonSet" {
+			continue
+		}
+		var set daemonSet
+		if err := object.Decode(&set); err != nil {
+			return nil, err
+		}
+		found = append(found, set.installations(namespace)...)
+	}
+	return found, nil
+}
+
+// InDaemonSets finds kured among live DaemonSets.
+func InDaemonSets(sets []appsv1.DaemonSet) ([]Installation, error) {
+	var found []Installation
+	for i := range sets {
+		set, err := fromLive(&sets[i])
+		if err != nil {
+			return nil, fmt.Errorf("reading the DaemonSet %s: %w", sets[i].Name, err)
+		}
+		found = append(found, set.installations("")...)
+	}
+	return found, nil
+}
+
+func fromLive(live *appsv1.DaemonSet) (set daemonSet, err error) {
+	data, err := json.Marshal(live)
+	if err != nil {
+		return set, err
+	}
+	var document yaml.Node
+	if err := jsonDecoder(data)(&document); err != nil {
+		return set, err
+	}
+	err = document.Decode(&set)
+	return set, err
+}
