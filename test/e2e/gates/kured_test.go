@@ -42,12 +42,19 @@ var _ = Describe("Coming from kured", func() {
 		Expect(os.WriteFile(sentinel, nil, 0o600)).To(Succeed())
 		Eventually(func() error { return mayReboot().Err() }).Should(Succeed())
 
+		Expect(c.Grant(ctx, "cluster-admin", "system:serviceaccount:kube-system:kured")).To(Succeed())
+		Eventually(func() string {
+			return c.Kubectl(ctx, "cordon", "worker-1", "--as=system:serviceaccount:kube-system:kured").Output()
+		}).Should(ContainSubstring("node/worker-1 cordoned"))
+		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "uncordon", "worker-1") })
+		Eventually(mayReboot).Should(HaveField("ExitCode", 1), "the node has been admitted already")
+		kubectl(ctx, "uncordon", "worker-1")
+
 		template := cluster.PodTemplate("copying")
 		template.Namespace, template.Name, template.Spec.NodeName = namespace, "copying", "worker-1"
 		Expect(c.Create(ctx, &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec})).To(Succeed())
 		Eventually(mayReboot).Should(HaveField("ExitCode", 2))
 
-		Expect(c.Grant(ctx, "cluster-admin", "system:serviceaccount:kube-system:kured")).To(Succeed())
 		Eventually(func() string {
 			return c.Kubectl(ctx, "cordon", "worker-1", "--dry-run=server", "--as=system:serviceaccount:kube-system:kured").Output()
 		}).Should(ContainSubstring("worker-1 runs " + namespace + "/copying"))
