@@ -27,6 +27,9 @@ var (
 		"How many different kubelet versions the nodes run.", nil, nil)
 )
 
+// collectTimeout bounds the wait for a cache that has not synced.
+const collectTimeout = 3 * time.Second
+
 // runCollector derives every value from the cache at each scrape, so none can latch.
 type runCollector struct{ cache client.Reader }
 
@@ -37,7 +40,7 @@ func (runCollector) Describe(descriptions chan<- *prometheus.Desc) {
 }
 
 func (c runCollector) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), collectTimeout)
 	defer cancel()
 	var runs v1alpha1.ClusterUpgradeList
 	var nodes corev1.NodeList
@@ -45,29 +48,26 @@ func (c runCollector) Collect(out chan<- prometheus.Metric) {
 		// The cache is not ready. No sample is better than a wrong one.
 		return
 	}
-	gauge := func(description *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
-	}
 
 	versions := sets.New[string]()
 	for i := range nodes.Items {
 		versions.Insert(nodes.Items[i].Status.NodeInfo.KubeletVersion)
 	}
-	gauge(kubernetesVersions, float64(versions.Len()))
+	out <- gauge(kubernetesVersions, float64(versions.Len()))
 
 	reboots := 0
 	for _, run := range measured(runs.Items) {
 		status := &run.Status
-		gauge(runPhase, 1, run.Name, string(status.Phase), string(status.Reason))
-		gauge(runLastProgress, float64(status.LastProgressTime.Unix()), run.Name)
-		gauge(runExpectedWait, oneIf(status.Reason.Expected()), run.Name)
-		gauge(runWithoutSnapshot, oneIf(run.Spec.Version != "" && run.Spec.Snapshot.Skip && !status.Phase.Ended()), run.Name)
+		out <- gauge(runPhase, 1, run.Name, string(status.Phase), string(status.Reason))
+		out <- gauge(runLastProgress, float64(status.LastProgressTime.Unix()), run.Name)
+		out <- gauge(runExpectedWait, oneIf(status.Reason.Expected()), run.Name)
+		out <- gauge(runWithoutSnapshot, oneIf(run.Spec.Version != "" && run.Spec.Snapshot.Skip && !status.Phase.Ended()), run.Name)
 		if holdsTurn(run) && run.Spec.Version == "" && status.Plan.Complete {
 			f := newFleet(run, nodes.Items)
 			reboots = len(f.unfinished())
 		}
 	}
-	gauge(pendingReboots, float64(reboots))
+	out <- gauge(pendingReboots, float64(reboots))
 }
 
 // measured bounds the series: of the runs that have ended, only the last has any.
@@ -87,6 +87,10 @@ func measured(runs []v1alpha1.ClusterUpgrade) []*v1alpha1.ClusterUpgrade {
 		chosen = append(chosen, last)
 	}
 	return chosen
+}
+
+func gauge(description *prometheus.Desc, value float64, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
 }
 
 func oneIf(holds bool) float64 {

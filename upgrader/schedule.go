@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -18,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -39,7 +39,7 @@ type scheduleReconciler struct {
 }
 
 func setupSchedules(mgr ctrl.Manager, notifier *notify.Notifier) error {
-	if err := registerScheduleMetrics(); err != nil {
+	if err := metrics.Registry.Register(scheduleCollector{mgr.GetCache()}); err != nil {
 		return fmt.Errorf("registering the schedules' metrics: %w", err)
 	}
 	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), notifier: notifier}
@@ -55,9 +55,6 @@ func setupSchedules(mgr ctrl.Manager, notifier *notify.Notifier) error {
 func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	s := &v1alpha1.UpgradeSchedule{}
 	if err := r.live.Get(ctx, request.NamespacedName, s); err != nil {
-		if apierrors.IsNotFound(err) {
-			forgetScheduleMetrics(request.Name)
-		}
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	var runs v1alpha1.ClusterUpgradeList
@@ -70,7 +67,6 @@ func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request
 	if err := r.store(ctx, s, before); err != nil {
 		return ctrl.Result{}, fmt.Errorf("storing the schedule's status: %w", err)
 	}
-	exportScheduleMetrics(s)
 	r.announce(s, before, result)
 	if err := r.prune(ctx, s, runs.Items); err != nil {
 		return ctrl.Result{}, err

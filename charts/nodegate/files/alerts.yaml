@@ -114,16 +114,21 @@ groups:
           description: An upgrade was left half done. `nodegate plan --to VERSION` shows what remains.
       - alert: NodegateRebootsStarved
         # Any fall in the backlog restarts the count, and a weekly window fits inside it.
+        # Behind a run that waits for a person, a schedule starts no run that could measure the backlog.
         expr: |
           max without (instance, pod) (max_over_time(nodegate_pending_reboots[10m])) > 0
           unless max without (instance, pod) (delta(nodegate_pending_reboots[10m]) < 0)
+          or (
+            max without (instance, pod, schedule, mode) (max_over_time(nodegate_schedule_ready{mode="Reboots"}[10m]))
+            and max without (instance, pod, run, phase, reason) (max_over_time(nodegate_run_phase{reason=~"Paused|AwaitingApproval"}[10m]))
+          )
         for: 8d
         labels: {severity: warning}
         annotations:
-          summary: Nodes need a reboot, and the backlog has not shrunk for eight days.
+          summary: Reboots have been held up for eight days.
           description: Run `nodegate status` and `nodegate check --operation reboot`.
       - alert: NodegateScheduleNotReady
-        expr: min without (instance, pod) (min_over_time(nodegate_schedule_ready[10m])) == 0
+        expr: min without (instance, pod, mode) (min_over_time(nodegate_schedule_ready[10m])) == 0
         for: 6h
         labels: {severity: warning}
         annotations:

@@ -129,6 +129,7 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 		}
 		apply(ctx, fmt.Sprintf(`{apiVersion: nodegate.dev/v1alpha1, kind: UpgradeSchedule, metadata: {name: report},
   spec: {schedule: "@daily", mode: Report, repository: "%s/{minor}/"}}`, serveText(index.String())))
+		apply(ctx, `{apiVersion: nodegate.dev/v1alpha1, kind: UpgradeSchedule, metadata: {name: reboots}, spec: {schedule: "@every 1000h", mode: Reboots}}`)
 
 		var err error
 		namespace, err = c.NewNamespace(ctx)
@@ -156,6 +157,8 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 				kubectl(ctx, "uncordon", node)
 			}
 		})
+		// They outlast an uninstall, and the next install would act on them.
+		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "delete", "upgradeschedules,clusterupgrades", "--all") })
 		apply(ctx, `apiVersion: nodegate.dev/v1alpha1
 kind: ClusterUpgrade
 metadata: {name: watched}
@@ -206,6 +209,12 @@ spec:
 			scraped = append(scraped, string(name.Metric["__name__"]))
 		}
 		Expect(scraped).To(ConsistOf(documented))
+	})
+
+	It("sees that a paused run holds up a schedule of reboots", func(ctx SpecContext) {
+		Expect(c.Nodegate(ctx, "abort", "watched").Err()).To(Succeed())
+		apply(ctx, "{apiVersion: nodegate.dev/v1alpha1, kind: ClusterUpgrade, metadata: {name: forgotten}, spec: {reboot: Always, paused: true}}")
+		alert(ctx, "NodegateRebootsStarved").Should(HaveLen(1))
 	})
 
 	It("sees the webhook die, and has by then had a series for every selector of every rule", func(ctx SpecContext) {

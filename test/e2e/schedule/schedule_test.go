@@ -111,7 +111,7 @@ var _ = Describe("An UpgradeSchedule", func() {
 		applySchedule(ctx, "blind", newRepositoryMock(), notSoon)
 		s := awaitSchedule(ctx, "blind", v1alpha1.ScheduleLookupFailed, "HTTP 403")
 		Expect(s.Status.LastCheckTime).To(BeNil())
-		Eventually(ctx, scrape).Should(ContainSubstring(`nodegate_schedule_ready{schedule="blind"} 0`))
+		Eventually(ctx, scrape).Should(ContainSubstring(`nodegate_schedule_ready{mode="Report",schedule="blind"} 0`))
 
 		applySchedule(ctx, "blind", newRepositoryMock(), notSoon)
 		awaitSchedule(ctx, "blind", v1alpha1.ScheduleLookupFailed, "HTTP 403")

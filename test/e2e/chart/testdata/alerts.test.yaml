@@ -168,13 +168,20 @@ tests:
         eval_time: 1d
         exp_samples: [{labels: '{alertname="NodegateGateClosedTooLong",cluster="idle"}', value: 1}]
 
-  - name: reboots are starved only where the backlog never shrinks
+  - name: reboots are starved where the backlog never shrinks, or a forgotten run holds up their schedule
     interval: 5m
     input_series:
       - *up
       - {series: 'nodegate_pending_reboots{cluster="stuck"}', values: 2+0x1000 3+0x1400}
       - {series: 'nodegate_pending_reboots{cluster="slow"}', values: 3+0x1000 2+0x1400}
+      - {series: 'nodegate_schedule_ready{cluster="held",schedule="s",mode="Reboots"}', values: 1+0x2400}
+      - {series: 'nodegate_run_phase{cluster="held",run="r",phase="Paused",reason="Paused"}', values: 1+0x2400}
+      - {series: 'nodegate_schedule_ready{cluster="paused",schedule="s",mode="Report"}', values: 1+0x2400}
+      - {series: 'nodegate_run_phase{cluster="paused",run="r",phase="Paused",reason="Paused"}', values: 1+0x2400}
+      - {series: 'nodegate_schedule_ready{cluster="idle",schedule="s",mode="Reboots"}', values: 1+0x2400}
     promql_expr_test:
       - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
         eval_time: 8d1h
-        exp_samples: [{labels: '{alertname="NodegateRebootsStarved",cluster="stuck"}', value: 1}]
+        exp_samples:
+          - {labels: '{alertname="NodegateRebootsStarved",cluster="stuck"}', value: 1}
+          - {labels: '{alertname="NodegateRebootsStarved",cluster="held"}', value: 1}
