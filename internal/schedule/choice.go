@@ -78,7 +78,7 @@ func oldestAfter(releases []v1alpha1.KnownRelease, current Version) (found v1alp
 
 // versionOf gives zero, which is never chosen, for a status that somebody has edited.
 func versionOf(release v1alpha1.KnownRelease) Version {
-	v, _ := ParseVersion(release.Version)
+	v, _ := parseVersion(release.Version)
 	return v
 }
 

@@ -57,7 +57,7 @@ func (c *Cluster) addNode(node *corev1.Node, scope labels.Selector) error {
 	if info.KubeletVersion == "" || !controlPlane && !scope.Matches(labels.Set(node.Labels)) {
 		return nil
 	}
-	v, err := ParseVersion(info.KubeletVersion)
+	v, err := parseVersion(info.KubeletVersion)
 	if err != nil {
 		return fmt.Errorf("node %s: %w", node.Name, err)
 	}
@@ -73,7 +73,7 @@ func (c *Cluster) addNode(node *corev1.Node, scope labels.Selector) error {
 func (c *Cluster) addPod(pod *corev1.Pod) {
 	for _, container := range pod.Spec.Containers {
 		name, _, _ := strings.Cut(container.Image, "@")
-		v, err := ParseVersion(name[strings.LastIndex(name, ":")+1:])
+		v, err := parseVersion(name[strings.LastIndex(name, ":")+1:])
 		if err == nil && slices.Contains(versionedComponents, container.Name) {
 			c.add(v, true)
 		}

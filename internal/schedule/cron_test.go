@@ -71,3 +71,16 @@ func TestRunNameIsTheSameInEveryZone(t *testing.T) {
 	tick := at("2026-12-01 03:00:00").In(time.FixedZone("", 3600))
 	NewWithT(t).Expect(RunName("patches", tick)).To(Equal("patches-20261201-030000"))
 }
+
+func FuzzCron(f *testing.F) {
+	for _, expression := range []string{"0 3 * * mon-thu", "*/15 1,2 29 feb ?", "@daily", "@every 90m", "TZ=UTC", "0 0 31 4 *"} {
+		f.Add(expression)
+	}
+	now := at("2026-03-28 12:00:00")
+	f.Fuzz(func(t *testing.T, expression string) {
+		cron, err := ParseCron(expression, "Europe/London")
+		if err == nil && !cron.Next(now).After(now) {
+			t.Fatalf("the next tick of %q is %s", expression, cron.Next(now))
+		}
+	})
+}

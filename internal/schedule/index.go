@@ -87,7 +87,7 @@ func (x index) add(s stanza) {
 		return
 	}
 	if match := packageVersion.FindStringSubmatch(s.version); match != nil {
-		if v, err := ParseVersion(match[1]); err == nil {
+		if v, err := parseVersion(match[1]); err == nil {
 			x[build{name: s.name, architecture: s.architecture, version: v}] = true
 		}
 	}

@@ -65,7 +65,7 @@ func FuzzIndex(f *testing.F) {
 		g.Expect(slices.IsSortedFunc(releases, Version.compare)).To(BeTrue())
 		for _, v := range releases {
 			g.Expect(text).To(ContainSubstring(fmt.Sprint(v.Patch)))
-			g.Expect(ParseVersion(v.String())).To(Equal(Version{34, v.Patch}))
+			g.Expect(parseVersion(v.String())).To(Equal(Version{34, v.Patch}))
 		}
 	})
 }

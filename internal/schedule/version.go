@@ -10,8 +10,8 @@ import (
 // Version is a release of Kubernetes 1. The zero value means none.
 type Version struct{ Minor, Patch uint }
 
-// ParseVersion reads a version as components report it, and drops any suffix.
-func ParseVersion(text string) (Version, error) {
+// parseVersion reads a version as components report it, and drops any suffix.
+func parseVersion(text string) (Version, error) {
 	parsed, err := version.ParseGeneric(text)
 	if err != nil || parsed.Major() != 1 || parsed.Minor() == 0 {
 		return Version{}, fmt.Errorf("%q is not a Kubernetes version", text)

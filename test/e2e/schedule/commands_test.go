@@ -97,6 +97,7 @@ var _ = Describe("The run commands", func() {
 	})
 
 	It("leave the run going on Ctrl-C, and follow it again while the API server is away", func(ctx SpecContext) {
+		alreadyUpgraded(ctx, "worker-1")
 		proceed := holdSteps(ctx)
 		first := begin(ctx, "", "upgrade", "--to", newVersion, "-f", file, "--yes")
 		Eventually(first).Should(gbytes.Say("Upgrading"))

@@ -52,6 +52,8 @@ var _ = Describe("Notifications", func() {
 		run := awaitRun(ctx, "held", v1alpha1.ReasonGatesClosed)
 		longAgo := fmt.Appendf(nil, `{"status":{"lastProgressTime":%q}}`, time.Now().Add(-2*time.Hour).Format(time.RFC3339))
 		Expect(c.Client.Status().Patch(ctx, run, client.RawPatch(types.MergePatchType, longAgo))).To(Succeed())
+		// A change of the status alone does not wake the controller.
+		Expect(c.Client.Patch(ctx, run, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"rebootDelay":"1s"}}`)))).To(Succeed())
 
 		Eventually(slack.messages).Should(HaveExactElements(HavePrefix("Run held: started"),
 			And(HavePrefix("Run held: has waited too long"), ContainSubstring("worker-1"))))
@@ -73,9 +75,10 @@ var _ = Describe("Notifications", func() {
 		Eventually(events).Should(ContainSubstring("key urls, line 3 is ignored: its scheme is"))
 		Expect(scrape(ctx)).To(ContainSubstring("nodegate_notification_secret_valid 0"))
 
+		alreadyUpgraded(ctx, "worker-1", "worker-2")
 		startRun(ctx, "unheld", "")
 		awaitRun(ctx, "unheld", v1alpha1.ReasonSucceeded)
-		Eventually(slack.messages).Should(HaveLen(5))
+		Eventually(slack.messages).Should(HaveLen(3))
 		Expect(release.Logs() + events()).NotTo(ContainSubstring("s3cret"))
 	})
 })

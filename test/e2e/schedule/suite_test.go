@@ -52,6 +52,7 @@ func TestSchedulesAndRunCommands(t *testing.T) {
 	log.SetLogger(GinkgoLogr)
 	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
+	EnforceDefaultTimeoutsWhenUsingContexts()
 	RunSpecs(t, "Schedules, notifications and run commands")
 }
 
@@ -113,6 +114,14 @@ func startRun(ctx context.Context, name, fields string) {
 		name, newVersion, jobSettings, fields)).Err()).To(Succeed())
 }
 
+// alreadyUpgraded takes nodes out of a spec's run, in which each would cost two seconds.
+func alreadyUpgraded(ctx context.Context, names ...string) {
+	GinkgoHelper()
+	for _, name := range names {
+		Expect(c.SetKubeletVersion(ctx, name, newVersion)).To(Succeed())
+	}
+}
+
 func awaitRun(ctx context.Context, name string, reason v1alpha1.Reason) *v1alpha1.ClusterUpgrade {
 	GinkgoHelper()
 	run := &v1alpha1.ClusterUpgrade{}
@@ -156,3 +165,5 @@ func restartController(ctx context.Context) {
 	release.Replicas[0].Stop()
 	Expect(release.Replicas[0].Start(ctx)).To(Succeed())
 }
+
+func scrape(ctx context.Context) (string, error) { return release.Replicas[0].Metrics(ctx) }
