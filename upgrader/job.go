@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -67,7 +68,12 @@ func (t *task) findJob(ctx context.Context, j *stepJob) error {
 		return fmt.Errorf("reading Job %s: %w", name, err)
 	}
 	var pods corev1.PodList
-	if err := t.live.List(ctx, &pods, client.InNamespace(j.namespace), client.MatchingLabels{batchv1.JobNameLabel: name}); err != nil {
+	options := &client.ListOptions{Namespace: j.namespace, Raw: &metav1.ListOptions{}}
+	if j.job != nil && !jobs.Finished(j.job) {
+		// A consistent list can wait 100 ms for etcd, and nothing acts on a running Job's pods.
+		options.Raw.ResourceVersion = "0"
+	}
+	if err := t.live.List(ctx, &pods, options, client.MatchingLabels{batchv1.JobNameLabel: name}); err != nil {
 		return fmt.Errorf("listing the pods of Job %s: %w", name, err)
 	}
 	j.pods = pods.Items

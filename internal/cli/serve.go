@@ -8,11 +8,14 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -145,13 +148,22 @@ func newLeaderLock(ctx context.Context, clientset kubernetes.Interface, o *serve
 	return leader.OnLease(ctx, clientset, meta, host+"_"+o.webhookAddress)
 }
 
-// trimCachedNode drops what makes up most of a Node, and nothing here reads.
+// trimCachedNode drops what makes up most of a Node. Whatever needs more reads the Node live.
 func trimCachedNode(object any) (any, error) {
-	if node, ok := object.(*corev1.Node); ok {
-		node.ManagedFields, node.Status.Images = nil, nil
-		node.Status.VolumesInUse, node.Status.VolumesAttached, node.Status.RuntimeHandlers = nil, nil, nil
+	node, ok := object.(*corev1.Node)
+	if !ok {
+		return object, nil
 	}
-	return object, nil
+	var ours map[string]string
+	for key, value := range node.Annotations {
+		if strings.HasPrefix(key, "nodegate.dev/") {
+			ours = labels.Merge(ours, labels.Set{key: value})
+		}
+	}
+	node.Annotations, node.ManagedFields = ours, nil
+	ready := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
+	node.Status = corev1.NodeStatus{Conditions: slices.Clone(ready), Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo}
+	return node, nil
 }
 
 // setUpParts adds the keeper and the controllers to mgr, and returns the webhook's routes.

@@ -30,6 +30,8 @@ type Options struct {
 	// Binary is a nodegate to use. Without it, the checkout's is built on first
 	// use, with the race detector if the caller has it.
 	Binary string
+	// APIServerFlags are added to the API server's own.
+	APIServerFlags []string
 }
 
 // Cluster is a running cluster. It acts as an administrator in system:masters.
@@ -99,7 +101,7 @@ func (c *Cluster) start(ctx, life context.Context, options Options) (err error) 
 			return err
 		}
 	}
-	if err := c.startControlPlane(ctx); err != nil {
+	if err := c.startControlPlane(ctx, options.APIServerFlags); err != nil {
 		return err
 	}
 	if err := c.startKubelets(life); err != nil {

@@ -22,7 +22,7 @@ egressSelections:
     connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %q}}}
 `
 
-func (c *Cluster) startControlPlane(ctx context.Context) error {
+func (c *Cluster) startControlPlane(ctx context.Context, apiServerFlags []string) error {
 	if err := c.writeControlPlaneFiles(); err != nil {
 		return err
 	}
@@ -31,6 +31,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		return err
 	}
 	c.apiServer = c.newAPIServer(etcdURL)
+	c.apiServer.args = append(c.apiServer.args, apiServerFlags...)
 	if err := c.StartAPIServer(ctx); err != nil {
 		return err
 	}

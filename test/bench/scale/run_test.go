@@ -56,7 +56,8 @@ func BenchmarkFleet(b *testing.B) {
 	var fewestWrites float64
 	for _, workers := range []int{500, largeCluster} {
 		b.Run(fmt.Sprint("nodes=", workers), func(b *testing.B) {
-			r := newRig(b, workers)
+			// With nothing else going on, each list from a watch cache would wait 100 ms for etcd's progress notice.
+			r := newRig(b, workers, "--watch-cache-sizes=pods#0,volumeattachments.storage.k8s.io#0")
 			began := time.Now()
 			r.startRun(50)
 			r.awaitRun(func(run *v1alpha1.ClusterUpgrade) bool { return len(run.Status.Active) > 0 })

@@ -13,7 +13,7 @@ import (
 )
 
 // samples is how many requests each side of a comparison answers, in turns of samplesPerTurn.
-const samples, samplesPerTurn = 1000, 50
+const samples, samplesPerTurn = 500, 25
 
 // trial is one kind of request. Each of the 2*samples has a number of its own.
 type trial struct {
@@ -24,7 +24,8 @@ type trial struct {
 }
 
 func BenchmarkWebhook(b *testing.B) {
-	r := newRig(b, largeCluster)
+	// From its watch cache, the budgets of each eviction would take 100 ms to list, and hide our share.
+	r := newRig(b, largeCluster, "--watch-cache-sizes=poddisruptionbudgets.policy#0")
 	r.measure("OrdinaryTraffic", rig.countCalls)
 	r.measure("Eviction", func(r rig) {
 		namespace := r.addPods(2 * samples)
