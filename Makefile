@@ -14,15 +14,19 @@ BENCH     ?= .
 LAB       ?= !long
 FAULTS    ?= 1000
 SEED      ?= 1
+TIMES     ?= 10
+FUZZTIME  ?= 1m
 
 LDFLAGS   = -s -w -X github.com/nodegate/nodegate/internal/cli.version=$(VERSION)
 GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds docs/reference
 # Modules with code of their own; those under test/tools only pin programs.
 MODULES   = . $(filter-out test/tools,$(patsubst %/go.mod,%,$(wildcard test/*/go.mod)))
+# The packages whose tests are Ginkgo's, the longest first.
+SUITES    = ./test/e2e/upgrade $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./test/cluster/programs/cmd
 
-.PHONY: help build demo cluster-up cluster-down test faults bench lint generate lab-up lab-down lab-test image dist dist-check
+.PHONY: help build demo cluster-up cluster-down test deflake fuzz faults bench lint generate lab-up lab-down lab-test image dist dist-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -46,11 +50,24 @@ test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/...
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 3 -vet=off -timeout 30m $(PACKAGES)
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
 
+deflake: ## All tests in random order, until one fails (TIMES=10)
+	@$(TOOL) fetch
+	for round in $$(seq $(TIMES)); do \
+	  echo "round $$round"; \
+	  go test -vet=off -count 1 -shuffle on $(filter-out $(SUITES),$(shell go list ./...)) && \
+	  go test -vet=off -count 1 -p 5 -timeout 30m $(SUITES) -ginkgo.randomize-all || exit; \
+	done
+
+fuzz: ## Fuzz the parsers and the admission handlers, each in turn (FUZZTIME=1m)
+	git grep -o '^func Fuzz[A-Za-z]*' | sed 's,/[^/]*:func , ,' | while read -r package target; do \
+	  go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) ./$$package || exit; \
+	done
+
 faults: ## Inject faults into runs, and show that the observer can fail (FAULTS=1000 SEED=1)
 	NODEGATE_FAULTS=$(FAULTS) NODEGATE_FAULT_SEED=$(SEED) go test -vet=off -count 1 -v -timeout 6h ./test/faults -ginkgo.v -ginkgo.timeout=6h
 
 bench: ## Benchmarks beside their baselines (BENCH=pattern)
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 60m $(PACKAGES)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 2h $(PACKAGES)
 
 lint: ## golangci-lint, go vet, helm lint, and that generated files are current
 	$(foreach module,$(MODULES),$(TOOL) -C $(module) golangci-lint run ./... &&) true

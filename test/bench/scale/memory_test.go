@@ -23,19 +23,19 @@ func BenchmarkMemory(b *testing.B) {
 	r.setAlert(true)
 	// A process that has judged nothing has not reached its size.
 	r.decide(5000)
-	b.ReportMetric(r.resident("VmHWM"), "MiB-at-100-nodes")
+	b.ReportMetric(r.resident(), "MiB-at-100-nodes")
 
 	r.replica.Stop()
 	r.addWorkers(100, largeCluster)
 	r.check(r.replica.Start(b.Context()))
 	r.decide(5000)
-	large := r.resident("VmHWM")
+	large := r.resident()
 	b.ReportMetric(large, "MiB-at-5000-nodes")
 
 	r.addPods(largeCluster)
-	b.ReportMetric(r.resident("VmHWM")/large, "x-after-5000-pods")
+	b.ReportMetric(r.resident()/large, "x-after-5000-pods")
 	r.decide(decisions)
-	b.ReportMetric(r.resident("VmHWM")/large, "x-after-100000-decisions")
+	b.ReportMetric(r.resident()/large, "x-after-100000-decisions")
 	b.ReportMetric(0, "ns/op")
 }
 

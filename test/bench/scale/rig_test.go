@@ -4,6 +4,7 @@ package scale_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -20,6 +21,7 @@ import (
 
 const (
 	largeCluster = 5000
+	rackSize     = 50
 	oldVersion   = "v1.33.4"
 	alertName    = "DiskFull"
 	mebibyte     = 1 << 20
@@ -76,7 +78,7 @@ func worker(i int) string { return fmt.Sprintf("worker-%04d", i) }
 func (r rig) addWorkers(from, to int) {
 	var nodes []cluster.Node
 	for i := from; i < to; i++ {
-		nodes = append(nodes, cluster.Node{Name: worker(i), Version: oldVersion, Edit: flesh})
+		nodes = append(nodes, cluster.Node{Name: worker(i), Version: oldVersion, Labels: map[string]string{"rack": fmt.Sprint("r", i/rackSize)}, Edit: flesh})
 	}
 	r.check(r.cluster.AddNodes(r.Context(), nodes...))
 }
@@ -150,7 +152,7 @@ func (r rig) await(what string, holds func() bool) {
 	r.Helper()
 	r.check(cluster.Poll(r.Context(), what, func(context.Context) error {
 		if !holds() {
-			return os.ErrNotExist
+			return errors.New("not yet")
 		}
 		return nil
 	}))
@@ -162,11 +164,11 @@ func (r rig) metric(name string, labels ...string) float64 {
 	return cluster.SumSeries(metrics, name, labels...)
 }
 
-// resident is the replica's resident memory in MiB: VmRSS now, or VmHWM at its highest.
-func (r rig) resident(field string) float64 {
+// resident is the most memory that the replica has had resident, in MiB.
+func (r rig) resident() float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.replica.PID()))
 	r.check(err)
-	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(status)[1]), 64)
+	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)[1]), 64)
 	r.check(err)
 	return kibibytes / 1024
 }

@@ -23,7 +23,7 @@ type trial struct {
 	undo func(i int)
 }
 
-func BenchmarkWebhook(b *testing.B) {
+func BenchmarkLargeCluster(b *testing.B) {
 	// From its watch cache, the budgets of each eviction would take 100 ms to list, and hide our share.
 	r := newRig(b, largeCluster, "--watch-cache-sizes=poddisruptionbudgets.policy#0")
 	r.measure("OrdinaryTraffic", rig.countCalls)
@@ -40,6 +40,8 @@ func BenchmarkWebhook(b *testing.B) {
 			undo:    func(i int) { r.check(r.setCordon(worker(i), false)) },
 		})
 	})
+	r.measure("Chain", rig.chain)
+	r.measure("Reaction", rig.reaction)
 
 	r.setAlert(true)
 	r.measure("DryRunRefusal", func(r rig) {
