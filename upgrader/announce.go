@@ -59,7 +59,12 @@ func announceState(before, after *v1alpha1.ClusterUpgradeStatus) []announcement 
 	if isStalled(after) && !isStalled(before) {
 		return []announcement{{reason: "Stalled", text: "has waited too long: " + after.Message, warning: true, news: true}}
 	}
-	if before.Phase == after.Phase && before.Reason == after.Reason {
+	changed := before.Phase != after.Phase || before.Reason != after.Reason
+	if after.Reason == v1alpha1.ReasonQueued {
+		// Every run looks for its turn. Only what it then finds is worth telling.
+		changed = !changed && before.Message != after.Message
+	}
+	if !changed {
 		return nil
 	}
 	event := announcement{reason: string(cmp.Or(after.Reason, v1alpha1.ReasonPreparing)), text: after.Message}

@@ -46,8 +46,11 @@ func (t *task) noteUnverified() {
 		// If it is taken up again, it is not rebooted a second time.
 		t.markUnneeded(t.node)
 	}
-	if skipped(t.run, t.node.Name) {
+	switch {
+	case skipped(t.run, t.node.Name):
 		t.note("%s was skipped after work on its host began, and has not been verified", t.node.Name)
+	case aborting(t.run):
+		t.note("%s was put back after work on its host began, and has not been verified", t.node.Name)
 	}
 }
 

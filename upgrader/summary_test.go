@@ -41,6 +41,19 @@ func TestOnlyAnUnexpectedWaitStallsAndItIsAnnouncedOnce(t *testing.T) {
 	g.Expect(isStalled(&f.run.Status)).To(BeFalse())
 }
 
+func TestARunIsAnnouncedAsQueuedOnlyBehindAnother(t *testing.T) {
+	g := NewWithT(t)
+	f := newFleet(&v1alpha1.ClusterUpgrade{}, nil)
+	say := func(message string) []announcement {
+		before := f.run.Status.DeepCopy()
+		f.summarise(held(v1alpha1.ReasonQueued, "%s", message), stamp())
+		return announcements(before, f.run)
+	}
+	g.Expect(say("looking for other runs")).To(BeEmpty())
+	g.Expect(say("run a goes first")).To(Equal([]announcement{{reason: "Queued", text: "run a goes first"}}))
+	g.Expect(say("run a goes first")).To(BeEmpty())
+}
+
 func TestTheStatusOfFiveThousandNodesStaysSmall(t *testing.T) {
 	f := newFleet(&v1alpha1.ClusterUpgrade{}, nil)
 	status := &f.run.Status

@@ -54,6 +54,20 @@ var _ = Describe("a pause", func() {
 	})
 })
 
+var _ = Describe("an abort during a node's upgrade", func() {
+	It("says that the node has not been verified", func(ctx context.Context) {
+		addWorkers(ctx, 1)
+		finish := steps.hold("upgrade")
+		upgrade := start(ctx, byJob)
+		steps.await("upgrade worker-1")
+		upgrade.steer(ctx, `"abort":true`)
+		upgrade.says(ctx, "aborting")
+		finish()
+		Expect(upgrade.await(ctx, v1alpha1.PhaseAborted, v1alpha1.ReasonAborted).Notes).
+			To(ConsistOf("worker-1 was put back after work on its host began, and has not been verified"))
+	})
+})
+
 var _ = Describe("an uncordon by hand", func() {
 	It("stops the drain, and is not fought", func(ctx context.Context) {
 		addWorkers(ctx, 1)
