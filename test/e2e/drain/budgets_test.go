@@ -26,9 +26,11 @@ var _ = Describe("budgets", func() {
 	})
 
 	It("that overlap are both named before the cordon, and not bypassed", func(ctx context.Context) {
+		pod := s.start(ctx, "web", 1, s.deployment("web", 1), cluster.MaxUnavailable(s.namespace, "web", "1"))[0]
+		// Only now: Kubernetes recounts just one of a pod's budgets, any one, when the pod changes.
 		second := cluster.MaxUnavailable(s.namespace, "web", "1")
 		second.Name = "platform"
-		pod := s.start(ctx, "web", 1, s.deployment("web", 1), second, cluster.MaxUnavailable(s.namespace, "web", "1"))[0]
+		Expect(c.Create(ctx, second)).To(Succeed())
 		overlap := verdict(drain.Blocked, drain.ReasonBudgetOverlap, "budgets platform and web overlap")
 
 		Expect(must(drain.Forecast(ctx, c.Clientset, s.node, wholeLadder)).Pods).To(ConsistOf(overlap))
