@@ -37,7 +37,7 @@ func (g *Budget) digest(v *view) reading {
 	if g.MaxUnavailable != nil {
 		limit = g.MaxUnavailable.ceilingOf(len(nodes))
 	}
-	controlPlanes := slices.DeleteFunc(slices.Clone(v.nodes), func(n *corev1.Node) bool { return !isControlPlane(n.Labels) })
+	controlPlanes := slices.DeleteFunc(slices.Clone(v.nodes), func(n *corev1.Node) bool { return !IsControlPlane(n) })
 	return reading{
 		Limit:         limit,
 		Obstacles:     groupObstacles(g.unavailable(nodes), limit+spareGroups),
@@ -60,8 +60,8 @@ func (g *Budget) unavailable(nodes []*corev1.Node) []obstacle {
 }
 
 func (g *Budget) judge(r *reading, q *question) finding {
-	if q.target != nil && isControlPlane(q.target.Labels) {
-		if out, examples := q.othersOut(&r.ControlPlanes, isControlPlane); out > 0 {
+	if q.target != nil && IsControlPlane(q.target) {
+		if out, examples := q.othersOut(&r.ControlPlanes, hasControlPlaneRole); out > 0 {
 			return found(Closed, "only one control-plane node may be out, and %s", listSome(examples, out))
 		}
 	}
@@ -125,7 +125,7 @@ func (g *Budget) domainConflict(r *reading, q *question) string {
 // budgetLabels keeps the labels that the policy's budgets read, so that
 // thousands of slots fit in one object.
 func budgetLabels(policy *Policy, labels map[string]string) map[string]string {
-	keys := append([]string{IgnoreLabel}, controlPlaneLabels...)
+	keys := []string{IgnoreLabel, controlPlaneLabel, formerControlPlaneLabel}
 	for i := range policy.Gates {
 		if budget := policy.Gates[i].Budget; budget != nil {
 			keys = append(append(keys, budget.TopologyKey), budget.Nodes.keys()...)

@@ -12,13 +12,19 @@ import (
 // pods. It is meant for a node that will be dead or cordoned for long.
 const IgnoreLabel = "nodegate.dev/ignore"
 
-var controlPlaneLabels = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+const (
+	controlPlaneLabel       = "node-role.kubernetes.io/control-plane"
+	formerControlPlaneLabel = "node-role.kubernetes.io/master"
+)
 
-func isControlPlane(labels map[string]string) bool {
-	return slices.ContainsFunc(controlPlaneLabels, func(key string) bool {
-		_, ok := labels[key]
-		return ok
-	})
+// IsControlPlane reports whether a node has the control plane's role label, or
+// its former name. A [Budget] never lets two such nodes be out at once.
+func IsControlPlane(node *corev1.Node) bool { return hasControlPlaneRole(node.Labels) }
+
+func hasControlPlaneRole(labels map[string]string) bool {
+	_, current := labels[controlPlaneLabel]
+	_, former := labels[formerControlPlaneLabel]
+	return current || former
 }
 
 func isIgnored(node *corev1.Node) bool { return node != nil && node.Labels[IgnoreLabel] == "true" }
