@@ -24,9 +24,9 @@
 //	pods                                         list, watch, patch, delete
 //	pods/eviction                                create
 //	events                                       create
-//	persistentvolumeclaims                       list, watch
+//	persistentvolumeclaims                       get, list, watch
 //	poddisruptionbudgets.policy                  list, watch
-//	deployments, replicasets, statefulsets.apps  list, watch
+//	deployments, replicasets, statefulsets.apps  get, list, watch
 //	volumeattachments.storage.k8s.io             list, watch (for WaitForVolumes)
 //
 // A client's default limit of five requests a second slows a drain to five

@@ -168,7 +168,7 @@ func TestTheForecastTellsWhyABudgetIsZeroAndOnlyReads(t *testing.T) {
 				t.Errorf("got %s, %q; want %s, saying %q", got.State, got, test.state, test.says)
 			}
 			for _, action := range client.Actions() {
-				if action.GetVerb() != "list" {
+				if verb := action.GetVerb(); verb != "list" && verb != "get" {
 					t.Errorf("a forecast did %v", action)
 				}
 			}

@@ -24,6 +24,11 @@ import (
 // callTimeout bounds one request, with the retries that client-go hides in it.
 const callTimeout = 30 * time.Second
 
+// forRead bounds a request, and keeps client-go from logging about it.
+func forRead(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), callTimeout)
+}
+
 // reader answers a drain's questions about the cluster: from mirrors if it has
 // them, and otherwise live, asking each question once.
 type reader struct {
@@ -101,9 +106,27 @@ type object[T any] interface {
 	metav1.Object
 }
 
+type namedClient[P any, List runtime.Object] interface {
+	typedClient[List]
+	Get(context.Context, string, metav1.GetOptions) (P, error)
+}
+
 // named returns nil if there is no such object.
-func named[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client typedClient[List], q query, name string) (P, error) {
+func named[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client namedClient[P, List], q query, name string) (P, error) {
 	q.fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	// A live list, even of one name, waits up to 100 ms for the API server's cache.
+	if _, asked := r.answers[q]; !asked && r.mirrors == nil {
+		ctx, cancel := forRead(ctx)
+		defer cancel()
+		switch item, err := client.Get(ctx, name, metav1.GetOptions{}); {
+		case err == nil:
+			r.answers[q] = []runtime.Object{item}
+		case apierrors.IsNotFound(err):
+			r.answers[q] = nil
+		default:
+			return nil, fmt.Errorf("reading %s: %w", q.resource, err)
+		}
+	}
 	items, err := list[T, P](ctx, r, client, q)
 	if i := slices.IndexFunc(items, func(item P) bool { return item.GetName() == name }); i >= 0 {
 		return items[i], nil
@@ -115,7 +138,7 @@ func named[T any, P object[T], List runtime.Object](ctx context.Context, r *read
 func list[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client typedClient[List], q query) ([]P, error) {
 	objects, err := r.answer(ctx, q, P(new(T)), &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			ctx, cancel := context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), callTimeout)
+			ctx, cancel := forRead(ctx)
 			defer cancel()
 			opts.LabelSelector, opts.FieldSelector = q.labels, q.fields
 			return client.List(ctx, opts)

@@ -29,7 +29,8 @@ func Steer(spec *corev1.PodSpec, target string, nodes []*corev1.Node) error {
 
 	toleration := corev1.Toleration{Key: controlPlaneRole, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
 	taint := corev1.Taint{Key: controlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
-	canTake := func(node *corev1.Node) bool { return selects(spec, node) && admits(node, spec) }
+	selects := selectorOf(spec)
+	canTake := func(node *corev1.Node) bool { return selects(node) && admits(node, spec) }
 	if len(nodes) > 0 && !slices.ContainsFunc(nodes, canTake) && !tolerates(spec, taint) {
 		spec.Tolerations = append(spec.Tolerations, toleration)
 	}
@@ -70,8 +71,9 @@ func pinned(spec *corev1.PodSpec, target string, nodes []*corev1.Node) bool {
 	if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return node.Name == target }) {
 		return namesOnly(spec, target)
 	}
-	selected := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !selects(spec, node) })
-	return len(selected) == 1 && selected[0].Name == target
+	selects := selectorOf(spec)
+	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return node.Name == target && selects(node) }) &&
+		!slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return node.Name != target && selects(node) })
 }
 
 // namesOnly reports whether the spec asks for the target by name.
@@ -102,9 +104,13 @@ func requiredAffinity(spec *corev1.PodSpec) *corev1.NodeSelector {
 	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 }
 
-func selects(spec *corev1.PodSpec, node *corev1.Node) bool {
-	matches, err := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec}).Match(node)
-	return err == nil && matches
+// selectorOf tells which nodes the spec's node selector and required affinity allow.
+func selectorOf(spec *corev1.PodSpec) func(*corev1.Node) bool {
+	required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec})
+	return func(node *corev1.Node) bool {
+		matches, err := required.Match(node)
+		return err == nil && matches
+	}
 }
 
 func admits(node *corev1.Node, spec *corev1.PodSpec) bool {

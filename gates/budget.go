@@ -60,7 +60,7 @@ func (g *Budget) unavailable(nodes []*corev1.Node) []obstacle {
 }
 
 func (g *Budget) judge(r *reading, q *question) finding {
-	if q.target != nil && IsControlPlane(q.target) {
+	if q.target != nil && hasControlPlaneRole(q.target.Labels) {
 		if out, examples := q.othersOut(&r.ControlPlanes, hasControlPlaneRole); out > 0 {
 			return found(Closed, "only one control-plane node may be out, and %s", listSome(examples, out))
 		}

@@ -41,8 +41,8 @@ func (i install) needs() []permission {
 		need(permission{Resource: "pods", Subresource: "eviction"}, "create")
 		need(permission{Resource: "pods"}, "patch", "delete")
 		need(permission{Group: "policy", Resource: "poddisruptionbudgets"}, "list")
-		need(permission{Group: "apps", Resource: "deployments"}, "list")
-		need(permission{Group: "apps", Resource: "replicasets"}, "list")
+		need(permission{Group: "apps", Resource: "deployments"}, "get")
+		need(permission{Group: "apps", Resource: "replicasets"}, "get")
 		need(permission{Namespace: i.Namespace, Group: "batch", Resource: "jobs"}, "watch", "create", "delete")
 	}
 	if i.addsDefaults() {
