@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/jobs"
 )
@@ -105,7 +106,7 @@ func (t *task) checkReferences(ctx context.Context) error {
 		}
 	}
 	changesControlPlane := slices.ContainsFunc(t.nodes, func(node *corev1.Node) bool {
-		return isControlPlane(node) && t.behind(node, string(spec.Version))
+		return gates.IsControlPlane(node) && t.behind(node, string(spec.Version))
 	})
 	switch {
 	case !changesControlPlane:

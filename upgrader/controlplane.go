@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 )
 
 // component is one of kubeadm's static pods, as its mirror shows it.
@@ -73,7 +74,7 @@ func imageTag(image string) string {
 func (f *fleet) unwell(except string) []string {
 	var unwell []string
 	for _, node := range f.nodes {
-		if isControlPlane(node) && node.Name != except && !isReady(node) {
+		if gates.IsControlPlane(node) && node.Name != except && !isReady(node) {
 			unwell = append(unwell, node.Name)
 		}
 	}
@@ -108,12 +109,12 @@ const hostedAndBehind = "the API server is at %s and runs on no node of the clus
 // keepWorkersBehind stops at a control plane that is still old: one whose node was skipped, or that runs on no node.
 func (t *task) keepWorkersBehind() (outcome, error) {
 	behind := slices.DeleteFunc(t.unfinished(), func(node *corev1.Node) bool {
-		return !isControlPlane(node) || !t.behind(node, t.target())
+		return !gates.IsControlPlane(node) || !t.behind(node, t.target())
 	})
 	if len(behind) > 0 {
 		return t.failSkipped(behind, "no worker may be newer than the control plane"), nil
 	}
-	if t.target() == "" || slices.ContainsFunc(t.nodes, isControlPlane) {
+	if t.target() == "" || slices.ContainsFunc(t.nodes, gates.IsControlPlane) {
 		return done, nil
 	}
 	server, err := t.apiServerVersion()

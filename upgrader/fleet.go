@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 )
 
 // fleet is a run beside the cluster's nodes. Its methods only decide.
@@ -59,7 +60,7 @@ func onLastHop(run *v1alpha1.ClusterUpgrade) bool {
 }
 
 func (f *fleet) covers(node *corev1.Node) bool {
-	return f.scope.Matches(labels.Set(node.Labels)) || (isControlPlane(node) && f.run.Spec.Version != "")
+	return f.scope.Matches(labels.Set(node.Labels)) || (gates.IsControlPlane(node) && f.run.Spec.Version != "")
 }
 
 // behind reports whether the kubelet or a control-plane component on the node is older than target.
@@ -107,11 +108,11 @@ func (f *fleet) isActive(node string) bool {
 // roleOf gives the first role to each control-plane node until one is finished.
 // Applying twice is safe, while "kubeadm upgrade node" too early succeeds without upgrading.
 func (f *fleet) roleOf(node *corev1.Node) v1alpha1.Role {
-	if !isControlPlane(node) {
+	if !gates.IsControlPlane(node) {
 		return v1alpha1.RoleWorker
 	}
 	if slices.ContainsFunc(f.nodes, func(other *corev1.Node) bool {
-		return other.Name != node.Name && isControlPlane(other) && !f.behind(other, f.target())
+		return other.Name != node.Name && gates.IsControlPlane(other) && !f.behind(other, f.target())
 	}) {
 		return v1alpha1.RoleControlPlane
 	}
@@ -126,12 +127,6 @@ func older(current, target string) bool {
 	have, err := version.ParseGeneric(current)
 	want, wantErr := version.ParseGeneric(target)
 	return err == nil && wantErr == nil && have.LessThan(want)
-}
-
-func isControlPlane(node *corev1.Node) bool {
-	_, current := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, former := node.Labels["node-role.kubernetes.io/master"]
-	return current || former
 }
 
 func isReady(node *corev1.Node) bool {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 )
 
 // The pools that every run has, first and last.
@@ -44,7 +45,7 @@ func defaultOrder(spec *v1alpha1.ClusterUpgradeSpec) v1alpha1.NodeOrder {
 }
 
 func (f *fleet) poolOf(node *corev1.Node) string {
-	if isControlPlane(node) {
+	if gates.IsControlPlane(node) {
 		return controlPlanePool
 	}
 	i := slices.IndexFunc(f.pools, func(p pool) bool { return p.selector.Matches(labels.Set(node.Labels)) })
@@ -83,7 +84,7 @@ func (p pool) limit(f *fleet) int {
 // after its turn is found by postflight, which sends the run round again.
 func (t *task) workOnPool(ctx context.Context, p pool) (outcome, error) {
 	waiting := t.waiting()
-	if slices.ContainsFunc(waiting, isControlPlane) {
+	if slices.ContainsFunc(waiting, gates.IsControlPlane) {
 		if len(t.run.Status.Active) > 0 {
 			return busy("finishing the workers under way before a control-plane node that has joined"), nil
 		}

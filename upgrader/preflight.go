@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/preflight"
 )
 
@@ -84,11 +85,11 @@ func (t *task) observedVersions() ([]preflight.Component, error) {
 	for _, node := range t.nodes {
 		version := node.Status.NodeInfo.KubeletVersion
 		observed = append(observed, preflight.Component{Name: preflight.Kubelet, Node: node.Name, Version: version, LeftOut: !t.covers(node)})
-		if isControlPlane(node) && !hasStaticPods {
+		if gates.IsControlPlane(node) && !hasStaticPods {
 			observed = append(observed, preflight.Component{Name: "control plane", Node: node.Name, Version: version})
 		}
 	}
-	if slices.ContainsFunc(t.nodes, isControlPlane) {
+	if slices.ContainsFunc(t.nodes, gates.IsControlPlane) {
 		return observed, nil
 	}
 	server, err := t.apiServerVersion()

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/jobs"
 )
 
@@ -80,7 +81,7 @@ func (t *task) join(ctx context.Context) (outcome, error) {
 			return outcome{}, err
 		}
 		faults = append(faults, t.componentFaults(fresh.Name)...)
-		if !isControlPlane(fresh) || len(t.missingComponents(fresh.Name)) > 0 {
+		if !gates.IsControlPlane(fresh) || len(t.missingComponents(fresh.Name)) > 0 {
 			faults = append(faults, "it has not joined the control plane")
 		}
 	}

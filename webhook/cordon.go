@@ -11,13 +11,6 @@ import (
 	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
-// A dry-run cordon that adds ProbeAnnotation is answered with ProbeWarning. That
-// tells a cordon which we allowed from one that failed open.
-const (
-	ProbeAnnotation = "nodegate.dev/doctor"
-	ProbeWarning    = "nodegate answered"
-)
-
 // cordon judges a write that cordons a node or gives it a drain taint. It goes
 // by the node as it was: labels added in the same write choose no kinder rule.
 func (h handlers) cordon(ctx context.Context, request admission.Request) admission.Response {
@@ -27,7 +20,7 @@ func (h handlers) cordon(ctx context.Context, request admission.Request) admissi
 	}
 	verdict := h.keeper.Review(ctx, maintenance.Request{User: request.UserInfo, Node: node, DryRun: isDryRun(request)})
 	if isProbe(request) {
-		return answer(&verdict).WithWarnings(ProbeWarning)
+		return answer(&verdict).WithWarnings(maintenance.ProbeWarning)
 	}
 	return answer(&verdict)
 }
@@ -37,5 +30,5 @@ func isProbe(request admission.Request) bool {
 		return false
 	}
 	node, err := decode[metav1.PartialObjectMetadata](request.Object)
-	return err == nil && metav1.HasAnnotation(node.ObjectMeta, ProbeAnnotation)
+	return err == nil && metav1.HasAnnotation(node.ObjectMeta, maintenance.ProbeAnnotation)
 }

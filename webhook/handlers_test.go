@@ -122,7 +122,7 @@ var answers = map[string]struct {
 	"an enforced cordon": {call{path: "/cordon", oldObject: n1}, gates.Enforce, false, "frozen"},
 	"a warned cordon":    {call{path: "/cordon", oldObject: n1}, gates.Warn, true, "nodegate: 1 of 1 gate not open for n1"},
 	"doctor's probe": {
-		call{path: "/cordon", oldObject: n1, object: `{"metadata":{"annotations":{"nodegate.dev/doctor":""}}}`, dryRun: true}, gates.Audit, true, ProbeWarning,
+		call{path: "/cordon", oldObject: n1, object: `{"metadata":{"annotations":{"nodegate.dev/doctor":""}}}`, dryRun: true}, gates.Audit, true, maintenance.ProbeWarning,
 	},
 	"a Job for an unknown node": {
 		call{path: "/job", object: `{"metadata":{"annotations":{"nodegate.dev/target-node":"n9"}}}`}, gates.Warn, true, `there is no node "n9"`,

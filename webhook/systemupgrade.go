@@ -7,9 +7,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-)
 
-const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	"github.com/nodegate/nodegate/gates"
+)
 
 // waitsForControlPlane explains why a Job of system-upgrade-controller cannot
 // make progress yet, or returns "".
@@ -24,7 +24,7 @@ func waitsForControlPlane(job *batchv1.Job, nodes []*corev1.Node) string {
 	}
 	var awaited *corev1.Node
 	for _, node := range nodes {
-		if _, controlPlane := node.Labels[controlPlaneLabel]; !controlPlane {
+		if !gates.IsControlPlane(node) {
 			continue
 		}
 		if node.Name == job.Labels[sucNodeLabel] {

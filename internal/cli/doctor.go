@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/internal/doctor"
-	"github.com/nodegate/nodegate/webhook"
 )
 
 const doctorTimeout = time.Minute
@@ -47,8 +46,7 @@ func (a *app) doctor(ctx context.Context, output format) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 	defer cancel()
-	marks := doctor.ProbeMarks{Annotation: webhook.ProbeAnnotation, Warning: webhook.ProbeWarning}
-	facts, err := doctor.Gather(ctx, clientset, reader, a.namespace(), marks)
+	facts, err := doctor.Gather(ctx, clientset, reader, a.namespace())
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ type gatherer struct {
 
 // Gather reads the facts about the install in a namespace. Its only writes are
 // dry runs and access reviews. The client must know nodegate's kinds.
-func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.Reader, namespace string, marks ProbeMarks) (*Facts, error) {
+func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.Reader, namespace string) (*Facts, error) {
 	found, err := findInstall(ctx, clientset, namespace)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 	f.nodes.set(g.nodes(ctx))
 	inParallel(
 		func() { f.pods.set(g.pods(ctx, namespace, metav1.FormatLabelSelector(found.Spec.Selector))) },
-		func() { f.probe = g.probe(ctx, f.nodes.value, marks) },
+		func() { f.probe = g.probe(ctx, f.nodes.value) },
 		func() { f.machines.set(g.impatientMachines(ctx, f.nodes.value)) },
 		func() { f.validating.set(admission.ValidatingWebhookConfigurations().Get(ctx, found.Name, get)) },
 		func() { f.mutating.set(admission.MutatingWebhookConfigurations().Get(ctx, found.Name, get)) },

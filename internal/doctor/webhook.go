@@ -14,11 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
+	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/words"
 )
-
-// ProbeMarks are the annotation by which the webhook knows a probe, and the warning that it answers with.
-type ProbeMarks struct{ Annotation, Warning string }
 
 // probe is the outcome of a dry-run cordon. Success alone proves nothing, since
 // a webhook may fail open, so the handler answers a marked one with a warning.
@@ -28,7 +26,7 @@ type probe struct {
 	err      error
 }
 
-func (g gatherer) probe(ctx context.Context, nodes []corev1.Node, marks ProbeMarks) probe {
+func (g gatherer) probe(ctx context.Context, nodes []corev1.Node) probe {
 	drainTaints := strings.Split(g.install.flag("drain-taints"), ",")
 	i := slices.IndexFunc(nodes, func(node corev1.Node) bool { return inService(&node, drainTaints) })
 	if i < 0 {
@@ -36,8 +34,8 @@ func (g gatherer) probe(ctx context.Context, nodes []corev1.Node, marks ProbeMar
 	}
 	result := g.clientset.CoreV1().RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(nodes[i].Name).
 		Param("dryRun", metav1.DryRunAll).WarningHandler(rest.NoWarnings{}).
-		Body(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"spec":{"unschedulable":true}}`, marks.Annotation)).Do(ctx)
-	answered := slices.ContainsFunc(result.Warnings(), func(w net.WarningHeader) bool { return w.Text == marks.Warning })
+		Body(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"spec":{"unschedulable":true}}`, maintenance.ProbeAnnotation)).Do(ctx)
+	answered := slices.ContainsFunc(result.Warnings(), func(w net.WarningHeader) bool { return w.Text == maintenance.ProbeWarning })
 	return probe{node: nodes[i].Name, answered: answered, err: result.Error()}
 }
 

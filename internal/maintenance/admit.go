@@ -83,6 +83,13 @@ func ImpliedGroups(user string) []string {
 	return groups
 }
 
+// A dry-run cordon that adds ProbeAnnotation is answered with ProbeWarning. That
+// tells a cordon which we allowed from one that failed open.
+const (
+	ProbeAnnotation = "nodegate.dev/doctor"
+	ProbeWarning    = "nodegate answered"
+)
+
 // Request is somebody else's wish to take a node out of service.
 type Request struct {
 	User authenticationv1.UserInfo

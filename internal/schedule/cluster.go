@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-)
 
-const controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	"github.com/nodegate/nodegate/gates"
+)
 
 // versionedComponents are the static pods whose image tag is the Kubernetes version. etcd's is not.
 var versionedComponents = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
@@ -52,7 +52,7 @@ func Survey(nodes []corev1.Node, pods []corev1.Pod, scope *metav1.LabelSelector)
 
 func (c *Cluster) addNode(node *corev1.Node, scope labels.Selector) error {
 	info := node.Status.NodeInfo
-	_, controlPlane := node.Labels[controlPlaneLabel]
+	controlPlane := gates.IsControlPlane(node)
 	// A node has no version until its kubelet has first reported.
 	if info.KubeletVersion == "" || !controlPlane && !scope.Matches(labels.Set(node.Labels)) {
 		return nil

@@ -68,7 +68,7 @@ var _ = DescribeTable("the observer catches a nodegate that", Label("long", "sab
 		scenario: jobUpgrade, faults: []fault{prometheusAway}, rule: observer.Gates, details: []string{"behind a closed gate"},
 	}),
 	Entry("does not know the control plane", sabotage{
-		file: "upgrader/fleet.go", right: "return current || former", wrong: "return current && former",
+		file: "gates/nodes.go", right: "return current || former", wrong: "return current && former",
 		scenario: jobUpgrade, rule: observer.Order, details: []string{"is ahead of cp-2"},
 	}),
 	Entry("gives each Job two pods", sabotage{
