@@ -24,7 +24,7 @@ func (t *task) drain(ctx context.Context) (outcome, error) {
 	options := t.drainOptions()
 	options.Started = t.at.Since.Time
 	result, err := drain.Pass(ctx, t.clientset, t.node.Name, options)
-	timeout := t.run.Spec.Drain.Timeout.Or(30 * time.Minute)
+	timeout := t.run.Spec.Drain.Deadline()
 	switch {
 	case errors.Is(err, drain.ErrNotCordoned):
 		return t.backOff("someone uncordoned the node during its drain"), nil

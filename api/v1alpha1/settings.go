@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -87,6 +89,9 @@ type Drain struct {
 	// LeaveLoadBalancers takes a node out of external load balancers this long before its drain. Absent leaves it in.
 	LeaveLoadBalancers Duration `json:"leaveLoadBalancers,omitempty"`
 }
+
+// Deadline is Timeout, or its default.
+func (d *Drain) Deadline() time.Duration { return d.Timeout.Or(30 * time.Minute) }
 
 // BlockedAction is a way to treat a pod whose budget can never allow an eviction.
 //

@@ -13,8 +13,12 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
 
-// linesPerTopic keeps a status on one screen.
-const linesPerTopic = 8
+const (
+	// linesPerTopic keeps a status on one screen.
+	linesPerTopic = 8
+	// drainStep is the name under which the controller stores a node's drain.
+	drainStep = "drain"
+)
 
 // describeRun says what is happening, what it waits for and since when, and what to type next.
 func describeRun(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) {
@@ -107,13 +111,16 @@ func activeNodeLines(run *v1alpha1.ClusterUpgrade, now time.Time) (lines []strin
 	for i := range run.Status.Active {
 		node := &run.Status.Active[i]
 		line := fmt.Sprintf("%s at %s for %s", node.Name, node.Step.Name, roughDuration(now.Sub(node.Step.Since.Time)))
+		if node.Step.Name == drainStep {
+			line += ", to be put back if it is not empty in " + roughDuration(node.Step.Since.Add(run.Spec.Drain.Deadline()).Sub(now))
+		}
 		switch {
 		// A replacement can fail before its node is cordoned.
 		case node.Failed && run.Spec.Executor.Replace == nil:
 			line = fmt.Sprintf("%s stays as %s left it, and cordoned; skip or abort would return it to service unverified", node.Name, node.Step.Name)
 		case node.Failed:
 			line = fmt.Sprintf("%s stays as %s left it", node.Name, node.Step.Name)
-		case node.Message != "":
+		case !strings.Contains(run.Status.Message, node.Message):
 			line += ": " + node.Message
 		}
 		lines = append(lines, line)
@@ -203,6 +210,9 @@ func nextCommands(run *v1alpha1.ClusterUpgrade) []string {
 	case status.Backoff != nil:
 		node := status.Backoff.Node
 		return []string{"nodegate drain " + node + " --dry-run", command("retry"), command("skip", node, `--reason "..."`)}
+	case len(status.Active) > 0 && status.Active[0].Step.Name == drainStep:
+		node := status.Active[0].Name
+		return []string{command("status", "--watch"), "nodegate drain " + node + " --dry-run", command("skip", node, `--reason "..."`)}
 	}
 	return []string{command("status", "--watch")}
 }

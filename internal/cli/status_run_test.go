@@ -52,6 +52,23 @@ status:
 `))
 }
 
+func TestStatusOfAStuckDrainGivesItsDeadlineAndTheWaysOn(t *testing.T) {
+	NewWithT(t).Expect(describeAtNoon(runFromYAML(t, `
+status:
+  phase: Running
+  reason: Draining
+  message: "worker-3: 1 pod left"
+  since: 2026-12-01T11:38:00Z
+  active: [{name: worker-3, message: 1 pod left, step: {name: drain, since: 2026-12-01T11:38:00Z}}]`,
+	))).To(Equal(`v1-34-3  Running (Draining for 22m): worker-3: 1 pod left
+  target:   reboots
+  nodes:    worker-3 at drain for 22m, to be put back if it is not empty in 8m
+  next:     nodegate status v1-34-3 --watch
+            nodegate drain worker-3 --dry-run
+            nodegate skip v1-34-3 worker-3 --reason "..."
+`))
+}
+
 func TestStatusStaysOnOneScreenAndPassesOnNoEscape(t *testing.T) {
 	g := NewWithT(t)
 	run := runFromYAML(t, `status: {phase: Waiting, message: "alerts: \e[2J\nnext: forged", notes: ["\e]0;title\a"]}`)

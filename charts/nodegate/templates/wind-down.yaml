@@ -15,7 +15,11 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
-  backoffLimit: 0
+  # The pod may sit on the node that a run reboots. Only its own "not in time" is final.
+  backoffLimit: 3
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [2]}}
   # Within Helm's five minutes, also for a pod that cannot start.
   activeDeadlineSeconds: 280
   ttlSecondsAfterFinished: 600

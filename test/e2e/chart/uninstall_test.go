@@ -63,4 +63,22 @@ var _ = Describe("An uninstall", func() {
 		Expect(get("nodes", "{.items[*].spec.taints}{.items[*].metadata.annotations}")).NotTo(ContainSubstring("nodegate.dev/"))
 		Expect(strings.Fields(kubectl(ctx, "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--output=name"))).To(BeEmpty())
 	})
+
+	It("removes nothing when its hook gives up, can be repeated, and outlasts a hook pod that is killed", func(ctx SpecContext) {
+		install(ctx, cluster.InstallOptions{Values: shut})
+		const gaveUp, killed = 2, 137
+		exits := make(chan int32, 3)
+		for _, code := range []int32{gaveUp, killed, 0} {
+			exits <- code
+		}
+		c.HandleSteps(func(context.Context, cluster.Step) cluster.StepResult {
+			return cluster.StepResult{ExitCode: <-exits, Log: "the hook's log"}
+		})
+		DeferCleanup(func() { c.HandleSteps(nil) })
+
+		Expect(c.Helm(ctx, "uninstall", "nodegate", "--namespace=nodegate").Err()).To(MatchError(ContainSubstring("the hook's log")))
+		Eventually(tryCordon).WithContext(ctx).Should(beRefusedByTheGate())
+		Expect(c.Helm(ctx, "uninstall", "nodegate", "--namespace=nodegate").Err()).To(Succeed())
+		Expect(exits).To(BeEmpty())
+	})
 })
