@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +48,13 @@ type shop struct {
 	budget     *policyv1.PodDisruptionBudget
 	more       []runtime.Object
 	opts       drain.Options
+}
+
+// failSurge leaves the note of a surge that failed so long after the drain began.
+func (s *shop) failSurge(after time.Duration) {
+	s.opts.Started = time.Now().Add(-time.Hour)
+	s.pod.Annotations["nodegate.dev/surge"] = `{"failed": "Unschedulable", "detail": "there was no room", "since": "` +
+		s.opts.Started.Add(after).Format(time.RFC3339) + `"}`
 }
 
 func newShop() *shop {
@@ -141,6 +149,13 @@ var forecasts = map[string]struct {
 	"a budget that cannot be computed": {func(s *shop) {
 		s.budget.Status.Conditions = []metav1.Condition{{Type: "DisruptionAllowed", Reason: "SyncFailed", Message: "no scale"}}
 	}, drain.Blocked, "cannot be computed: no scale"},
+
+	"a surge that failed in this drain":       {func(s *shop) { s.failSurge(time.Minute) }, drain.Deleting, "no surge, as there was no room"},
+	"a surge that failed in an earlier drain": {func(s *shop) { s.failSurge(-time.Minute) }, drain.Surging, ""},
+	"a surge that failed, and no drain under way": {func(s *shop) {
+		s.failSurge(time.Minute)
+		s.opts.Started = time.Time{}
+	}, drain.Surging, ""},
 
 	"Recreate": {func(s *shop) { s.deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }, drain.Deleting, "its strategy is Recreate"},
 	"no maxSurge": {func(s *shop) {

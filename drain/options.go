@@ -96,7 +96,8 @@ type Options struct {
 
 	// Started tells [Pass] when the drain began; zero means when the node was
 	// cordoned. A pod that its controller put on the cordoned node since then
-	// is left there, because it would keep coming back.
+	// is left there, because it would keep coming back. A surge that failed
+	// since then is not tried again.
 	Started time.Time
 	// Owner is the name under which [Run] cordons. Empty means "drain".
 	Owner string

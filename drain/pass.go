@@ -44,10 +44,10 @@ type drainer struct {
 	node   string
 	opts   Options
 
-	workers  int
-	attempts attempts
-	isLate   func(*corev1.Pod) bool // Run knows; Pass goes by the clock
-	nextPass time.Time              // when the last pass wants another, come what may
+	workers     int
+	attempts    attempts
+	arrivedLate func(*corev1.Pod) bool // Run knows; Pass goes by the clock
+	nextPass    time.Time              // when the last pass wants another, come what may
 }
 
 func newDrainer(client kubernetes.Interface, node string, opts Options) (*drainer, error) {

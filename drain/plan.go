@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -41,10 +42,11 @@ func (d *drainer) survey(ctx context.Context, node *corev1.Node) ([]plan, error)
 	// A surged pod has the first claim on the room that it made in its budget.
 	sortFirst(pods, isDetached)
 
-	now, late := time.Now(), d.lateArrivals(node)
+	now := time.Now()
+	d.opts.Started = cmp.Or(d.opts.Started, startOfDrain(node, now))
 	plans := make([]plan, len(pods))
 	for i, pod := range pods {
-		plans[i] = triage(pod, node, d.opts, late(pod), now)
+		plans[i] = triage(pod, node, d.opts, d.isLate(pod, node), now)
 	}
 	if !slices.ContainsFunc(plans, func(p plan) bool { return p.State == Evicting }) {
 		return plans, nil
@@ -73,16 +75,20 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 	return nil
 }
 
-// lateArrivals tells the pods that came after the drain began.
-func (d *drainer) lateArrivals(node *corev1.Node) func(*corev1.Pod) bool {
-	if d.isLate != nil {
-		return d.isLate
+// startOfDrain stands in for Options.Started. It is zero if nothing tells.
+func startOfDrain(node *corev1.Node, now time.Time) time.Time {
+	if node.Spec.Unschedulable {
+		return cordonedAt(node)
 	}
-	started := d.opts.Started
-	if started.IsZero() && node.Spec.Unschedulable {
-		started = cordonedAt(node)
+	return now
+}
+
+// isLate reports whether the pod came after the drain began.
+func (d *drainer) isLate(pod *corev1.Pod, node *corev1.Node) bool {
+	if d.arrivedLate != nil {
+		return d.arrivedLate(pod)
 	}
-	return func(pod *corev1.Pod) bool { return !started.IsZero() && pod.CreationTimestamp.After(started) }
+	return node.Spec.Unschedulable && !d.opts.Started.IsZero() && pod.CreationTimestamp.After(d.opts.Started)
 }
 
 // holdCritical keeps system-critical pods, such as DNS and storage drivers,

@@ -42,7 +42,7 @@ const (
 	ReasonUnmanaged      Reason = "Unmanaged"      // needs Options.Force
 	ReasonEmptyDir       Reason = "EmptyDir"       // needs Options.DeleteEmptyDirData
 	ReasonBadAnnotation  Reason = "BadAnnotation"  // one of ours cannot be read
-	ReasonRunsToEnd      Reason = "RunsToEnd"      // RuleAnnotation lets it finish
+	ReasonRunsToEnd      Reason = "RunsToEnd"      // RuleAnnotation, or its Job's budget, lets it finish
 	ReasonCritical       Reason = "Critical"       // system-critical pods go last
 	ReasonBudgetInUse    Reason = "BudgetInUse"    // other replicas are down or moving
 	ReasonBudgetTooTight Reason = "BudgetTooTight" // zero with every replica Ready

@@ -34,6 +34,7 @@ const (
 // deadline passed with pods left. Nothing is evicted if a pod needs
 // [Options.Force] or [Options.DeleteEmptyDirData], or the cordon is refused.
 func Run(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
+	opts.Started = time.Now()
 	d, err := newDrainer(client, node, opts)
 	if err != nil {
 		return Result{Node: node}, err
@@ -61,14 +62,14 @@ type run struct {
 }
 
 func (r *run) prepare(ctx context.Context) error {
-	r.isLate = func(*corev1.Pod) bool { return false }
+	r.arrivedLate = func(*corev1.Pod) bool { return false }
 	forecast, err := r.forecast(ctx)
 	if err != nil {
 		return err
 	}
 	forecast.Done = false // Even an empty node has yet to be cordoned.
 	r.report(forecast)
-	r.isLate = func(pod *corev1.Pod) bool { return !forecast.has(pod.UID) }
+	r.arrivedLate = func(pod *corev1.Pod) bool { return !forecast.has(pod.UID) }
 	var needConsent []Verdict
 	for _, pod := range forecast.Pods {
 		if pod.Reason == ReasonUnmanaged || pod.Reason == ReasonEmptyDir {

@@ -51,7 +51,7 @@ func (s standoff) judge(p plan, opts Options, now time.Time) plan {
 	if cause := s.passingCause(); cause != "" {
 		return p.is(Waiting, ReasonBudgetInUse, s.refusal()+" for now: "+cause, "")
 	}
-	return s.climb(p, actions)
+	return s.climb(p, actions, failedSurge(s.pod, opts.Started))
 }
 
 // guard recognises the budgets that may be protecting more than availability,
@@ -118,12 +118,12 @@ func (s standoff) passingCause() string {
 }
 
 // climb takes the first of the actions that can work.
-func (s standoff) climb(p plan, actions []Action) plan {
+func (s standoff) climb(p plan, actions []Action, failed surgeRecord) plan {
 	message := s.refusal()
 	if s.computable() {
 		message += " although " + s.own.String() + " is fully Ready"
 	}
-	obstacle, useless := s.surgeObstacle(), surgeOf(s.pod).Failed == surgeUseless
+	obstacle, useless := s.surgeObstacle(failed), failed.Failed == surgeUseless
 	for _, action := range actions {
 		switch {
 		case action == Surge && obstacle == "":
@@ -138,7 +138,7 @@ func (s standoff) climb(p plan, actions []Action) plan {
 	}
 	const how = " with --on-blocked or the annotation " + OnBlockedAnnotation
 	remedy := "relax the budget"
-	if surgeOf(s.pod).Failed == surgeUnschedulable {
+	if failed.Failed == surgeUnschedulable {
 		remedy = "make room on another node and drain again, " + remedy
 	}
 	if obstacle == "" {

@@ -29,7 +29,7 @@ const (
 // surgeRecord is kept on the pod, in the same write as what it records.
 type surgeRecord struct {
 	Hash   string       `json:"hash,omitempty"`
-	Since  time.Time    `json:"since,omitzero"`
+	Since  time.Time    `json:"since,omitzero"` // when the surge began, or failed
 	Failed surgeFailure `json:"failed,omitempty"`
 	Detail string       `json:"detail,omitempty"`
 }
@@ -48,6 +48,16 @@ func surgeOf(pod *corev1.Pod) (record surgeRecord) {
 	return record
 }
 
+// failedSurge is the record of a surge that failed in the drain that began then.
+// One that a killed drain left behind says nothing about the cluster as it is
+// now, and must not send the pod straight on to be deleted.
+func failedSurge(pod *corev1.Pod, began time.Time) surgeRecord {
+	if record := surgeOf(pod); record.Failed != "" && !record.Since.Before(began) {
+		return record
+	}
+	return surgeRecord{}
+}
+
 // isDetached reports whether the pod is in the middle of a surge.
 func isDetached(pod *corev1.Pod) bool {
 	return pod.Labels[hashLabel] == "" && surgeOf(pod).Hash != "" &&
@@ -55,13 +65,13 @@ func isDetached(pod *corev1.Pod) bool {
 }
 
 // surgeObstacle says why a surge cannot work, if that is known.
-func (s standoff) surgeObstacle() string {
+func (s standoff) surgeObstacle(failed surgeRecord) string {
 	unlabelled := s.pod.DeepCopy()
 	delete(unlabelled.Labels, hashLabel)
 	budget := s.budgets[0]
-	switch record := surgeOf(s.pod); {
-	case record.Failed != "":
-		return record.Detail
+	switch {
+	case failed.Failed != "":
+		return failed.Detail
 	case s.own.kind != "Deployment" || s.pod.Labels[hashLabel] == "":
 		return "only a Deployment's pods can surge"
 	case s.own.strategy.Type == appsv1.RecreateDeploymentStrategyType:
@@ -98,7 +108,7 @@ func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
 	sortFirst(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
 	cause, replacement := s.passingCause(), firstUnready(pods)
 	if cause == "" {
-		return undoing(p, surgeUseless, "the budget stayed at zero with one more pod")
+		return undoing(p, now, surgeUseless, "the budget stayed at zero with one more pod")
 	}
 	if cause == catchingUp {
 		return p.is(Surging, ReasonBudgetTooTight, "has a Ready replacement, which its budget has yet to count", "")
@@ -110,7 +120,7 @@ func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
 	if scheduled := condition(replacement, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
 		p.reviewAt = surgeOf(s.pod).Since.Add(opts.SurgeTimeout)
 		if !now.Before(p.reviewAt) {
-			return undoing(p, surgeUnschedulable, "no node could take the replacement: "+oneLine(scheduled.Message, 200))
+			return undoing(p, now, surgeUnschedulable, "no node could take the replacement: "+oneLine(scheduled.Message, 200))
 		}
 		return p.is(Surging, ReasonBudgetTooTight, message+", but no node can take it: "+oneLine(scheduled.Message, 200), "make room on another node")
 	}
@@ -122,8 +132,8 @@ func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
 	return p.is(Surging, ReasonBudgetTooTight, message, "")
 }
 
-func undoing(p plan, failure surgeFailure, detail string) plan {
-	p.step, p.failure = stepUndoSurge, surgeRecord{Failed: failure, Detail: detail}
+func undoing(p plan, now time.Time, failure surgeFailure, detail string) plan {
+	p.step, p.failure = stepUndoSurge, surgeRecord{Since: now.UTC(), Failed: failure, Detail: detail}
 	return p.is(Surging, ReasonBudgetTooTight, "its surge is undone, as "+detail, "")
 }
 
@@ -156,8 +166,7 @@ func reparent(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod,
 }
 
 // UndoSurges hands every surged pod on the node back to its ReplicaSet, which
-// then removes the spare replica. It also forgets failed surges, so that the
-// next drain tries them afresh.
+// then removes the spare replica. It also clears the drain's notes from pods.
 func UndoSurges(ctx context.Context, client kubernetes.Interface, node string) error {
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		pods, err := liveReader(client).podsOn(ctx, node)

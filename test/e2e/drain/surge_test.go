@@ -86,6 +86,7 @@ var _ = Describe("a surge", func() {
 			pod := s.startSingle(ctx, s.deployment("web", 1))
 			run := s.drain(ctx, impatient(surge))
 			run.holds(verdict(drain.Blocked, drain.ReasonBudgetTooTight, "no node could take the replacement", "make room", "allow delete"))
+			Eventually(s.pods).WithArguments(ctx, "web").Should(HaveLen(1))
 			Consistently(s.pods).WithArguments(ctx, "web").Should(ConsistOf(HaveField("UID", pod.UID)))
 			run.interrupt()
 			s.expectAsBefore(ctx, pod)
@@ -101,6 +102,16 @@ var _ = Describe("a surge", func() {
 			result := s.drain(ctx, impatient(wholeLadder)).succeeds()
 			Expect(result.Pods).To(ConsistOf(verdict(drain.Gone, drain.ReasonBudgetTooTight, "deleted in spite of its budget")))
 			Expect(s.start(ctx, "web", 1)).To(ConsistOf(HaveField("Spec.NodeName", spare)))
+		})
+
+		It("is tried again by the next drain, though a killed one left its failure behind", func(ctx context.Context) {
+			s.startSingle(ctx, s.deployment("web", 1))
+			Expect(drain.Cordon(ctx, c.Clientset, s.node, "drain")).To(Succeed())
+			Eventually(func() (drain.Result, error) { return drain.Pass(ctx, c.Clientset, s.node, impatient(surge)) }).Should(
+				HaveField("Pods", ConsistOf(verdict(drain.Blocked, drain.ReasonBudgetTooTight, "no node could take the replacement"))))
+			Eventually(s.pods).WithArguments(ctx, "web").Should(HaveLen(1))
+			s.addNode(ctx)
+			Expect(s.drain(ctx, wholeLadder).succeeds().Pods).To(ConsistOf(verdict(drain.Gone, drain.ReasonBudgetTooTight, "evicted after a surge")))
 		})
 
 		It("goes on when a node is added in time", func(ctx context.Context) {
