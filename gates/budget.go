@@ -65,10 +65,10 @@ func (g *Budget) judge(r *reading, q *question) finding {
 			return found(Closed, "only one control-plane node may be out, and %s", listSome(examples, out))
 		}
 	}
-	if q.target != nil && !g.counts(q.target.Labels) {
+	if q.target != nil && !g.Nodes.counts(q.target.Labels) {
 		return found(Open, "this budget does not count %s", q.target.Name)
 	}
-	out, examples := q.othersOut(&r.Obstacles, g.counts)
+	out, examples := q.othersOut(&r.Obstacles, g.Nodes.counts)
 	switch {
 	case r.Limit == 0:
 		return found(Closed, "no node may be out")
@@ -79,10 +79,6 @@ func (g *Budget) judge(r *reading, q *question) finding {
 		return found(Closed, "one %s at a time, and %s%s", g.TopologyKey, conflict, r.Hint)
 	}
 	return found(Open, "%s out, %d allowed", count(out, "other node"), r.Limit)
-}
-
-func (g *Budget) counts(labels map[string]string) bool {
-	return g.Nodes.Matches(labels) && labels[IgnoreLabel] != "true"
 }
 
 // othersOut counts, once each, the nodes other than the target that are
@@ -115,7 +111,7 @@ func (g *Budget) domainConflict(r *reading, q *question) string {
 		}
 	}
 	for _, node := range slices.Sorted(maps.Keys(q.Slots)) {
-		if labels := q.Slots[node].Labels; g.counts(labels) && differs(node, labels[g.TopologyKey]) {
+		if labels := q.Slots[node].Labels; g.Nodes.counts(labels) && differs(node, labels[g.TopologyKey]) {
 			return conflict(node, labels[g.TopologyKey])
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// IgnoreLabel makes the gates leave out a Node on which it is "true", and its
-// pods. It is meant for a node that will be dead or cordoned for long.
+// IgnoreLabel makes [NodesReady], [PodsReady], [Soak] and [Budget] leave out a
+// Node on which it is "true". It is meant for one that will be dead or cordoned for long.
 const IgnoreLabel = "nodegate.dev/ignore"
 
 const (
@@ -59,10 +59,15 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	return trimmed
 }
 
+// counts tells whether a gate with this selector looks at a node with these labels.
+func (s Selector) counts(labels map[string]string) bool {
+	return s.Matches(labels) && labels[IgnoreLabel] != "true"
+}
+
 // selectNodes returns the nodes that a gate counts, or why there are none.
 func (v *view) selectNodes(selector Selector) (nodes []*corev1.Node, none *reading) {
 	for _, node := range v.nodes {
-		if selector.Matches(node.Labels) && !isIgnored(node) {
+		if selector.counts(node.Labels) {
 			nodes = append(nodes, node)
 		}
 	}

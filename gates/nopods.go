@@ -20,7 +20,7 @@ func (g *NoPods) digest(v *view) reading {
 			running = append(running, obstacle{node: pod.Spec.NodeName, text: pod.Namespace + "/" + pod.Name})
 		}
 	}
-	// Any node may be the target, so this is the one digest that keeps every group.
+	// Any node may be the target, so this digest keeps every group.
 	return reading{Obstacles: groupObstacles(running, len(running))}
 }
 

@@ -234,6 +234,11 @@ func examplePolicies(t testing.TB) [][]byte {
 	return texts
 }
 
+func TestJSONMayEscapeACharacterInTwoHalves(t *testing.T) {
+	policy := mustParse(t, `{"gates": [], "rules": [{"name": "r", "match": {"users": ["\ud83d\ude00", "\\ud83d\\ude00"]}}]}`)
+	NewWithT(t).Expect(policy.Rules[0].Match.Users).To(Equal([]string{"😀", `\ud83d\ude00`}))
+}
+
 func FuzzParse(f *testing.F) {
 	for _, text := range examplePolicies(f) {
 		mustParse(f, string(text))

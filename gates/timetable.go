@@ -57,7 +57,7 @@ func Timetable(policy *Policy, snapshot *Snapshot, requests []Request, work time
 func soaksStartedBy(policy *Policy, node *Node, at time.Time) Readings {
 	started := Readings{}
 	for i := range policy.Gates {
-		if gate := &policy.Gates[i]; gate.Soak != nil && (node == nil || gate.Soak.Nodes.Matches(node.Labels)) {
+		if gate := &policy.Gates[i]; gate.Soak != nil && (node == nil || gate.Soak.Nodes.counts(node.Labels)) {
 			started[gate.Name] = reading{Spec: gate.spec, At: at, ChangedAt: at}
 		}
 	}

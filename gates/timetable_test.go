@@ -63,3 +63,9 @@ func TestTimetable(t *testing.T) {
 		})
 	}
 }
+
+func TestANodeThatIsIgnoredStartsNoSoakInATimetable(t *testing.T) {
+	ignored := Request{Operation: OperationReboot, Node: &Node{Name: "a", Labels: map[string]string{IgnoreLabel: "true"}}}
+	starts := Timetable(oneGate(t, "soak: {duration: 1d}"), nil, []Request{ignored, cordon("b"), cordon("c")}, time.Hour, noon)
+	NewWithT(t).Expect(starts).To(Equal([]time.Time{noon, noon.Add(time.Hour), noon.Add(26 * time.Hour)}))
+}
