@@ -25,7 +25,7 @@ func StartAlertmanager(ctx context.Context) (*Alertmanager, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := freeAddress()
+	address := FreeAddress()
 	a := &Alertmanager{URL: "http://" + address, server: box.server("alertmanager", programs.Alertmanager.Path("alertmanager"),
 		"--config.file=alertmanager.yaml", "--storage.path=data", "--web.listen-address="+address, "--cluster.listen-address=")}
 	err = os.WriteFile(box.path("alertmanager.yaml"), []byte("{route: {receiver: nobody}, receivers: [{name: nobody}]}"), 0o600)

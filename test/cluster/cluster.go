@@ -27,11 +27,13 @@ type Options struct {
 	Nodes []Node
 	// Prometheus starts [Cluster.Prometheus].
 	Prometheus bool
+	// Uncached names resources, such as "pods", that the API server reads from
+	// etcd instead of its cache. A list gives the same answer, without waiting
+	// up to 100 ms for the cache to learn that it is current.
+	Uncached []string
 	// Binary is a nodegate to use. Without it, the checkout's is built on first
 	// use, with the race detector if the caller has it.
 	Binary string
-	// APIServerFlags are added to the API server's own.
-	APIServerFlags []string
 }
 
 // Cluster is a running cluster. It acts as an administrator in system:masters.
@@ -68,7 +70,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	c := &Cluster{Root: root, sandbox: box, address: freeAddress(), cancel: cancel}
+	c := &Cluster{Root: root, sandbox: box, address: FreeAddress(), cancel: cancel}
 	c.binary = sync.OnceValues(func() (string, error) { return c.build(life, options.Binary) })
 	if err := c.start(ctx, life, options); err != nil {
 		_ = c.Stop() // it reports only races, and nodegate has not run
@@ -101,7 +103,7 @@ func (c *Cluster) start(ctx, life context.Context, options Options) (err error) 
 			return err
 		}
 	}
-	if err := c.startControlPlane(ctx, options.APIServerFlags); err != nil {
+	if err := c.startControlPlane(ctx, options.Uncached); err != nil {
 		return err
 	}
 	if err := c.startKubelets(life); err != nil {

@@ -22,7 +22,7 @@ egressSelections:
     connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: %q}}}
 `
 
-func (c *Cluster) startControlPlane(ctx context.Context, apiServerFlags []string) error {
+func (c *Cluster) startControlPlane(ctx context.Context, uncached []string) error {
 	if err := c.writeControlPlaneFiles(); err != nil {
 		return err
 	}
@@ -31,7 +31,9 @@ func (c *Cluster) startControlPlane(ctx context.Context, apiServerFlags []string
 		return err
 	}
 	c.apiServer = c.newAPIServer(etcdURL)
-	c.apiServer.args = append(c.apiServer.args, apiServerFlags...)
+	for _, resource := range uncached {
+		c.apiServer.args = append(c.apiServer.args, "--watch-cache-sizes="+resource+"#0")
+	}
 	if err := c.StartAPIServer(ctx); err != nil {
 		return err
 	}
@@ -61,7 +63,7 @@ func (c *Cluster) writeControlPlaneFiles() error {
 }
 
 func (c *Cluster) startEtcd(ctx context.Context) (string, error) {
-	clients, peers := "http://"+freeAddress(), "http://"+freeAddress()
+	clients, peers := "http://"+FreeAddress(), "http://"+FreeAddress()
 	etcd := c.sandbox.server("etcd", programs.Etcd.Path("etcd"),
 		"--data-dir=etcd", "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls="+clients, "--advertise-client-urls="+clients,

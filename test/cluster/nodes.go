@@ -90,17 +90,17 @@ func (n Node) object(serial uint32) *corev1.Node {
 
 // RemoveNodes deletes nodes, and their pods at once. Nodes that are gone already are no error.
 func (c *Cluster) RemoveNodes(ctx context.Context, names ...string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(32)
 	for _, name := range names {
-		if err := c.Clientset.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-		if err := c.eachPodOn(ctx, name, func(pod *corev1.Pod) error {
-			return c.Client.Delete(ctx, pod, client.GracePeriodSeconds(0))
-		}); err != nil {
-			return err
-		}
+		group.Go(func() error {
+			if err := c.Clientset.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+			return c.eachPodOn(ctx, name, func(pod *corev1.Pod) error { return c.Client.Delete(ctx, pod, client.GracePeriodSeconds(0)) })
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 // SetReady stops or revives a node's kubelet. While it is stopped, the pods

@@ -173,6 +173,15 @@ func (s *server) await(ctx context.Context, ready func(context.Context) error) e
 	return nil
 }
 
+// Bounded gives a step of a suite a deadline, so that a command or a request
+// that hangs fails its spec, not the whole run. It suits Ginkgo's AroundNode.
+func Bounded(ctx context.Context, step func(context.Context)) {
+	// Long enough to compile with a cold cache.
+	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	defer cancel()
+	step(ctx)
+}
+
 // Poll calls check until it succeeds. After three minutes it reports the last complaint.
 func Poll(ctx context.Context, what string, check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -223,9 +232,9 @@ func fetch(ctx context.Context, method, url string) ([]byte, error) {
 // processes that a port is spoken for while its server is not listening.
 var portClaims sync.Map
 
-// freeAddress picks a loopback port below the kernel's ephemeral range, so that
+// FreeAddress picks a loopback port below the kernel's ephemeral range, so that
 // no outgoing connection takes it while its server is stopped.
-func freeAddress() string {
+func FreeAddress() string {
 	for {
 		address := "127.0.0.1:" + strconv.Itoa(10300+rand.IntN(22000))
 		// Any other fault is for the server to report.

@@ -58,7 +58,7 @@ func StartPrometheus(ctx context.Context) (*Prometheus, error) {
 	if err != nil {
 		return nil, err
 	}
-	address := freeAddress()
+	address := FreeAddress()
 	p := &Prometheus{URL: "http://" + address, targets: map[string][]string{"prometheus": {address}}}
 	p.server = box.server("prometheus", programs.Prometheus.Path("prometheus"),
 		"--config.file=prometheus.yaml", "--web.listen-address="+address, "--web.enable-lifecycle", "--rules.alert.resend-delay=1s")

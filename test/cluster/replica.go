@@ -28,7 +28,7 @@ type Replica struct {
 }
 
 func (c *Cluster) newReplica(binary string) *Replica {
-	webhook, metrics, health := freeAddress(), freeAddress(), freeAddress()
+	webhook, metrics, health := FreeAddress(), FreeAddress(), FreeAddress()
 	return &Replica{
 		WebhookAddress: webhook, MetricsURL: "http://" + metrics + "/metrics", HealthURL: "http://" + health,
 		cluster:   c,

@@ -22,7 +22,7 @@ func BenchmarkFleet(b *testing.B) {
 	for _, workers := range []int{250, largeCluster} {
 		b.Run(fmt.Sprint("nodes=", workers), func(b *testing.B) {
 			// With nothing else going on, each list from a watch cache would wait 100 ms for etcd's progress notice.
-			r := newRig(b, workers, "--watch-cache-sizes=pods#0,volumeattachments.storage.k8s.io#0")
+			r := newRig(b, workers, "pods", "volumeattachments.storage.k8s.io")
 			largest, mostJobs := r.follow(r.start("fleet", "pools: [{name: all, selector: {}, maxUnavailable: 50}]"))
 			r.await("the Jobs to be cleaned up", func() bool { return r.jobs() <= keptJobs })
 

@@ -50,11 +50,11 @@ type rig struct {
 	replica *cluster.Replica
 }
 
-func newRig(b *testing.B, workers int, apiServerFlags ...string) rig {
+func newRig(b *testing.B, workers int, uncached ...string) rig {
 	b.Helper()
 	r := rig{B: b}
 	var err error
-	r.cluster, err = cluster.Start(b.Context(), cluster.Options{Prometheus: true, Nodes: cluster.Nodes(1, 0, ""), APIServerFlags: apiServerFlags})
+	r.cluster, err = cluster.Start(b.Context(), cluster.Options{Prometheus: true, Nodes: cluster.Nodes(1, 0, ""), Uncached: uncached})
 	r.check(err)
 	b.Cleanup(func() { _ = r.cluster.Stop() })
 	r.addWorkers(0, workers)

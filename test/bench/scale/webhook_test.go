@@ -25,7 +25,7 @@ type trial struct {
 
 func BenchmarkLargeCluster(b *testing.B) {
 	// From its watch cache, the budgets of each eviction would take 100 ms to list, and hide our share.
-	r := newRig(b, largeCluster, "--watch-cache-sizes=poddisruptionbudgets.policy#0")
+	r := newRig(b, largeCluster, "poddisruptionbudgets.policy")
 	r.measure("OrdinaryTraffic", rig.countCalls)
 	r.measure("Eviction", func(r rig) {
 		namespace := r.addPods(2 * samples)

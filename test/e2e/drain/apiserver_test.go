@@ -71,13 +71,15 @@ var _ = Describe("towards the API server, a drain", func() {
 	})
 
 	It("bounds its concurrency, and pauses and slows down when load is shed", func(ctx context.Context) {
-		s.start(ctx, "web", 80, s.deployment("web", 80))
+		web := s.deployment("web", 80)
+		s.start(ctx, "web", 80, web)
+		DeferCleanup(func(ctx context.Context) error { return c.Client.Delete(ctx, web) })
 		var (
 			mutex                   sync.Mutex
 			shedAt                  time.Time
 			shed, inFlight, busiest int
 		)
-		// For half a second every eviction is turned away.
+		// Every eviction is turned away for as long as the first answer asks.
 		run := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
 			if !isEviction(request) {
 				return send(request)
@@ -87,7 +89,7 @@ var _ = Describe("towards the API server, a drain", func() {
 			if shed == 0 {
 				shedAt = time.Now()
 			}
-			if time.Since(shedAt) < 500*time.Millisecond {
+			if time.Since(shedAt) < time.Second {
 				shed++
 				return reply(apierrors.NewTooManyRequests("too many requests", 1))
 			}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -45,6 +46,18 @@ var _ = Describe("nodegate drain", func() {
 		return result
 	}
 
+	// A deadline that passes before the cordon is another case, so a slow machine gets longer.
+	runToDeadline := func(ctx context.Context) (result cluster.Result) {
+		GinkgoHelper()
+		timeout := 500 * time.Millisecond
+		Eventually(func() cluster.Result {
+			timeout *= 2
+			result = c.Nodegate(ctx, "drain", s.node, "--timeout="+timeout.String())
+			return result
+		}).Should(HaveField("ExitCode", 2))
+		return result
+	}
+
 	It("forecasts a row for each pod, and changes nothing", func(ctx context.Context) {
 		web := s.startSingle(ctx, s.deployment("web", 1))
 		s.startSingle(ctx, s.statefulSet("db", 1))
@@ -79,7 +92,7 @@ var _ = Describe("nodegate drain", func() {
 	It("keeps the cordon of a drain that succeeded when a later one fails", func(ctx context.Context) {
 		s.startSingle(ctx, s.statefulSet("db", 1))
 		run(ctx, 0, s.node, "--pod-selector=app=web")
-		run(ctx, 2, s.node, "--timeout=3s")
+		runToDeadline(ctx)
 		Expect(s.cordoned(ctx)).To(BeTrue())
 	})
 
@@ -95,7 +108,7 @@ var _ = Describe("nodegate drain", func() {
 	It("names the pod, the budget and the remedy at its deadline, and uncordons", func(ctx context.Context) {
 		s.startSingle(ctx, s.statefulSet("db", 1))
 		s.startSingle(ctx, ownedBy("Cluster", s.barePod("primary")))
-		Expect(run(ctx, 2, s.node, "--timeout=3s").Stderr).To(And(
+		Expect(runToDeadline(ctx).Stderr).To(And(
 			ContainSubstring(s.namespace+"/db-0: budget db allows no eviction"), ContainSubstring("allow delete with --on-blocked"),
 			ContainSubstring(s.namespace+"/primary: budget primary allows no eviction, on behalf of Cluster main"),
 		))

@@ -70,12 +70,18 @@ var _ = Describe("the pods of a node", func() {
 	})
 
 	It("are waited for in a namespace that is being deleted", func(ctx context.Context) {
-		s.start(ctx, "web", 1, s.deployment("web", 1))
-		Expect(c.Clientset.CoreV1().Namespaces().Delete(ctx, s.namespace, metav1.DeleteOptions{})).To(Succeed())
+		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
+		// Kubernetes would empty the namespace after five seconds. With only our finalizer on it, the spec says when.
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
+		merge(ctx, namespace, `{"metadata":{"finalizers":["example.com/hold"]}}`)
+		namespace.Spec.Finalizers = nil
+		must(c.Clientset.CoreV1().Namespaces().Finalize(ctx, namespace, metav1.UpdateOptions{}))
+		Expect(c.Client.Delete(ctx, namespace)).To(Succeed())
 		Eventually(func() error { return c.Client.Create(ctx, s.barePod("probe"), client.DryRunAll) }).Should(
 			MatchError(ContainSubstring("being terminated")))
 		run := s.drain(ctx, drain.Options{})
-		Eventually(run.pods).Should(ConsistOf(verdict(drain.Terminating, "", "goes with its namespace")))
+		run.holds(verdict(drain.Terminating, "", "goes with its namespace"))
+		Expect(c.Client.Delete(ctx, &pod)).To(Succeed())
 		run.succeeds()
 	})
 

@@ -24,12 +24,13 @@ func TestDrain(t *testing.T) {
 	SetDefaultEventuallyPollingInterval(25 * time.Millisecond)
 	SetDefaultConsistentlyDuration(500 * time.Millisecond)
 	SetDefaultConsistentlyPollingInterval(50 * time.Millisecond)
-	RunSpecs(t, "drain")
+	EnforceDefaultTimeoutsWhenUsingContexts()
+	RunSpecs(t, "drain", AroundNode(cluster.Bounded))
 }
 
 var _ = BeforeSuite(func(ctx context.Context) {
 	var err error
-	c, err = cluster.Start(ctx, cluster.Options{})
+	c, err = cluster.Start(ctx, cluster.Options{Uncached: []string{"pods", "poddisruptionbudgets.policy"}})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(c.Stop)
 })

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	gomegatypes "github.com/onsi/gomega/types"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -26,9 +27,23 @@ type actor struct {
 func newActor(ctx context.Context, name string, clusterRoles ...string) actor {
 	GinkgoHelper()
 	for _, role := range clusterRoles {
-		Expect(c.Grant(ctx, role, name)).To(Succeed())
+		grant(ctx, role, name)
 	}
 	return actor{must(c.As(name)), name}
+}
+
+// grant waits until the API server's authorizer has heard of the binding.
+func grant(ctx context.Context, clusterRole, user string) {
+	GinkgoHelper()
+	Expect(c.Grant(ctx, clusterRole, user)).To(Succeed())
+	rule := must(c.Clientset.RbacV1().ClusterRoles().Get(ctx, clusterRole, metav1.GetOptions{})).Rules[0]
+	may := &authorizationv1.ResourceAttributes{Verb: rule.Verbs[0], Group: rule.APIGroups[0], Resource: rule.Resources[0]}
+	if len(rule.ResourceNames) > 0 {
+		may.Name = rule.ResourceNames[0]
+	}
+	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: may}}
+	Eventually(c.Clientset.AuthorizationV1().SubjectAccessReviews().Create).WithArguments(ctx, review, metav1.CreateOptions{}).
+		Should(HaveField("Status.Allowed", true))
 }
 
 func (a actor) patchNode(ctx context.Context, node, patch string, dryRun ...string) error {

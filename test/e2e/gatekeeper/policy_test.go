@@ -66,7 +66,7 @@ var _ = Describe("The policy", func() {
 			"calico-system", namespace,
 		).Replace(example("policy-reboots.yaml")))
 		kured := actor{must(c.AsServiceAccount(ctx, "kube-system", "kured")), "system:serviceaccount:kube-system:kured"}
-		Expect(c.Grant(ctx, "cluster-admin", kured.name)).To(Succeed())
+		grant(ctx, "cluster-admin", kured.name)
 		for _, harmless := range []string{"Watchdog", "RebootRequired", "KuredNodeWasNotDrained", "InfoInhibitor"} {
 			fire(ctx, harmless)
 		}

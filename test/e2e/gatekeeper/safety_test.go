@@ -15,6 +15,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,9 +34,11 @@ func killReplicas() {
 
 func startReplicas(ctx SpecContext) {
 	GinkgoHelper()
+	var replicas errgroup.Group
 	for _, replica := range release.Replicas {
-		Expect(replica.Start(ctx)).To(Succeed())
+		replicas.Go(func() error { return replica.Start(ctx) })
 	}
+	Expect(replicas.Wait()).To(Succeed())
 }
 
 // patcher may cordon, but not create overrides.
@@ -46,9 +49,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: patcher}
 rules: [{apiGroups: [""], resources: [nodes], verbs: [get, patch]}]`).Err()).To(Succeed())
-	carol := newActor(ctx, "carol", "patcher")
-	Eventually(carol.uncordon).WithArguments(ctx, "worker-1").Should(Succeed())
-	return carol
+	return newActor(ctx, "carol", "patcher")
 }
 
 // liveOrdinaryLife does what a cluster does all day, none of which may depend on us.
@@ -95,10 +96,10 @@ var _ = Describe("The webhook", func() {
 	It("is called for none of a cluster's ordinary traffic", func(ctx SpecContext) {
 		Expect(newActor(ctx, "exempt", "cluster-admin").cordon(ctx, "worker-3")).To(Succeed())
 		calls := func() float64 {
-			exposition := must(c.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx))
+			exposition := must(c.APIServerMetrics(ctx))
 			// Pod deletes are guarded here by choice, and the harness makes some.
-			return sumSeries(exposition, "apiserver_admission_webhook_request_total", "nodegate.dev") -
-				sumSeries(exposition, "apiserver_admission_webhook_request_total", "pod-delete.nodegate.dev")
+			return cluster.SumSeries(exposition, "apiserver_admission_webhook_request_total", "nodegate.dev") -
+				cluster.SumSeries(exposition, "apiserver_admission_webhook_request_total", "pod-delete.nodegate.dev")
 		}
 		before := calls()
 		liveOrdinaryLife(ctx, "worker-3")
@@ -184,7 +185,7 @@ var _ = Describe("The webhook", func() {
 		Expect(alice.breakGlass(ctx, "worker-1", "bad DIMM")).To(Succeed())
 		startReplicas(ctx)
 		Eventually(events(ctx, "worker-1", "BreakGlass")).Should(ConsistOf(`break-glass on worker-1: "bad DIMM"`))
-		Expect(getNode(ctx, "worker-1").Annotations).NotTo(HaveKey("nodegate.dev/break-glass"))
+		Eventually(getNode).WithArguments(ctx, "worker-1").ShouldNot(HaveField("Annotations", HaveKey("nodegate.dev/break-glass")))
 	})
 
 	It("gives way to break-glass each time, and only for those who may create overrides", func(ctx SpecContext) {
@@ -239,7 +240,7 @@ rules: [{name: robots, match: {users: [bob]}, action: allow}, {name: everyone}]`
 		alice.awaitGates(ctx, "worker-1", gates.Closed)
 		Expect(alice.cordon(ctx, "worker-1")).To(beRefused())
 		remains := func() string { return c.Kubectl(ctx, "get", "configmaps,leases", "-n", home, "-o", "name").Stdout }
-		Expect(remains()).To(say("nodegate-slots", "nodegate-state", "nodegate-history", "lease.coordination.k8s.io/nodegate"))
+		Eventually(remains).Should(say("nodegate-slots", "nodegate-state", "nodegate-history", "lease.coordination.k8s.io/nodegate"))
 
 		Expect(release.Uninstall(ctx)).To(Succeed())
 		DeferCleanup(install)

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -48,11 +49,12 @@ func TestGatekeeper(t *testing.T) {
 	log.SetLogger(GinkgoLogr)
 	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
-	RunSpecs(t, "Gatekeeper")
+	EnforceDefaultTimeoutsWhenUsingContexts()
+	RunSpecs(t, "Gatekeeper", AroundNode(cluster.Bounded))
 }
 
 var _ = BeforeSuite(func(ctx SpecContext) {
-	c = must(cluster.Start(ctx, cluster.Options{Prometheus: true}))
+	c = must(cluster.Start(ctx, cluster.Options{Prometheus: true, Uncached: []string{"deployments.apps", "replicasets.apps", "poddisruptionbudgets.policy"}}))
 	DeferCleanup(c.Stop)
 	Expect(c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: jobNamespace}})).To(Succeed())
 	install(ctx)
@@ -70,11 +72,16 @@ var _ = BeforeEach(func(ctx SpecContext) {
 })
 
 func clearCluster(ctx SpecContext) {
-	for _, in := range []string{namespace, jobNamespace} {
-		for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &batchv1.Job{}, &corev1.Pod{}} {
-			Expect(c.Client.DeleteAllOf(ctx, kind, client.InNamespace(in), client.GracePeriodSeconds(0),
-				client.PropagationPolicy(metav1.DeletePropagationBackground))).To(Succeed())
+	// Owners go first, or they would replace what they own.
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &batchv1.Job{}, &corev1.Pod{}} {
+		var namespaces errgroup.Group
+		for _, in := range []string{namespace, jobNamespace} {
+			namespaces.Go(func() error {
+				return c.Client.DeleteAllOf(ctx, kind, client.InNamespace(in), client.GracePeriodSeconds(0),
+					client.PropagationPolicy(metav1.DeletePropagationBackground))
+			})
 		}
+		Expect(namespaces.Wait()).To(Succeed())
 	}
 	Expect(c.Client.DeleteAllOf(ctx, &v1alpha1.GateOverride{})).To(Succeed())
 	var names []string

@@ -7,10 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -114,21 +111,7 @@ func (d directLine) reviewCordon(ctx context.Context, replica *cluster.Replica, 
 	return review.Response, err
 }
 
-// metric polls the sum of a replica's series whose lines hold all the fragments.
+// metric polls the sum of a replica's series whose labels hold all the fragments.
 func metric(ctx context.Context, replica *cluster.Replica, name string, fragments ...string) func() float64 {
-	return func() float64 {
-		response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, replica.MetricsURL, nil)))
-		Expect(err).NotTo(HaveOccurred())
-		defer response.Body.Close()
-		return sumSeries(must(io.ReadAll(response.Body)), name, fragments...)
-	}
-}
-
-func sumSeries(exposition []byte, name string, fragments ...string) (sum float64) {
-	for line := range strings.Lines(string(exposition)) {
-		if strings.HasPrefix(line, name) && must(say(fragments...).Match(line)) {
-			sum += must(strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64))
-		}
-	}
-	return sum
+	return func() float64 { return cluster.SumSeries(must(replica.Metrics(ctx)), name, fragments...) }
 }

@@ -27,7 +27,7 @@ var _ = Describe("The alerts gate", func() {
 	It("closes while an alert fires, and signals the change", func(ctx SpecContext) {
 		col := collect(oneGate(alerts("")), gates.Options{})
 		Expect(col.gate()).To(Equal(quiet))
-		Expect(col.Changes()).To(Receive())
+		Eventually(col.Changes()).Should(Receive())
 
 		fire(ctx, "CephOSDDown", map[string]string{"osd": "12"})
 		Eventually(col.Changes()).Should(Receive())

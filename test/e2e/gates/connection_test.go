@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/test/cluster"
 	"github.com/nodegate/nodegate/test/cluster/programs"
 )
 
@@ -103,11 +103,7 @@ func startGuarded(program, config string, cert, key []byte, flags ...string) str
 	for name, data := range map[string][]byte{"crt": cert, "key": key, "web.yaml": web, "config.yaml": []byte(config)} {
 		Expect(os.WriteFile(filepath.Join(dir, name), data, 0o600)).To(Succeed())
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Expect(err).NotTo(HaveOccurred())
-	address := listener.Addr().String()
-	Expect(listener.Close()).To(Succeed())
-
+	address := cluster.FreeAddress()
 	url := "https://" + address + "/prefix"
 	server := exec.Command(program, append(flags, "--config.file=config.yaml", "--web.config.file=web.yaml", "--web.listen-address="+address, "--web.external-url="+url)...)
 	server.Dir, server.Stderr = dir, GinkgoWriter

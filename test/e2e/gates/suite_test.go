@@ -24,7 +24,8 @@ func TestGates(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(2 * time.Minute)
 	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
-	RunSpecs(t, "Gates")
+	EnforceDefaultTimeoutsWhenUsingContexts()
+	RunSpecs(t, "Gates", AroundNode(cluster.Bounded))
 }
 
 var _ = BeforeSuite(func(ctx SpecContext) {
