@@ -31,7 +31,9 @@ var _ = Describe("a surge", func() {
 
 			result := s.drain(ctx, surge).succeeds()
 
-			Expect(result.Pods).To(HaveEach(verdict(drain.Gone, drain.ReasonBudgetTooTight, "evicted after a surge")))
+			// A pod may slip through the room that another's surge made, and so need none of its own.
+			surged := verdict(drain.Gone, drain.ReasonBudgetTooTight, "evicted after a surge")
+			Expect(result.Pods).To(And(ContainElement(surged), HaveEach(Or(surged, verdict(drain.Gone, "", "was evicted")))))
 			Expect(s.pods(ctx, "web")).To(And(HaveLen(replicas), HaveEach(HaveField("Spec.NodeName", spare))))
 			Expect(fewestReady()).To(Equal(replicas))
 			after := must(c.Clientset.AppsV1().Deployments(s.namespace).Get(ctx, "web", metav1.GetOptions{}))
