@@ -51,6 +51,11 @@ func (as attempts) due(p *plan, now time.Time) bool {
 	if !asked || !now.Before(last.again) || last.answer == overBudget && hope != (basis{}) && hope != last.basis {
 		return true
 	}
+	if last.basis.evictable && !hope.evictable {
+		// The refusal is explained now, so the same hope would be news again.
+		last.basis = basis{}
+		as[p.UID] = last
+	}
 	if last.answer != overBudget && p.State != Gone || p.State == Evicting {
 		p.Verdict = last.verdict
 	}
