@@ -193,7 +193,7 @@ var _ = Describe("nodegate drain", func() {
 			`no node matches "a=b"`:          {"--selector=a=b"},
 			`unknown action "force"`:         {s.node, "--on-blocked=force"},
 			"--pod-selector":                 {s.node, "--pod-selector=a in"},
-			"--timeout must not be":          {s.node, "--timeout=-1s"},
+			`"-1s" is not a duration`:        {s.node, "--timeout=-1s"},
 			`--dry-run: "yes" is not one of`: {s.node, "--dry-run=yes"},
 		} {
 			Expect(run(ctx, 1, args...).Stderr).To(ContainSubstring(cause))
