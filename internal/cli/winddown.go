@@ -33,7 +33,7 @@ Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never 
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if upgrader {
-				if err := a.endRuns(cmd.Context(), timeout); err != nil {
+				if err := a.endRuns(cmd.Context(), time.Duration(timeout)); err != nil {
 					return err
 				}
 			}
@@ -46,21 +46,24 @@ Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never 
 }
 
 // endRuns lists again and again, since a schedule may start a run meanwhile.
-func (a *app) endRuns(ctx context.Context, timeout span) error {
+func (a *app) endRuns(ctx context.Context, timeout time.Duration) error {
 	c, runs, err := a.connectToRuns(ctx)
 	if errors.Is(err, errRunsNotInstalled) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	deadline := time.After(time.Duration(timeout))
+	deadline := time.After(timeout)
 	for open := runs.needingController(); len(open) > 0; {
 		err := a.abortAll(ctx, c, open)
 		select {
 		case <-ctx.Done():
 			return errors.New("interrupted; the runs that were aborted go on undoing their work")
 		case <-deadline:
-			return a.explainOpenRuns(open, timeout, err)
+			if err != nil {
+				return err
+			}
+			return a.explainOpenRuns(open)
 		case <-time.After(windDownInterval):
 		}
 		// The API server may be what a run is upgrading.
@@ -100,15 +103,13 @@ func (a *app) abortAll(ctx context.Context, c client.Client, runs runList) error
 	return nil
 }
 
-func (a *app) explainOpenRuns(runs runList, timeout span, cause error) error {
-	if cause != nil {
-		return cause
-	}
+func (a *app) explainOpenRuns(runs runList) error {
 	for i := range runs {
 		describeRun(a.errOut, &runs[i], time.Now())
 	}
-	fmt.Fprintf(a.errOut, "\nAfter %s nodegate has not undone its work, so it must stay for now. Try again once the run has ended.\n"+
-		"If its pods cannot run, see \"Uninstall\" in docs/install.md.\n", &timeout)
+	fmt.Fprintln(a.errOut, `
+nodegate has not undone its work yet, so it must stay for now. Try again once the run has ended.
+If its pods cannot run, see "Uninstall" in docs/install.md.`)
 	return exitBlocked
 }
 
