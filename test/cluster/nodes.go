@@ -49,17 +49,17 @@ func Nodes(controlPlanes, workers int, version string) []Node {
 
 // AddNodes creates Ready nodes and waits until pods can be scheduled on them.
 func (c *Cluster) AddNodes(ctx context.Context, nodes ...Node) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(32)
 	for _, node := range nodes {
-		group.Go(func() error {
-			if _, err := c.Clientset.CoreV1().Nodes().Create(ctx, node.object(c.serial.Add(1)), metav1.CreateOptions{}); err != nil {
-				return err
-			}
-			return c.awaitNotReadyTaint(ctx, node.Name, false)
-		})
+		if _, err := c.Clientset.CoreV1().Nodes().Create(ctx, node.object(c.serial.Add(1)), metav1.CreateOptions{}); err != nil {
+			return err
+		}
 	}
-	return group.Wait()
+	for _, node := range nodes {
+		if err := c.awaitNotReadyTaint(ctx, node.Name, false); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (n Node) object(serial uint32) *corev1.Node {

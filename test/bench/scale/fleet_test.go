@@ -35,7 +35,7 @@ func BenchmarkFleet(b *testing.B) {
 			b.ReportMetric(float64(largest)/1024, "run-KiB")
 			b.ReportMetric(float64(mostJobs), "most-jobs")
 			b.ReportMetric(float64(r.jobs()), "jobs-left")
-			b.ReportMetric(r.resident(), "MiB")
+			b.ReportMetric(r.memory(peak), "MiB")
 			b.ReportMetric(r.metric("process_cpu_seconds_total")/float64(workers), "cpu-s/node")
 		})
 	}

@@ -6,8 +6,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"regexp"
+	"strconv"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -16,27 +20,41 @@ import (
 
 const decisions = 100_000
 
-// BenchmarkMemory reports the highest resident memory of one process, started
-// at 100 nodes and again at 5,000. The later figures are ratios to that.
+// BenchmarkMemory reports the most that a process has had resident, from its start to its 5,000th decision.
 func BenchmarkMemory(b *testing.B) {
-	r := newRig(b, 100)
-	r.setAlert(true)
-	// A process that has judged nothing has not reached its size.
-	r.decide(5000)
-	b.ReportMetric(r.resident(), "MiB-at-100-nodes")
+	warmUp := func(b *testing.B, workers int) rig {
+		r := newRig(b, workers)
+		r.setAlert(true)
+		r.decide(5000)
+		b.ReportMetric(r.memory(peak), "MiB")
+		b.ReportMetric(r.memory(executable), "executable-MiB")
+		b.ReportMetric(0, "ns/op")
+		return r
+	}
+	b.Run("nodes=100", func(b *testing.B) { warmUp(b, 100) })
+	b.Run("nodes=5000", func(b *testing.B) {
+		r := warmUp(b, largeCluster)
+		baseline := r.memory(peak)
+		r.addPods(largeCluster)
+		b.ReportMetric(r.memory(peak)/baseline, "x-after-5000-pods")
+		r.decide(decisions)
+		b.ReportMetric(r.memory(peak)/baseline, "x-after-100000-decisions")
+	})
+}
 
-	r.replica.Stop()
-	r.addWorkers(100, largeCluster)
-	r.check(r.replica.Start(b.Context()))
-	r.decide(5000)
-	large := r.resident()
-	b.ReportMetric(large, "MiB-at-5000-nodes")
+// Fields of /proc/PID/status.
+const (
+	peak       = "VmHWM"
+	executable = "RssFile"
+)
 
-	r.addPods(largeCluster)
-	b.ReportMetric(r.resident()/large, "x-after-5000-pods")
-	r.decide(decisions)
-	b.ReportMetric(r.resident()/large, "x-after-100000-decisions")
-	b.ReportMetric(0, "ns/op")
+// memory is in MiB.
+func (r rig) memory(field string) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.replica.PID()))
+	r.check(err)
+	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(status)[1]), 64)
+	r.check(err)
+	return kibibytes / 1024
 }
 
 // decide has cordons of 100 nodes refused, by calling the webhook as the API server does.

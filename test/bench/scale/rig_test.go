@@ -6,9 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -57,7 +54,7 @@ func newRig(b *testing.B, workers int, uncached ...string) rig {
 	r.cluster, err = cluster.Start(b.Context(), cluster.Options{Prometheus: true, Nodes: cluster.Nodes(1, 0, ""), Uncached: uncached})
 	r.check(err)
 	b.Cleanup(func() { _ = r.cluster.Stop() })
-	r.addWorkers(0, workers)
+	r.addWorkers(workers)
 	r.release, err = r.cluster.Install(b.Context(), cluster.InstallOptions{Values: cluster.PolicyValues(fmt.Sprintf(policy, r.cluster.Prometheus.URL))})
 	r.check(err)
 	r.replica = r.release.Replicas[0]
@@ -75,9 +72,9 @@ func (r rig) measure(name string, measure func(rig)) {
 
 func worker(i int) string { return fmt.Sprintf("worker-%04d", i) }
 
-func (r rig) addWorkers(from, to int) {
+func (r rig) addWorkers(count int) {
 	var nodes []cluster.Node
-	for i := from; i < to; i++ {
+	for i := range count {
 		nodes = append(nodes, cluster.Node{Name: worker(i), Version: oldVersion, Labels: map[string]string{"rack": fmt.Sprint("r", i/rackSize)}, Edit: flesh})
 	}
 	r.check(r.cluster.AddNodes(r.Context(), nodes...))
@@ -162,15 +159,6 @@ func (r rig) metric(name string, labels ...string) float64 {
 	metrics, err := r.replica.Metrics(r.Context())
 	r.check(err)
 	return cluster.SumSeries(metrics, name, labels...)
-}
-
-// resident is the most memory that the replica has had resident, in MiB.
-func (r rig) resident() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.replica.PID()))
-	r.check(err)
-	kibibytes, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)[1]), 64)
-	r.check(err)
-	return kibibytes / 1024
 }
 
 func (r rig) check(err error) {
