@@ -78,7 +78,7 @@ func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Kee
 		cache:      mgr.GetCache(),
 		configMaps: configMaps{client: client, namespace: opts.Namespace, release: opts.Name},
 		events:     newEventBroadcaster(),
-		seen:       newSightings(opts.DrainTaints),
+		seen:       newSightings(opts.DrainTaints, now()),
 		unstored:   ledger{}.clone(),
 		glass:      brokenGlass{nodes: map[string]*corev1.Node{}},
 	}

@@ -79,7 +79,8 @@ func (c court) toolAtWork(l ledger, p petition) string {
 // inherits nothing from its namesake. Nor does a request that a later admission
 // step keeps refusing, such as a quota, stay admitted by being retried.
 func (c court) vouchesFor(s slot, node *corev1.Node) bool {
-	return s.NodeUID == node.UID && (within(unusedLife, s.Since, c.now) || c.seen.slotInUse(s))
+	onItsWay := func(admitted claim) bool { return c.seen.onItsWay(admitted, node) }
+	return s.NodeUID == node.UID && (c.seen.slotInUse(s) || within(unusedLife, s.Since, c.now) && slices.ContainsFunc(s.Claims, onItsWay))
 }
 
 // slotAfter returns the node's slot with the petition's claim, or nil if there is nothing to store.

@@ -41,8 +41,9 @@ func mustParse(t *testing.T, text string) *gates.Policy {
 }
 
 func newScene(t *testing.T) *scene {
+	now := time.Date(2027, 1, 4, 3, 0, 0, 0, time.UTC)
 	s := &scene{t: t, ledger: ledger{}.clone(), node: readyNode("n1"), court: court{
-		policy: mustParse(t, "gates: []"), seen: newSightings([]string{drainTaint}), now: time.Date(2027, 1, 4, 3, 0, 0, 0, time.UTC),
+		policy: mustParse(t, "gates: []"), seen: newSightings([]string{drainTaint}, now), now: now,
 	}}
 	s.seen.sawNode(nil, s.node, s.now)
 	return s
@@ -101,7 +102,8 @@ func jobFails(s *scene) {
 }
 
 func restart(s *scene) {
-	s.seen = newSightings(s.seen.drainTaints)
+	s.now = s.now.Add(time.Second)
+	s.seen = newSightings(s.seen.drainTaints, s.now)
 	s.seen.sawNode(nil, s.node, s.now)
 }
 
@@ -202,6 +204,11 @@ func TestWhoIsJudgedAgain(t *testing.T) {
 		"admitted with open gates":      {[]step{askJob, jobAppears, freeze, week}, gates.BasisAdmitted},
 		"let through with a warning":    {[]step{warnOnly, freeze, askJob, jobAppears}, gates.BasisGates},
 		"slot ended but not yet swept":  {[]step{askJob, jobAppears, jobFails}, gates.BasisGates},
+		"cordon on its way":             {[]step{askCordon, restart}, gates.BasisAdmitted},
+		"Job on its way":                {[]step{askJob, heartbeat}, gates.BasisAdmitted},
+		"Job running across a restart":  {[]step{askJob, restart, jobAppears}, gates.BasisAdmitted},
+		"uncordoned before a restart":   {[]step{askCordon, cordoned, uncordoned, restart}, gates.BasisGates},
+		"Job deleted before a restart":  {[]step{askJob, jobAppears, jobDeleted, restart}, gates.BasisGates},
 		"namesake that no watch showed": {[]step{askJob, func(s *scene) { s.node = readyNode("n1"); s.node.UID = "new" }}, gates.BasisGates},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -213,15 +220,14 @@ func TestWhoIsJudgedAgain(t *testing.T) {
 }
 
 func TestRetriesThatNeverTakeEffectDoNotKeepANodeAdmitted(t *testing.T) {
-	for name, attempt := range map[string]func(string) holder{
-		"cordon": cordonHolder,
-		"Job":    func(id string) holder { return jobHolder(types.UID(id)) },
+	for name, attempt := range map[string]func(int) holder{
+		"cordon": func(i int) holder { return cordonHolder(strconv.Itoa(i + 2)) },
+		"Job":    func(i int) holder { return jobHolder(types.UID(strconv.Itoa(i))) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			for i, want := range []bool{true, true, false, false} {
-				heartbeat(s)
-				if got := s.ask(attempt(s.node.ResourceVersion)).Allowed; got != want {
+				if got := s.ask(attempt(i)).Allowed; got != want {
 					t.Errorf("attempt %d allowed: %v, want %v", i, got, want)
 				}
 				freeze(s)

@@ -16,6 +16,8 @@ import (
 // have ended, so none waits for the leader to write that down.
 type sightings struct {
 	drainTaints []string
+	// began is when the watches did. What came and went before then is not known.
+	began time.Time
 
 	mu    sync.RWMutex
 	nodes map[types.UID]nodeSighting
@@ -32,9 +34,10 @@ type nodeSighting struct {
 	lastOut string
 }
 
-func newSightings(drainTaints []string) *sightings {
+func newSightings(drainTaints []string, now time.Time) *sightings {
 	return &sightings{
 		drainTaints: drainTaints,
+		began:       now,
 		nodes:       map[types.UID]nodeSighting{},
 		working:     map[holder]bool{},
 		ended:       map[holder]time.Time{},
@@ -136,6 +139,16 @@ func (s *sightings) slotInUse(slot slot) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return !s.nodes[slot.NodeUID].outSince.IsZero() || slices.ContainsFunc(slot.Claims, func(c claim) bool { return s.working[c.holder] })
+}
+
+// onItsWay reports whether an admitted request that no watch has shown cannot
+// have come and gone unseen, as across a restart. One that may have still fills
+// the budget for its minute, but spares no node a judgement.
+func (s *sightings) onItsWay(c claim, node *corev1.Node) bool {
+	if c.Kind == cordonKind {
+		return !newer(node.ResourceVersion, c.ID) || outOfService(node, s.drainTaints)
+	}
+	return !c.At.Before(s.began)
 }
 
 // claimLasts reports whether a claim still adds to the life of its slot.
