@@ -52,7 +52,7 @@ type UpgradeScheduleSpec struct {
 	Mode ScheduleMode `json:"mode,omitempty"`
 	// Repository is the URL of the apt repository for one minor, with {minor} standing for v1.34 and the like.
 	// The default is the Kubernetes project's.
-	// +kubebuilder:validation:Pattern=`^https?://[^\s]+$`
+	// +kubebuilder:validation:XValidation:rule="self.matches('^https?://[^[:space:]]+$')",message="use a URL that starts with http:// or https://"
 	// +kubebuilder:validation:MaxLength=500
 	Repository string `json:"repository,omitempty"`
 	// MinReleaseAge holds back a release until this schedule has known it for so long.

@@ -49,7 +49,7 @@ var _ = Describe("preflight", func() {
 			"version: v1.34.3\ndrain: {timeout: soon}":                     "spec.drain.timeout",
 			"version: v1.34.3\ntarget: v1.34.3":                            `unknown field "spec.target"`,
 			byJob + "pools: [{name: a, maxUnavailable: 0}]":                "use a count from 1",
-			byJob + "pools: [{name: a, maxUnavailable: 0%}]":               "spec.pools[0].maxUnavailable",
+			byJob + "pools: [{name: a, maxUnavailable: 0%}]":               "a percentage from 1% to 100%",
 			"version: v1.34.3\nexecutor: {host: {}, ssh: {secretName: a}}": "spec.executor",
 		} {
 			Expect(c.Apply(ctx, manifest("refused", spec)).Stderr).To(ContainSubstring(cause), spec)

@@ -356,7 +356,9 @@ spec:
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: use a count from 1, or a percentage from 1% to 100%
-                        rule: type(self) != int || self >= 1
+                        rule: 'type(self) == int ? self >= 1 : self.endsWith(''%'')
+                          && !self.startsWith(''0'') && (size(self) < 4 || self ==
+                          ''100%'')'
                     name:
                       description: Name identifies the pool in the status and in approvals.
                       maxLength: 32

@@ -90,8 +90,10 @@ spec:
                   Repository is the URL of the apt repository for one minor, with {minor} standing for v1.34 and the like.
                   The default is the Kubernetes project's.
                 maxLength: 500
-                pattern: ^https?://[^\s]+$
                 type: string
+                x-kubernetes-validations:
+                - message: use a URL that starts with http:// or https://
+                  rule: self.matches('^https?://[^[:space:]]+$')
               schedule:
                 description: Schedule is a cron expression of five fields, or a name
                   such as @daily.
@@ -382,7 +384,9 @@ spec:
                           x-kubernetes-validations:
                           - message: use a count from 1, or a percentage from 1% to
                               100%
-                            rule: type(self) != int || self >= 1
+                            rule: 'type(self) == int ? self >= 1 : self.endsWith(''%'')
+                              && !self.startsWith(''0'') && (size(self) < 4 || self
+                              == ''100%'')'
                         name:
                           description: Name identifies the pool in the status and
                             in approvals.
