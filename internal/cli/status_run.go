@@ -88,7 +88,7 @@ func runTarget(run *v1alpha1.ClusterUpgrade, now time.Time) string {
 	if hops := status.Plan.Hops; len(hops) > 1 && int(status.Hop) < len(hops) && !status.Phase.Ended() {
 		target += fmt.Sprintf(", now at %s (%d of %d)", hops[status.Hop], status.Hop+1, len(hops))
 	}
-	if status.Progress != "" {
+	if status.Progress != "" && status.Progress != "0/0" {
 		target += ", " + status.Progress + " nodes done"
 	}
 	switch {

@@ -92,3 +92,10 @@ func TestFailureThatWasJustRetriedDoesNotEndTheFollowing(t *testing.T) {
 	run.Generation++
 	g.Expect(runSettled(run)).To(BeFalse())
 }
+
+func TestStatusCountsNoNodesWhenNoneIsDoneOrLeft(t *testing.T) {
+	NewWithT(t).Expect(describeAtNoon(runFromYAML(t, `
+spec: {version: v1.34.3, abort: true}
+status: {phase: Aborted, message: aborted, progress: 0/0}`,
+	))).To(Equal("v1-34-3  Aborted: aborted\n  target:   v1.34.3\n"))
+}
