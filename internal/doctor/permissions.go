@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -56,13 +55,10 @@ func (i install) needs() []permission {
 
 func (g gatherer) deniedPermissions(ctx context.Context) ([]string, error) {
 	var denied []string
+	account := maintenance.OwnRequest(g.install.Namespace, g.install.Spec.Template.Spec.ServiceAccountName)
 	for _, p := range g.install.needs() {
 		review, err := g.clientset.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{
-				User:               fmt.Sprintf("system:serviceaccount:%s:%s", g.install.Namespace, g.install.Spec.Template.Spec.ServiceAccountName),
-				Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + g.install.Namespace},
-				ResourceAttributes: &p,
-			},
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: account.User, Groups: account.Groups, ResourceAttributes: &p},
 		}, metav1.CreateOptions{})
 		if err != nil {
 			return nil, err

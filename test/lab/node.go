@@ -16,9 +16,8 @@ import (
 
 // Node is one machine of the lab. Control planes are cp1 to cp3; workers are worker1 and so on.
 type Node struct {
-	Name         string
-	Index        int
-	ControlPlane bool
+	Name  string
+	Index int
 }
 
 // supervise runs systemd-nspawn until it ends with anything but a reboot, which is exit code 133.
@@ -41,8 +40,8 @@ systemctl enable kubelet`
 
 func (l *Lab) bootNodes(ctx context.Context) error {
 	for i := range l.Options.ControlPlanes + l.Options.Workers {
-		n := Node{Name: fmt.Sprintf("cp%d", i+1), Index: i + 1, ControlPlane: i < l.Options.ControlPlanes}
-		if !n.ControlPlane {
+		n := Node{Name: fmt.Sprintf("cp%d", i+1), Index: i + 1}
+		if i >= l.Options.ControlPlanes {
 			n.Name = fmt.Sprintf("worker%d", i+1-l.Options.ControlPlanes)
 		}
 		l.Nodes = append(l.Nodes, n)

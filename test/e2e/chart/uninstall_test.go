@@ -32,13 +32,16 @@ var _ = Describe("An uninstall", func() {
 		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "uncordon", "worker-2") })
 		get := func(object, path string) string { return kubectl(ctx, "get", object, "--output=jsonpath="+path) }
 
-		upgrading, fail := make(chan struct{}), make(chan struct{})
+		upgrading, fail, specEnded := make(chan struct{}), make(chan struct{}), ctx.Done()
 		c.HandleSteps(func(ctx context.Context, step cluster.Step) cluster.StepResult {
 			if step.Name != "upgrade" {
 				return c.SimulateStep(ctx, step)
 			}
 			close(upgrading)
-			<-fail
+			select {
+			case <-fail:
+			case <-specEnded: // Or a failure here would leave a run that no later spec can delete.
+			}
 			return cluster.StepResult{ExitCode: 1}
 		})
 		DeferCleanup(func() { c.HandleSteps(nil) })
