@@ -43,7 +43,8 @@ func newSteerCommands(a *app) []*cobra.Command {
 			Use:   "abort [RUN]",
 			Short: "End a run for good and undo what it set",
 			Long: `End a run as soon as no command is running on a host, and undo what it set.
-Upgraded nodes stay upgraded. An abort cannot be taken back, but a new run picks up from there.`,
+Upgraded nodes stay upgraded, and a node on which a step has failed is uncordoned as it is.
+An abort cannot be taken back, but a new run picks up from there.`,
 			Example: "  nodegate abort\n  nodegate abort v1-34-3",
 		}),
 	}

@@ -24,9 +24,11 @@ func newWindDownCommand(a *app) *cobra.Command {
 		Use:   "wind-down",
 		Short: "Abort every run before an uninstall, and name the nodes still cordoned",
 		Long: `Abort every run that has not ended, wait until the controller has undone what they set,
-and name the nodes that are still cordoned.
+and name the nodes that are still cordoned. A node on which a step has failed is uncordoned
+too, so look at nodegate status first.
 
-helm uninstall runs this by itself. Run it yourself before you remove nodegate in any other way.
+helm uninstall runs this by itself. Run it yourself before you remove nodegate in any other way,
+and suspend every schedule first: it does not stop one from starting the next run.
 
 Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never cut short.`,
 		Example: "  nodegate wind-down\n  nodegate wind-down --timeout 1h",
@@ -96,7 +98,7 @@ func (a *app) abortAll(ctx context.Context, c client.Client, runs runList) error
 		fmt.Fprintf(a.out, "Aborted run %s.\n", run.Name)
 		for _, node := range run.Status.Active {
 			if node.Committed {
-				fmt.Fprintf(a.out, "Look at node %s: it was at the step %s, and returns to service unverified.\n", printable(node.Name), printable(node.Step.Name))
+				fmt.Fprintf(a.out, "Look at node %s: it was at the step %s, and may return to service unverified.\n", printable(node.Name), printable(node.Step.Name))
 			}
 		}
 	}
