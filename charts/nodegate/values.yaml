@@ -94,8 +94,10 @@ monitoring:
 # Every replica serves the webhook; one of them leads the controllers.
 replicas: 2
 
+# Enough for 5,000 nodes; see docs/scale.md. A CPU limit would slow every cordon and eviction.
 resources:
-  requests: {cpu: 20m, memory: 64Mi}
+  requests: {cpu: 20m, memory: 96Mi}
+  limits: {memory: 384Mi}
 
 serviceAccount:
   # False uses an account that you made; the chart still binds its roles to it.
