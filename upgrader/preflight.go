@@ -156,7 +156,7 @@ func (t *task) checkNode(ctx context.Context) (outcome, error) {
 		return done, nil
 	}
 	if t.node.Spec.Unschedulable {
-		t.find(warning("cordon", t.node.Name, "someone has cordoned it; it will stay cordoned"))
+		t.find(warning("cordon", t.node.Name, "someone has cordoned it; it will stay cordoned, and if a service account did, the run waits until that is lifted"))
 	}
 	return done, t.checkDrain(ctx)
 }

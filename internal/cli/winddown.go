@@ -24,13 +24,13 @@ func newWindDownCommand(a *app) *cobra.Command {
 		Use:   "wind-down",
 		Short: "Abort every run before an uninstall, and name the nodes still cordoned",
 		Long: `Abort every run that has not ended, wait until the controller has undone what they set,
-and name the nodes that are still cordoned. A node on which a step has failed is uncordoned
-too, so look at nodegate status first.
+and name the nodes that are still cordoned.
 
 helm uninstall runs this by itself. Run it yourself before you remove nodegate in any other way,
 and suspend every schedule first: it does not stop one from starting the next run.
 
-Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never cut short.`,
+Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never cut short.
+Exits 2 at once if a step has failed on a node: only a person returns that to service.`,
 		Example: "  nodegate wind-down\n  nodegate wind-down --timeout 1h",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -54,6 +54,13 @@ func (a *app) endRuns(ctx context.Context, timeout time.Duration) error {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	for _, run := range runs.unfinished() {
+		if i := slices.IndexFunc(run.Status.Active, func(node v1alpha1.ActiveNode) bool { return node.Failed }); i >= 0 && !run.Spec.Abort {
+			fmt.Fprintf(a.errOut, "Nothing was changed: a step of run %s has failed on %s, which an abort would return to service.\n"+
+				"Look at it, and then use: nodegate retry %[1]s, or: nodegate abort %[1]s\n", run.Name, printable(run.Status.Active[i].Name))
+			return exitBlocked
+		}
 	}
 	deadline := time.After(timeout)
 	for open := runs.needingController(); len(open) > 0; {

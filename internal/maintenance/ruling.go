@@ -46,7 +46,8 @@ func (c court) rule(l ledger, p petition) ruling {
 	if tool := c.toolAtWork(l, p); tool != "" {
 		return ruling{verdict: gates.Verdict{
 			State: gates.Closed, Basis: gates.BasisGates, Action: gates.Enforce,
-			Message: fmt.Sprintf("%s is working on %s; the run goes on once the node is uncordoned and has no upgrade Job", tool, p.node.Name),
+			Message: fmt.Sprintf("%s is working on %s; the run goes on once the node is uncordoned and has no upgrade Job. "+
+				"To leave it out: nodegate skip %[3]s %[2]s --reason \"<why>\"", tool, p.node.Name, p.holder.ID),
 		}}
 	}
 	r := ruling{verdict: gates.Decide(c.policy, &c.snapshot, p.Request, c.now)}

@@ -67,6 +67,17 @@ var _ = Describe("An uninstall", func() {
 		Expect(strings.Fields(kubectl(ctx, "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--output=name"))).To(BeEmpty())
 	})
 
+	It("does not return a node to service on which a step has failed", func(ctx SpecContext) {
+		install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues("gates: []")})
+		c.HandleSteps(func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{ExitCode: 1} })
+		DeferCleanup(func() { c.HandleSteps(nil) })
+		apply(ctx, strings.Replace(parkingRun, "scaleDownDuring", "#", 1))
+		Eventually(kubectl).WithArguments(ctx, "get", "clusterupgrade/under-way", "--output=jsonpath={.status.phase}").Should(Equal("Failed"))
+
+		Expect(c.Nodegate(ctx, "wind-down")).To(And(HaveField("ExitCode", 2), HaveField("Stderr", ContainSubstring("has failed on cp-1"))))
+		Expect(kubectl(ctx, "get", "clusterupgrade/under-way", "--output=jsonpath={.spec.abort}")).To(BeEmpty())
+	})
+
 	It("removes nothing when its hook gives up, can be repeated, and outlasts a hook pod that is killed", func(ctx SpecContext) {
 		install(ctx, cluster.InstallOptions{Values: shut})
 		const gaveUp, killed = 2, 137
