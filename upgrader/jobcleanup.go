@@ -93,15 +93,30 @@ func (t *task) stopJobs(ctx context.Context) (outcome, error) {
 			}
 		}
 	}
+	return t.stopPods(ctx, concerns)
+}
+
+// stopPods does not leave it to the garbage collector, which may lag for minutes
+// after the API server's absence, and never takes a pod whose Job orphaned it.
+func (t *task) stopPods(ctx context.Context, concerns func(metav1.Object) bool) (outcome, error) {
 	var pods corev1.PodList
 	if err := t.live.List(ctx, &pods, client.InNamespace(t.namespace), client.MatchingLabels{v1alpha1.RunLabel: t.run.Name}); err != nil {
 		return outcome{}, fmt.Errorf("listing the run's pods: %w", err)
 	}
+	out := done
 	for _, pod := range pods.Items {
+		if !concerns(&pod) || !jobs.Alive(pod) {
+			continue
+		}
+		if pod.DeletionTimestamp == nil {
+			if err := t.live.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
+				return outcome{}, fmt.Errorf("deleting pod %s: %w", pod.Name, err)
+			}
+		}
 		// A dead node never confirms that its pods have gone.
-		if host := t.nodeNamed(pod.Spec.NodeName); concerns(&pod) && jobs.Alive(pod) && host != nil && isReady(host) {
-			return busy("waiting for pod %s to stop", pod.Name).within(quickPoll), nil
+		if host := t.nodeNamed(pod.Spec.NodeName); host != nil && isReady(host) {
+			out = busy("waiting for pod %s to stop", pod.Name).within(quickPoll)
 		}
 	}
-	return done, nil
+	return out, nil
 }

@@ -92,6 +92,18 @@ executor: {job: {template: {spec: {template: {spec: {nodeSelector: {gpu: none}, 
 		Expect(c.Kubectl(ctx, "get", "job", "-n", release.Namespace, status.Failure.Job).Stderr).To(ContainSubstring("NotFound"))
 	})
 
+	It("stop the pod that a deleted Job has left, so that a retry cannot run beside it", func(ctx context.Context) {
+		steps.hold("upgrade")
+		upgrade := start(ctx, byJob)
+		pod := steps.await("upgrade worker-1").Pod
+		kubectl(ctx, "delete", "job", "-n", pod.Namespace, pod.Labels["job-name"], "--cascade=orphan")
+		upgrade.says(ctx, "still runs")
+		upgrade.steer(ctx, `"timeouts":{"job":"1s"}`)
+
+		Expect(upgrade.rests(ctx, v1alpha1.ReasonDeadlineExceeded).Notes).To(BeEmpty())
+		Expect(kubectl(ctx, "get", "pods", "-n", pod.Namespace, "--field-selector=status.phase=Running", "-o", "name")).NotTo(ContainSubstring(pod.Name))
+	})
+
 	It("fail a Job that succeeds and upgrades nothing", func(ctx context.Context) {
 		steps.on("upgrade", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{} })
 		status := start(ctx, byJob+"timeouts: {verify: 2s}").rests(ctx, v1alpha1.ReasonDeadlineExceeded)
