@@ -52,7 +52,7 @@ test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/...
 
 deflake: ## All tests in random order, until one fails (TIMES=10)
 	@$(TOOL) fetch
-	for round in $$(seq $(TIMES)); do \
+	@for round in $$(seq $(TIMES)); do \
 	  echo "round $$round"; \
 	  go test -vet=off -count 1 -shuffle on $(filter-out $(SUITES),$(shell go list ./...)) && \
 	  go test -vet=off -count 1 -p 5 -timeout 30m $(SUITES) -ginkgo.randomize-all || exit; \

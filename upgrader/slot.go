@@ -49,7 +49,7 @@ func (t *task) noteUnverified() {
 	switch {
 	case skipped(t.run, t.node.Name):
 		t.note("%s was skipped after work on its host began, and has not been verified", t.node.Name)
-	case aborting(t.run):
+	case aborting(t.run) && t.run.Spec.Executor.Replace == nil:
 		t.note("%s was put back after work on its host began, and has not been verified", t.node.Name)
 	}
 }
