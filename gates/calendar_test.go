@@ -44,7 +44,7 @@ func FuzzTimeOfDay(f *testing.F) {
 func FuzzDays(f *testing.F) {
 	// No text may give the empty set, which stands for every day.
 	fuzzText(f, func(d Days) string { return strings.Join(d.names(), ",") }, func(d Days) bool { return d != 0 && d <= everyDay },
-		"mon", "mon-wed, Friday, su", "fri to mon", "mon–sun", "1-5", "0-7", "t", "wendesday", "mon,", "")
+		"mon", "mon-wed, Friday, su", "fri to mon", "mon–sun", "1-5", "0-7", "t", "someday", "mon,", "")
 }
 
 // instant gives parseInstant the form of the other readers.
