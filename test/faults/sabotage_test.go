@@ -67,8 +67,8 @@ var _ = DescribeTable("the observer catches a nodegate that", Label("long", "sab
 		file: "gates/decide.go", right: "finding{state: Unknown, evidence: r.Error", wrong: "finding{state: Open, evidence: r.Error",
 		scenario: jobUpgrade, faults: []fault{prometheusAway}, rule: observer.Gates, details: []string{"behind a closed gate"},
 	}),
-	Entry("does not know the control plane", sabotage{
-		file: "gates/nodes.go", right: "return current || former", wrong: "return current && former",
+	Entry("leaves out the control plane", sabotage{
+		file: "upgrader/fleet.go", right: "|| (gates.IsControlPlane(node) &&", wrong: "&& (!gates.IsControlPlane(node) &&",
 		scenario: jobUpgrade, rule: observer.Order, details: []string{"is ahead of cp-2"},
 	}),
 	Entry("gives each Job two pods", sabotage{
