@@ -75,7 +75,8 @@ func (r *Replica) configure(ctx context.Context, namespace string, pod corev1.Po
 	}
 	container := pod.Containers[0]
 	fields := map[string]string{"metadata.name": r.server.name, "metadata.namespace": namespace, "spec.serviceAccountName": pod.ServiceAccountName}
-	r.server.env = []string{"KUBECONFIG=" + account.Kubeconfig}
+	// A GOGC that speeds up the control plane must not change nodegate's memory.
+	r.server.env = []string{"KUBECONFIG=" + account.Kubeconfig, "GOGC=100"}
 	for _, variable := range container.Env {
 		if from := variable.ValueFrom; from != nil && from.FieldRef != nil {
 			variable.Value = fields[from.FieldRef.FieldPath]
