@@ -8,6 +8,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,12 +22,33 @@ const (
 	keptFor  = 24 * time.Hour
 )
 
-func (r *reconciler) jobsOf(ctx context.Context, reader client.Reader, run *v1alpha1.ClusterUpgrade) ([]batchv1.Job, error) {
+func jobsIn(ctx context.Context, reader client.Reader, namespace string, run *v1alpha1.ClusterUpgrade) ([]batchv1.Job, error) {
 	var list batchv1.JobList
-	if err := reader.List(ctx, &list, client.InNamespace(r.namespace), client.MatchingLabels{v1alpha1.RunLabel: run.Name}); err != nil {
-		return nil, fmt.Errorf("listing the run's Jobs: %w", err)
+	if err := reader.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.RunLabel: run.Name}); err != nil {
+		return nil, fmt.Errorf("listing the run's Jobs in %s: %w", namespace, err)
 	}
 	return list.Items, nil
+}
+
+// jobNamespaces are ours, and that of the user's snapshot CronJob.
+func (r *reconciler) jobNamespaces(run *v1alpha1.ClusterUpgrade) []string {
+	if cronJob := run.Spec.Snapshot.CronJob; cronJob != nil && cronJob.Namespace != r.namespace {
+		return []string{r.namespace, cronJob.Namespace}
+	}
+	return []string{r.namespace}
+}
+
+func (r *reconciler) liveJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade) ([]batchv1.Job, error) {
+	var all []batchv1.Job
+	for _, namespace := range r.jobNamespaces(run) {
+		found, err := jobsIn(ctx, r.live, namespace, run)
+		// A namespace that the chart does not list has none of ours, and must not keep the run from ending.
+		if err != nil && (namespace == r.namespace || !apierrors.IsForbidden(err)) {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
 }
 
 func (r *reconciler) deleteJob(ctx context.Context, job *batchv1.Job) error {
@@ -40,7 +62,7 @@ func (r *reconciler) deleteJob(ctx context.Context, job *batchv1.Job) error {
 
 // pruneJobs deletes the oldest finished Jobs, but for those whose outcome a step still needs.
 func (r *reconciler) pruneJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade, needed []string) error {
-	all, err := r.jobsOf(ctx, r.cache, run)
+	all, err := jobsIn(ctx, r.cache, r.namespace, run)
 	if err != nil {
 		return err
 	}
@@ -58,7 +80,7 @@ func (r *reconciler) pruneJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade
 
 // expireJobs hands an ended run's Jobs to Kubernetes, to go with the run or after a day.
 func (r *reconciler) expireJobs(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
-	all, err := r.jobsOf(ctx, r.live, run)
+	all, err := r.liveJobs(ctx, run)
 	if err != nil {
 		return err
 	}
@@ -82,7 +104,7 @@ func (t *task) stopJobs(ctx context.Context) (outcome, error) {
 	concerns := func(object metav1.Object) bool {
 		return t.node == nil || object.GetAnnotations()[v1alpha1.TargetNodeAnnotation] == t.node.Name
 	}
-	all, err := t.jobsOf(ctx, t.live, t.run)
+	all, err := t.liveJobs(ctx, t.run)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -99,12 +121,16 @@ func (t *task) stopJobs(ctx context.Context) (outcome, error) {
 // stopPods does not leave it to the garbage collector, which may lag for minutes
 // after the API server's absence, and never takes a pod whose Job orphaned it.
 func (t *task) stopPods(ctx context.Context, concerns func(metav1.Object) bool) (outcome, error) {
-	var pods corev1.PodList
-	if err := t.live.List(ctx, &pods, client.InNamespace(t.namespace), client.MatchingLabels{v1alpha1.RunLabel: t.run.Name}); err != nil {
-		return outcome{}, fmt.Errorf("listing the run's pods: %w", err)
+	var pods []corev1.Pod
+	for _, namespace := range t.jobNamespaces(t.run) {
+		var list corev1.PodList
+		if err := t.live.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.RunLabel: t.run.Name}); err != nil {
+			return outcome{}, fmt.Errorf("listing the run's pods in %s: %w", namespace, err)
+		}
+		pods = append(pods, list.Items...)
 	}
 	out := done
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		if !concerns(&pod) || !jobs.Alive(pod) {
 			continue
 		}

@@ -117,8 +117,10 @@ type Snapshot struct {
 // CronJobReference names a CronJob.
 type CronJobReference struct {
 	// Namespace must be nodegate's own, or be listed in the chart's upgrader.snapshotNamespaces.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-.a-z0-9]*$`
 	Namespace string `json:"namespace"`
 	// Name is the CronJob's name.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-.a-z0-9]*$`
 	Name string `json:"name"`
 }
 
@@ -171,7 +173,9 @@ type Workload struct {
 	// +kubebuilder:validation:Enum=Deployment;StatefulSet
 	Kind string `json:"kind"`
 	// Namespace is the workload's namespace.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-.a-z0-9]*$`
 	Namespace string `json:"namespace"`
 	// Name is the workload's name.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-.a-z0-9]*$`
 	Name string `json:"name"`
 }

@@ -42,7 +42,7 @@ Exits 2 at once if a step has failed on a node: only a person returns that to se
 			return a.printCordons(cmd.Context())
 		},
 	}
-	cmd.Flags().Var(&timeout, "timeout", "How long to wait for the runs to end")
+	cmd.Flags().Var(&timeout, "timeout", "How long to wait for the runs to end; 0 aborts them and does not wait")
 	cmd.Flags().BoolVar(&upgrader, "upgrader", true, "False for an install with the webhook alone, which has no runs")
 	return cmd
 }

@@ -37,6 +37,21 @@ func addStaticPod(ctx context.Context, component, node, version string) {
 	})).To(Succeed())
 }
 
+// withBackup creates a snapshot CronJob, and returns the spec of a run that uses it.
+func withBackup(ctx context.Context, namespace string) string {
+	GinkgoHelper()
+	backup := &batchv1.CronJob{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "backup"},
+		Spec: batchv1.CronJobSpec{
+			Schedule: "@yearly", Suspend: new(true),
+			JobTemplate: batchv1.JobTemplateSpec{Spec: cluster.Job(namespace, "backup").Spec},
+		},
+	}
+	Expect(c.Create(ctx, backup)).To(Succeed())
+	DeferCleanup(func(ctx context.Context) error { return c.Client.Delete(ctx, backup) })
+	return "version: " + newVersion + "\nexecutor: {job: {template: " + template + "}}\nsnapshot: {cronJob: {namespace: " + namespace + ", name: backup}}"
+}
+
 var _ = Describe("the control plane", func() {
 	It("is saved first, and then upgraded one node at a time while etcd is healthy", func(ctx context.Context) {
 		addNodes(ctx, cluster.Nodes(3, 0, oldVersion)...)
@@ -77,18 +92,9 @@ var _ = Describe("the control plane", func() {
 
 	It("is not touched until the user's own snapshot Job has succeeded", func(ctx context.Context) {
 		addNodes(ctx, cluster.Nodes(1, 1, oldVersion)...)
-		backup := &batchv1.CronJob{
-			ObjectMeta: metav1.ObjectMeta{Namespace: release.Namespace, Name: "backup"},
-			Spec: batchv1.CronJobSpec{
-				Schedule: "@yearly", Suspend: new(true),
-				JobTemplate: batchv1.JobTemplateSpec{Spec: cluster.Job(release.Namespace, "backup").Spec},
-			},
-		}
-		Expect(c.Create(ctx, backup)).To(Succeed())
-		DeferCleanup(func(ctx context.Context) error { return c.Client.Delete(ctx, backup) })
 		steps.fail("snapshot", "no space left on device")
 
-		upgrade := start(ctx, "version: "+newVersion+"\nexecutor: {job: {template: "+template+"}}\nsnapshot: {cronJob: {namespace: nodegate, name: backup}}")
+		upgrade := start(ctx, withBackup(ctx, release.Namespace))
 		Expect(upgrade.rests(ctx, v1alpha1.ReasonStepFailed).Failure.Output).To(Equal("no space left on device"))
 		Expect(traces(ctx)).To(BeEmpty())
 
@@ -96,6 +102,26 @@ var _ = Describe("the control plane", func() {
 		upgrade.steer(ctx, `"retries":1`)
 		Expect(upgrade.succeeds(ctx).Snapshot.Job).To(HavePrefix("nodegate/" + string(upgrade) + "-snapshot"))
 		Expect(steps.titles()).To(Equal([]string{"snapshot cp-1", "snapshot cp-1", "upgrade cp-1", "upgrade worker-1"}))
+	})
+
+	It("has its snapshot Job stopped by an abort, and expired after a success, in another namespace too", func(ctx context.Context) {
+		addNodes(ctx, cluster.Nodes(1, 1, oldVersion)...)
+		spec := withBackup(ctx, "kube-system")
+		left := func(r run, kinds, fields string) string {
+			return kubectl(ctx, "get", kinds, "-n", "kube-system", "-l", v1alpha1.RunLabel+"="+string(r), "-o", "jsonpath={.items[*]"+fields+"}")
+		}
+		finish := steps.hold("snapshot")
+		aborted := start(ctx, spec)
+		steps.await("snapshot cp-1")
+		aborted.steer(ctx, `"abort":true`)
+		aborted.await(ctx, v1alpha1.PhaseAborted, v1alpha1.ReasonAborted)
+		Expect(left(aborted, "jobs", ".metadata.name")).To(BeEmpty())
+		Expect(left(aborted, "pods", ".status.phase")).NotTo(ContainSubstring("Running"))
+
+		finish()
+		upgrade := start(ctx, spec)
+		upgrade.succeeds(ctx)
+		Eventually(func() string { return left(upgrade, "jobs", ".spec.ttlSecondsAfterFinished") }).Should(Equal("86400"))
 	})
 
 	It("is never passed by a worker, even when it is skipped", func(ctx context.Context) {

@@ -51,6 +51,12 @@ var _ = Describe("preflight", func() {
 			byJob + "pools: [{name: a, maxUnavailable: 0}]":                "use a count from 1",
 			byJob + "pools: [{name: a, maxUnavailable: 0%}]":               "a percentage from 1% to 100%",
 			"version: v1.34.3\nexecutor: {host: {}, ssh: {secretName: a}}": "spec.executor",
+
+			// No request can be made with such names, so preflight would try for ever.
+			"version: v1.34.3\nsnapshot: {cronJob: {namespace: '', name: backup}}":          "spec.snapshot.cronJob.namespace",
+			"version: v1.34.3\nsnapshot: {cronJob: {namespace: a, name: cronjob/backup}}":   "spec.snapshot.cronJob.name:",
+			byJob + "scaleDownDuring: [{kind: Deployment, namespace: a/b, name: web}]":      "spec.scaleDownDuring[0].namespace",
+			byJob + "scaleDownDuring: [{kind: Deployment, namespace: a, name: deploy/web}]": "spec.scaleDownDuring[0].name:",
 		} {
 			Expect(c.Apply(ctx, manifest("refused", spec)).Stderr).To(ContainSubstring(cause), spec)
 		}

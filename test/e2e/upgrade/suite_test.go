@@ -64,7 +64,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 	c, err = cluster.Start(ctx, cluster.Options{Prometheus: true})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(c.Stop)
-	release, err = c.Install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues(policy())})
+	release, err = c.Install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues(policy()) + "upgrader: {snapshotNamespaces: [kube-system]}"})
 	Expect(err).NotTo(HaveOccurred())
 })
 

@@ -498,9 +498,11 @@ spec:
                           type: string
                         name:
                           description: Name is the workload's name.
+                          pattern: ^[a-z0-9][-.a-z0-9]*$
                           type: string
                         namespace:
                           description: Namespace is the workload's namespace.
+                          pattern: ^[a-z0-9][-.a-z0-9]*$
                           type: string
                       required:
                       - kind
@@ -540,10 +542,12 @@ spec:
                         properties:
                           name:
                             description: Name is the CronJob's name.
+                            pattern: ^[a-z0-9][-.a-z0-9]*$
                             type: string
                           namespace:
                             description: Namespace must be nodegate's own, or be listed
                               in the chart's upgrader.snapshotNamespaces.
+                            pattern: ^[a-z0-9][-.a-z0-9]*$
                             type: string
                         required:
                         - name
