@@ -27,8 +27,11 @@ var _ = Describe("A budget of one", func() {
 		Expect(c.AddNodes(ctx, nodes[3:]...)).To(Succeed())
 		decisions := func(replica int) float64 { return metric(ctx, release.Replicas[replica], "nodegate_decisions_total")() }
 		before := []float64{decisions(0), decisions(1)}
+		// The API server prefers the connection that it used last, so one replica may get few requests.
+		bothTookPart := func() bool { return min(decisions(0)-before[0], decisions(1)-before[1]) >= 100 }
 
-		for round := range 20 {
+		for round := 0; round < 20 || !bothTookPart(); round++ {
+			Expect(round).To(BeNumerically("<", 200), "a replica is left out")
 			for _, replica := range release.Replicas {
 				Eventually(metric(ctx, replica, "nodegate_gate_state", `state="open"`)).Should(BeEquivalentTo(1))
 			}
@@ -50,7 +53,6 @@ var _ = Describe("A budget of one", func() {
 			Expect(admitted).To(HaveLen(1), "round %d", round)
 			Expect(alice.uncordon(ctx, admitted[0])).To(Succeed())
 		}
-		Expect([]float64{decisions(0) - before[0], decisions(1) - before[1]}).To(HaveEach(BeNumerically(">=", 100)))
 	})
 
 	It("lets kubectl drain of several nodes evict nothing from those that were refused", func(ctx SpecContext) {

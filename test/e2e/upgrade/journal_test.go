@@ -99,6 +99,14 @@ func (j *journal) await(wanted string) cluster.Step {
 	return j.all()[find()]
 }
 
+// awaitCount gives each step its own patience, so that the length of a run is not timed.
+func (j *journal) awaitCount(count int) {
+	GinkgoHelper()
+	for begun := range count {
+		Eventually(func() int { return len(j.titles()) }).Should(BeNumerically(">", begun))
+	}
+}
+
 // probeWith answers probes as a healthy kubeadm node would, after edit has had its say.
 func (j *journal) probeWith(edit func(node string, facts *host.Facts)) {
 	j.on("probe", func(_ context.Context, step cluster.Step) cluster.StepResult {
