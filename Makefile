@@ -58,9 +58,10 @@ deflake: ## All tests in random order, until one fails (TIMES=10)
 	  go test -vet=off -count 1 -p 5 -timeout 30m $(SUITES) -ginkgo.randomize-all || exit; \
 	done
 
+# Left unbounded, minimizing one large policy takes all the time that there is.
 fuzz: ## Fuzz the parsers and the admission handlers, each in turn (FUZZTIME=1m)
 	git grep -o '^func Fuzz[A-Za-z]*' | sed 's,/[^/]*:func , ,' | while read -r package target; do \
-	  go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) ./$$package || exit; \
+	  go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$package || exit; \
 	done
 
 faults: ## Inject faults into runs, and show that the observer can fail (FAULTS=1000 SEED=1)

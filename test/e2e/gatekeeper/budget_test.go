@@ -27,7 +27,7 @@ var _ = Describe("A budget of one", func() {
 		Expect(c.AddNodes(ctx, nodes[3:]...)).To(Succeed())
 		decisions := func(replica int) float64 { return metric(ctx, release.Replicas[replica], "nodegate_decisions_total")() }
 		before := []float64{decisions(0), decisions(1)}
-		// The API server prefers the connection that it used last, so one replica may get few requests.
+		// The API server need not spread its calls evenly, so one replica may get few requests.
 		bothTookPart := func() bool { return min(decisions(0)-before[0], decisions(1)-before[1]) >= 100 }
 
 		for round := 0; round < 20 || !bothTookPart(); round++ {

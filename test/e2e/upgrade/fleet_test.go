@@ -96,11 +96,9 @@ pools:
 		Consistently(steps.titles).Should(Equal([]string{"upgrade node-30"}))
 		upgrade.steer(ctx, `"approved":["canary/`+newVersion+`"]`)
 
-		steps.awaitCount(25)
 		steps.await("upgrade node-24")
 		Expect(c.RemoveNodes(ctx, "node-59")).To(Succeed())
 		addNodes(ctx, rackedNode(60, "web"), rackedNode(61, "none"))
-		steps.awaitCount(61)
 		upgrade.succeeds(ctx)
 		stopCompeting()
 

@@ -3,12 +3,14 @@ package upgrade_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/test/cluster"
@@ -92,18 +94,30 @@ func (j *journal) titles() []string {
 // await returns a step once it has begun.
 func (j *journal) await(wanted string) cluster.Step {
 	GinkgoHelper()
-	find := func() int {
-		return slices.IndexFunc(j.all(), func(step cluster.Step) bool { return title(step) == wanted })
-	}
-	Eventually(find).Should(BeNumerically(">=", 0), "%s never began", wanted)
-	return j.all()[find()]
+	var index int
+	j.follow(func() error {
+		if index = slices.IndexFunc(j.all(), func(step cluster.Step) bool { return title(step) == wanted }); index < 0 {
+			return fmt.Errorf("%s never began", wanted)
+		}
+		return nil
+	})
+	return j.all()[index]
 }
 
-// awaitCount gives each step its own patience, so that the length of a run is not timed.
-func (j *journal) awaitCount(count int) {
+// follow polls until check passes. Each new step renews its patience, so that
+// the length of a run is not timed. A repeated step does not, so a loop still fails.
+func (j *journal) follow(check func() error) {
 	GinkgoHelper()
-	for begun := range count {
-		Eventually(func() int { return len(j.titles()) }).Should(BeNumerically(">", begun))
+	distinct := func() int { return sets.New(j.titles()...).Len() }
+	for renewed := true; renewed; {
+		before := distinct()
+		Eventually(func() error {
+			err := check()
+			if renewed = err != nil && distinct() > before; renewed {
+				return nil
+			}
+			return err
+		}).Should(Succeed())
 	}
 }
 

@@ -2,6 +2,7 @@ package upgrade_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -57,15 +58,17 @@ func (r run) status(ctx context.Context) (v1alpha1.ClusterUpgradeStatus, error) 
 func (r run) await(ctx context.Context, phase v1alpha1.Phase, reason v1alpha1.Reason) v1alpha1.ClusterUpgradeStatus {
 	GinkgoHelper()
 	var status v1alpha1.ClusterUpgradeStatus
-	Eventually(func() (string, error) {
-		var err error
+	steps.follow(func() (err error) {
 		status, err = r.status(ctx)
 		state := fmt.Sprintf("%s/%s: %s", status.Phase, status.Reason, status.Message)
-		if status.Phase.Ended() && status.Phase != phase {
-			return state, StopTrying("the run has ended: " + state)
+		switch {
+		case status.Phase.Ended() && status.Phase != phase:
+			return StopTrying("the run has ended: " + state)
+		case status.Phase != phase || status.Reason != reason:
+			return errors.Join(err, fmt.Errorf("want %s/%s, have %s", phase, reason, state))
 		}
-		return state, err
-	}).Should(HavePrefix("%s/%s:", phase, reason))
+		return err
+	})
 	return status
 }
 
