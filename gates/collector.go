@@ -110,8 +110,12 @@ func (c *Collector) Changes() <-chan struct{} { return c.changes }
 // Synced is closed once every source has answered or failed for the first time.
 func (c *Collector) Synced() <-chan struct{} { return c.synced }
 
-// Node looks up a node's facts. It returns nil if there is no such node.
-func (c *Collector) Node(name string) *Node { return NodeOf(c.sources.nodes.get(name)) }
+// Node looks up a node's facts. If there is no such node, hold: a [Request]
+// without one is about the cluster, and passes over the rules that select nodes.
+func (c *Collector) Node(name string) (node *Node, found bool) {
+	node = NodeOf(c.sources.nodes.get(name))
+	return node, node != nil
+}
 
 // Observed tells whether the latest snapshot was made from the node as given:
 // with the same readiness, cordon, boot ID and kubelet version. Waiting for it
@@ -222,8 +226,8 @@ func (c *Collector) Blocker(node string) Blocker { return Blocker{collector: c, 
 // IsBlocked is true while the node is not known, or one of nodegate's own
 // reboots of it would have to wait.
 func (b Blocker) IsBlocked() bool {
-	node := b.collector.Node(b.node)
+	node, found := b.collector.Node(b.node)
 	policy, snapshot := b.collector.Current()
 	request := Request{Operation: OperationReboot, Node: node, OwnRun: true}
-	return node == nil || !Decide(policy, snapshot, request, b.collector.env.Clock.Now()).Allowed
+	return !found || !Decide(policy, snapshot, request, b.collector.env.Clock.Now()).Allowed
 }

@@ -84,9 +84,14 @@ func awaitGates(ctx context.Context, client kubernetes.Interface) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		request := gates.Request{Operation: gates.OperationReboot, Node: collector.Node(*node)}
+		target, found := collector.Node(*node)
+		if !found {
+			log.Printf("node %s is not known", *node)
+			continue
+		}
+		request := gates.Request{Operation: gates.OperationReboot, Node: target}
 		verdict := gates.Decide(policy, collector.Snapshot(), request, time.Now())
-		if verdict.Allowed && request.Node != nil {
+		if verdict.Allowed {
 			return nil
 		}
 		log.Println(verdict.Message)

@@ -28,7 +28,7 @@ var _ = Describe("Gates on nodes", func() {
 		kubectl(ctx, "label", "node", "sick", gates.IgnoreLabel+"=true")
 		Eventually(col.gate).Should(Equal("open: 4 of 4 nodes healthy"))
 		Expect(c.RemoveNodes(ctx, "sick")).To(Succeed())
-		Eventually(col.Node).WithArguments("sick").Should(BeNil())
+		Eventually(func() bool { _, found := col.Node("sick"); return found }).Should(BeFalse())
 	})
 
 	It("are unknown to a user who may not read nodes", func(ctx SpecContext) {

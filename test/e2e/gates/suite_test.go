@@ -81,7 +81,8 @@ func collect(policy *gates.Policy, options gates.Options) collector {
 // gate gives the state and evidence of the first gate, with worker-1 as the target.
 func (col collector) gate() string {
 	policy, snapshot := col.Current()
-	return describe(gates.Survey(policy, snapshot, col.Node("worker-1"), time.Now())[0])
+	target, _ := col.Node("worker-1")
+	return describe(gates.Survey(policy, snapshot, target, time.Now())[0])
 }
 
 // readOnce is gate for a one-shot collection, with the spec's namespace for Secrets.
