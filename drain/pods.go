@@ -18,7 +18,7 @@ const systemPriority = 2_000_000_000
 // triage judges a pod by what it is. The state is Evicting for a pod that has
 // to go and may, if its budget agrees.
 func triage(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now time.Time) plan {
-	p := plan{pod: pod, Verdict: Verdict{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}}
+	p := plan{pod: pod, Verdict: Verdict{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, EmptyDir: hasEmptyDir(pod)}}
 	if reason, message := whyItStays(pod, opts, late); reason != "" {
 		return p.is(Skipped, reason, message, "")
 	}
@@ -34,11 +34,11 @@ func triage(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now tim
 		return p.is(Blocked, ReasonBadAnnotation, fmt.Sprintf("has the annotation %s: %.40q", RuleAnnotation, rule), "set it to skip or wait-completed")
 	case ownerOf(pod) == nil && !opts.Force:
 		remedy := "use --force to lose it"
-		if hasEmptyDir(pod) && !opts.DeleteEmptyDirData {
+		if p.EmptyDir && !opts.DeleteEmptyDirData {
 			remedy = "use --force and --delete-emptydir-data to lose it and its emptyDir"
 		}
 		return p.is(Blocked, ReasonUnmanaged, "has no controller to recreate it", remedy)
-	case hasEmptyDir(pod) && !opts.DeleteEmptyDirData:
+	case p.EmptyDir && !opts.DeleteEmptyDirData:
 		return p.is(Blocked, ReasonEmptyDir, "keeps data in an emptyDir", "use --delete-emptydir-data to lose the data")
 	}
 	p.ask = true

@@ -66,6 +66,8 @@ type Verdict struct {
 	Reason    Reason    `json:"reason,omitempty"`
 	// Budgets names the PodDisruptionBudgets that select the pod.
 	Budgets []string `json:"budgets,omitempty"`
+	// EmptyDir is set if the pod has such a volume, whose data goes with it.
+	EmptyDir bool `json:"emptyDir,omitempty"`
 	// Message explains the state to a person.
 	Message string `json:"message,omitempty"`
 	// Remedy is what a person can do about it, if anything.

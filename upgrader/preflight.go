@@ -198,10 +198,16 @@ func (t *task) checkDrain(ctx context.Context) error {
 
 func drainFindings(forecast drain.Result) []v1alpha1.Finding {
 	var findings []v1alpha1.Finding
+	if slices.ContainsFunc(forecast.In(drain.Evicting, drain.Waiting, drain.Surging, drain.Deleting), func(pod drain.Verdict) bool { return pod.EmptyDir }) {
+		// It names no node, so that it is said once.
+		findings = append(findings, warning("drain", "", "pods will lose their emptyDir data; drain.deleteEmptyDirData: false lists them as blockers"))
+	}
 	for _, pod := range forecast.In(drain.Blocked, drain.Waiting, drain.Deleting) {
 		switch {
 		case pod.State == drain.Blocked && pod.Reason == drain.ReasonUnmanaged:
 			findings = append(findings, blocker("drain", forecast.Node, "%s/%s: %s; remove it, or set drain.force", pod.Namespace, pod.Name, pod.Message))
+		case pod.State == drain.Blocked && pod.Reason == drain.ReasonEmptyDir:
+			findings = append(findings, blocker("drain", forecast.Node, "%s/%s: %s; remove it, or set drain.deleteEmptyDirData", pod.Namespace, pod.Name, pod.Message))
 		case pod.State == drain.Blocked && pod.Reason == drain.ReasonBudgetTooTight:
 			findings = append(findings, blocker("drain", forecast.Node, "%s (a run's ladder is drain.onBlocked)", pod))
 		case pod.State == drain.Blocked:

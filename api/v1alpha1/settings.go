@@ -80,7 +80,8 @@ type Drain struct {
 	// RetryAfter is how long the run waits after a drain has timed out. The default is 30m.
 	RetryAfter Duration `json:"retryAfter,omitempty"`
 	// OnBlocked is what to try, in order, for a pod whose budget can never allow an eviction. The default is [surge].
-	// +kubebuilder:validation:MaxItems=3
+	// +kubebuilder:validation:MaxItems=2
+	// +kubebuilder:validation:XValidation:rule="size(self) < 2 || self[0] == 'surge' && self[1] != 'surge'",message="only surge can be followed, by wait or delete"
 	OnBlocked []BlockedAction `json:"onBlocked,omitempty"`
 	// Force also evicts pods that no controller would replace.
 	Force bool `json:"force,omitempty"`

@@ -2,9 +2,12 @@ package upgrade_test
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/host"
@@ -50,6 +53,8 @@ var _ = Describe("preflight", func() {
 			"version: v1.34.3\ntarget: v1.34.3":                            `unknown field "spec.target"`,
 			byJob + "pools: [{name: a, maxUnavailable: 0}]":                "use a count from 1",
 			byJob + "pools: [{name: a, maxUnavailable: 0%}]":               "a percentage from 1% to 100%",
+			byJob + "drain: {onBlocked: [delete, surge]}":                  "only surge can be followed",
+			byJob + "drain: {onBlocked: [surge, surge]}":                   "only surge can be followed",
 			"version: v1.34.3\nexecutor: {host: {}, ssh: {secretName: a}}": "spec.executor",
 
 			// No request can be made with such names, so preflight would try for ever.
@@ -82,6 +87,20 @@ var _ = Describe("preflight", func() {
 		}))
 		Expect(plan.LeastTime).To(BeEquivalentTo("1h0m0s"))
 		Expect(steps.all()).To(BeEmpty())
+	})
+
+	It("warns once of emptyDir data, and names the pods when it may not be lost", func(ctx context.Context) {
+		addWorkers(ctx, 2)
+		namespace := newNamespace(ctx)
+		app := cluster.Deployment(namespace, "cache", 2)
+		app.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		Expect(c.Create(ctx, app)).To(Succeed())
+		Expect(c.AwaitReady(ctx, namespace, "cache", 2)).To(HaveLen(2))
+
+		status := start(ctx, byJob+"planOnly: true").await(ctx, v1alpha1.PhaseSucceeded, v1alpha1.ReasonPlanned)
+		Expect(strings.Count(fmt.Sprint(findings(status, v1alpha1.SeverityWarning)), "lose their emptyDir data")).To(Equal(1))
+		Expect(blockers(ctx, byJob+"planOnly: true\ndrain: {deleteEmptyDirData: false}")).To(SatisfyAll(HaveLen(2), HaveEach(
+			SatisfyAll(ContainSubstring(namespace+"/cache-"), HaveSuffix("set drain.deleteEmptyDirData")))))
 	})
 
 	It("asks every node, and takes the patch of a minor on the way from the packages", func(ctx context.Context) {

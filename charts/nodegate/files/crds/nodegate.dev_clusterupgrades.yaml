@@ -107,8 +107,11 @@ spec:
                       - surge
                       - delete
                       type: string
-                    maxItems: 3
+                    maxItems: 2
                     type: array
+                    x-kubernetes-validations:
+                    - message: only surge can be followed, by wait or delete
+                      rule: size(self) < 2 || self[0] == 'surge' && self[1] != 'surge'
                   retryAfter:
                     description: RetryAfter is how long the run waits after a drain
                       has timed out. The default is 30m.
