@@ -34,12 +34,14 @@ type frozenKeeper struct {
 
 func (k *frozenKeeper) Ready() error { return k.notReady }
 
+func (k *frozenKeeper) Policy() *gates.Policy { return &gates.Policy{Action: k.action} }
+
 func (k *frozenKeeper) Review(ctx context.Context, request maintenance.Request) gates.Verdict {
 	if k.deadline, _ = ctx.Deadline(); !request.DryRun {
 		k.stored++
 	}
 	frozen := &gates.Snapshot{Overrides: []gates.Override{{Name: "holidays", State: gates.Closed}}}
-	return gates.Decide(&gates.Policy{Action: k.action}, frozen, gates.Request{Node: gates.NodeOf(request.Node)}, time.Now())
+	return gates.Decide(k.Policy(), frozen, gates.Request{Node: gates.NodeOf(request.Node)}, time.Now())
 }
 
 func (k *frozenKeeper) RefusedCordons(context.Context, string) map[string]time.Time {
@@ -141,6 +143,9 @@ var answers = map[string]struct {
 	"a target that is no name": {
 		call{path: "/steer", kind: "Pod", object: `{"metadata":{"annotations":{"nodegate.dev/target-node":"$(NODE)"}}}`}, gates.Enforce, false, "not a node's name",
 	},
+	"an override of unknown names": {
+		call{path: "/override", object: `{"spec":{"gates":["a\nb"],"nodes":["n1","n9"]}}`}, gates.Enforce, true, `there is no gate "a\nb"`,
+	},
 	"a bad policy":           {call{path: "/policy", object: `{` + badPolicy + `}`}, gates.Enforce, false, "rulez"},
 	"a policy's key renamed": {call{path: "/policy", object: `{"data":{"policy.yml":"gates: []"}}`}, gates.Enforce, false, "no key policy.yaml"},
 	"a bad policy that drops the chart's labels": {
@@ -196,7 +201,7 @@ func FuzzHandlers(f *testing.F) {
 		k := &frozenKeeper{action: gates.Warn}
 		h := handlers{keeper: k, pods: unreadablePods{}}
 		request := admission.Request{AdmissionRequest: call{kind: kind, operation: admissionv1.Delete, object: object, oldObject: oldObject, dryRun: true}.request()}
-		for _, handle := range []admission.HandlerFunc{h.cordon, h.job, h.eviction, h.steer, validatePolicy, stampAuthor} {
+		for _, handle := range []admission.HandlerFunc{h.cordon, h.job, h.eviction, h.steer, validatePolicy, h.override} {
 			response := handle(t.Context(), request)
 			if !response.Allowed && response.Result.Message == "" || strings.ContainsFunc(strings.Join(response.Warnings, ""), unicode.IsControl) || k.stored > 0 {
 				t.Errorf("stored %d; answered %+v", k.stored, response)

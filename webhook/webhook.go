@@ -28,6 +28,7 @@ const defaultTimeout = 5 * time.Second
 // keeper is what the handlers need of a [maintenance.Keeper].
 type keeper interface {
 	Ready() error
+	Policy() *gates.Policy
 	Review(ctx context.Context, request maintenance.Request) gates.Verdict
 	RefusedCordons(ctx context.Context, user string) map[string]time.Time
 	Node(ctx context.Context, name string) *corev1.Node
@@ -51,7 +52,7 @@ func (h handlers) routes() map[string]http.Handler {
 		"/job":      h.whenReady(h.job),
 		"/steer":    h.whenReady(h.steer),
 		"/policy":   serve(validatePolicy),
-		"/override": serve(stampAuthor),
+		"/override": serve(h.override),
 	}
 }
 

@@ -89,6 +89,14 @@ func TestChecks(t *testing.T) {
 			publish(f, "gates: [{name: nodes, nodesReady: {}}]")
 			f.published.value.Snapshot.Overrides = []gates.Override{{Name: "all", State: gates.Open, Until: f.now.Add(time.Hour)}}
 		}, Fail, "nodes is unknown"},
+		"a freeze of a gate that does not exist": {checkGates, func(f *Facts) {
+			publish(f, "gates: []")
+			f.published.value.Snapshot.Overrides = []gates.Override{{Name: "holidays", State: gates.Closed, Gates: []string{"alert"}}}
+		}, Warn, `gateoverride/holidays: there is no gate "alert"`},
+		"an override that has ended": {checkGates, func(f *Facts) {
+			publish(f, "gates: []")
+			f.published.value.Snapshot.Overrides = []gates.Override{{Name: "old", Nodes: []string{"gone"}, Until: f.now.Add(-time.Hour)}}
+		}, OK, "the policy has none"},
 		"a lone Prometheus": {checkGates, func(f *Facts) {
 			publish(f, `gates: [{name: alerts, alerts: {prometheus: {url: "http://localhost:9090"}}}]`)
 			f.prometheus.value = readyOn("node3")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodegate/nodegate/gates"
@@ -78,7 +79,21 @@ func checkGates(f *Facts) []Finding {
 			findings = append(findings, fine("%s is %s: %s", result.Name, result.State, result.Evidence)...)
 		}
 	}
-	return orFine(append(findings, lonePrometheus(f, published.Policy)...), "the policy has none")
+	return orFine(slices.Concat(findings, mistypedOverrides(f, published), lonePrometheus(f, published.Policy)), "the policy has none")
+}
+
+// mistypedOverrides repeats the webhook's warning, which a GitOps tool hides and a later rename escapes.
+func mistypedOverrides(f *Facts, published *maintenance.Published) (findings []Finding) {
+	isNode := func(name string) bool {
+		return f.nodes.err != nil || slices.ContainsFunc(f.nodes.value, func(node corev1.Node) bool { return node.Name == name })
+	}
+	for _, override := range published.Snapshot.Overrides {
+		ended := !override.Until.IsZero() && override.Until.Before(f.now)
+		if unknown := maintenance.UnknownNames(override.Gates, override.Nodes, published.Policy, isNode); unknown != "" && !ended {
+			findings = append(findings, found(Warn, "correct or delete it", "gateoverride/%s: %s", override.Name, unknown)...)
+		}
+	}
+	return findings
 }
 
 // lonePrometheus is a guess from the usual label, so finding none is no finding.

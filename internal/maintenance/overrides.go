@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // overrides holds the GateOverrides that have not expired. Expired ones stay in
@@ -51,4 +53,25 @@ func OverrideOf(object *v1alpha1.GateOverride) gates.Override {
 		override.From = spec.From.UTC()
 	}
 	return override
+}
+
+// UnknownNames says which of an override's gates and nodes do not exist, and is
+// empty if all do. A freeze that names only those holds nothing.
+func UnknownNames(gateNames, nodeNames []string, policy *gates.Policy, isNode func(string) bool) string {
+	var unknown []string
+	known := policy.GateNames()
+	for _, name := range gateNames {
+		if !slices.Contains(known, name) {
+			unknown = append(unknown, fmt.Sprintf("no gate %.64q", name))
+		}
+	}
+	for _, name := range nodeNames {
+		if !isNode(name) {
+			unknown = append(unknown, fmt.Sprintf("no node %.64q", name))
+		}
+	}
+	if len(unknown) == 0 {
+		return ""
+	}
+	return "there is " + words.Some(unknown, 3)
 }

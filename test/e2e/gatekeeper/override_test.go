@@ -1,6 +1,7 @@
 package gatekeeper_test
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -69,6 +70,13 @@ var _ = Describe("An override", func() {
 		override.Spec.Author = "alice"
 		Expect(bob.Client.Update(ctx, override)).To(Succeed())
 		Expect(override.Spec.Author).To(Equal("bob"))
+	})
+
+	It("draws a warning when it is applied with names that do not exist", func(ctx SpecContext) {
+		const freeze = `{apiVersion: nodegate.dev/v1alpha1, kind: GateOverride, metadata: {name: typo}, spec: {state: Closed, until: "2099-01-04T00:00:00Z", reason: why, %s}}`
+		mistyped := c.Apply(ctx, fmt.Sprintf(freeze, "gates: [shot], nodes: [worker-9]"))
+		Expect(mistyped).To(And(HaveField("ExitCode", 0), HaveField("Stderr", say(`no gate "shot"`, `no node "worker-9"`))))
+		Expect(c.Apply(ctx, fmt.Sprintf(freeze, "gates: [shut], nodes: [worker-1]"))).To(And(HaveField("ExitCode", 0), HaveField("Stderr", "")))
 	})
 
 	It("is not made from a mistyped command, or without the permission", func(ctx SpecContext) {
