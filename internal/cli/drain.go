@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodegate/nodegate/drain"
@@ -112,19 +113,38 @@ func (c *drainCommand) forecastAll(ctx context.Context, client kubernetes.Interf
 		if err != nil {
 			return err
 		}
+		refusal := c.tryCordon(ctx, client, node)
+		if refusal != nil && !apierrors.IsForbidden(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) {
+			return fmt.Errorf("trying the cordon of %s: %w", node, refusal)
+		}
 		if c.output == formatText {
 			err = printDrainForecast(c.out, result)
 		} else {
-			err = c.printResult(result)
+			err = c.printResult(result, refusal)
 		}
 		if err != nil {
 			return err
 		}
-		if len(result.In(drain.Blocked)) > 0 {
+		if refusal != nil {
+			fmt.Fprintf(c.errOut, "node/%s would not be cordoned: %s\n", node, printableLines(refusal.Error()))
+		}
+		if refusal != nil || len(result.In(drain.Blocked)) > 0 {
 			outcome = exitBlocked
 		}
 	}
 	return outcome
+}
+
+// tryCordon is for --dry-run=server alone, since a forecast needs no right to write.
+func (c *drainCommand) tryCordon(ctx context.Context, client kubernetes.Interface, node string) error {
+	if c.dryRun != "server" {
+		return nil
+	}
+	ctx, cancel := c.withTimeout(ctx)
+	defer cancel()
+	dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+	_, err := client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), dryRun)
+	return err
 }
 
 func (c *drainCommand) forecast(ctx context.Context, client kubernetes.Interface, node string) (drain.Result, error) {
@@ -158,7 +178,7 @@ func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, n
 		}
 	}
 	if c.output != formatText && result.Pods != nil {
-		if err := c.printResult(result); err != nil {
+		if err := c.printResult(result, err); err != nil {
 			return err
 		}
 	}
@@ -166,11 +186,18 @@ func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, n
 }
 
 // printResult prints one document for each node.
-func (c *drainCommand) printResult(result drain.Result) error {
+func (c *drainCommand) printResult(result drain.Result, stoppedBy error) error {
+	document := struct {
+		drain.Result
+		Error string `json:"error,omitempty"`
+	}{Result: result}
+	if stoppedBy != nil {
+		document.Error = stoppedBy.Error()
+	}
 	if c.output == formatYAML {
 		fmt.Fprintln(c.out, "---")
 	}
-	return c.output.print(c.out, result)
+	return c.output.print(c.out, document)
 }
 
 func (c *drainCommand) explain(result drain.Result, err error) error {

@@ -32,7 +32,7 @@ func (f *drainFlags) add(cmd *cobra.Command) {
 	flags.Var((*span)(&f.opts.SurgeTimeout), "surge-timeout", "How long a replacement may stay unschedulable before its surge is undone")
 	flags.Var(&f.timeout, "timeout", "When to give up on a node; 0 means never")
 	flags.BoolVar(&f.opts.WaitForVolumes, "wait-for-volumes", false, "Also wait until the evicted pods' volumes have detached")
-	flags.StringVar(&f.dryRun, "dry-run", "none", "Only show what would happen to each pod, and why; --explain and kubectl's client and server mean the same")
+	flags.StringVar(&f.dryRun, "dry-run", "none", "Only show what would happen to each pod, and why (also --explain); =server also tries the cordon")
 	dryRun := flags.Lookup("dry-run")
 	dryRun.NoOptDefVal = "true"
 	explain := *dryRun

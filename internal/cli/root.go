@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -80,12 +81,14 @@ Exit codes: 0 done or open, 1 an error, 2 closed or blocked, 3 unknown.`,
   nodegate upgrade --to v1.34.3`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
-			// Only the server has a log. Other commands say in their own words what client-go would.
-			if cmd.Name() != "serve" {
-				klog.SetLogger(logr.Discard())
-				a.warnings = &warningPrinter{out: a.errOut}
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Name() == "serve" {
+				return nil
 			}
+			// Only the server has a log. Other commands say in their own words what client-go would.
+			klog.SetLogger(logr.Discard())
+			a.warnings = &warningPrinter{out: a.errOut}
+			return refuseBlankFlags(cmd)
 		},
 	}
 	root.SetIn(a.in)
@@ -102,6 +105,20 @@ Exit codes: 0 done or open, 1 an error, 2 closed or blocked, 3 unknown.`,
 	addGroup(root, "Runs:", append([]*cobra.Command{newStatusCommand(a), newLogsCommand(a)}, newSteerCommands(a)...)...)
 	addGroup(root, "Installation:", newDoctorCommand(a), newWindDownCommand(a), newServeCommand(a), newVersionCommand(a), newHostCommand(a))
 	return root
+}
+
+// refuseBlankFlags catches a script's unset variable. Read as absent, -l "$POOL" would select every node.
+func refuseBlankFlags(cmd *cobra.Command) (err error) {
+	cmd.LocalNonPersistentFlags().VisitAll(func(flag *pflag.Flag) {
+		text := flag.Value.String()
+		if list, isList := flag.Value.(pflag.SliceValue); isList {
+			text = strings.Join(list.GetSlice(), "")
+		}
+		if flag.Changed && strings.HasPrefix(flag.Value.Type(), "string") && strings.TrimSpace(text) == "" {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

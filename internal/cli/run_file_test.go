@@ -90,6 +90,13 @@ pools: [{name: workers, maxUnavailable: 25%}]
 nodes: {matchLabels: {rack: a}, matchExpressions: [{key: gpu, operator: NotIn, values: ["true"]}]}`))
 }
 
+func TestARunFlagSetToFalseWinsOverTheFile(t *testing.T) {
+	g := NewWithT(t)
+	const file = "{drain: {force: true}, snapshot: {skip: true}}"
+	g.Expect(buildRunFromFlags(file)).To(And(HaveField("Spec.Drain.Force", true), HaveField("Spec.Snapshot.Skip", true)))
+	g.Expect(buildRunFromFlags(file, "--force=false", "--skip-snapshot=false")).To(Equal(&v1alpha1.ClusterUpgrade{}))
+}
+
 func TestBadRunFlagNamesItsCause(t *testing.T) {
 	for flag, cause := range map[string]string{
 		"--to=1.34":           `"1.34" is not an exact Kubernetes version`,
@@ -97,6 +104,7 @@ func TestBadRunFlagNamesItsCause(t *testing.T) {
 		"--reboot=true":       "use IfRequired or Always",
 		"--ssh-user=ops":      "needs --ssh-secret",
 		"--drain-timeout=-1s": "is not a duration",
+		"--drain-timeout=0":   "must be positive",
 		"--selector=a in":     "reading --selector",
 		"--max-unavailable=2": "cannot be combined with pools",
 	} {

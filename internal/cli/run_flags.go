@@ -30,6 +30,8 @@ type runFlags struct {
 	force          bool
 	skipSnapshot   bool
 	output         format
+	// given tells --force=false from no flag.
+	given func(flag string) bool
 }
 
 var (
@@ -39,6 +41,7 @@ var (
 
 func (f *runFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
+	f.given = flags.Changed
 	flags.StringVarP(&f.file, "filename", "f", "", "A ClusterUpgrade manifest, or only its spec, with any other settings; flags win over it")
 	flags.StringVarP(&f.selector, "selector", "l", "", "Work only on nodes with these labels; an upgrade always covers the control plane")
 	flags.StringVar(&f.maxUnavailable, "max-unavailable", "", "Workers to work on at once, as a count or a percentage, within the policy's budget (default 1)")
@@ -79,13 +82,14 @@ func (f *runFlags) build(a *app) (*v1alpha1.ClusterUpgrade, error) {
 		}
 	}
 	spec := &run.Spec
-	f.setDrain(&spec.Drain)
-	return run, errors.Join(f.setVersions(spec), f.setReboot(spec), f.setNodes(spec), f.setSSH(spec))
+	return run, errors.Join(f.setVersions(spec), f.setReboot(spec), f.setNodes(spec), f.setSSH(spec), f.setDrain(&spec.Drain))
 }
 
 func (f *runFlags) setVersions(spec *v1alpha1.ClusterUpgradeSpec) (err error) {
 	if f.skipSnapshot {
 		spec.Snapshot = v1alpha1.Snapshot{Skip: true}
+	} else if f.given("skip-snapshot") {
+		spec.Snapshot.Skip = false
 	}
 	if f.via != nil {
 		spec.Via = make([]v1alpha1.Version, len(f.via))
@@ -156,8 +160,10 @@ func (f *runFlags) setSSH(spec *v1alpha1.ClusterUpgradeSpec) error {
 	return nil
 }
 
-func (f *runFlags) setDrain(drain *v1alpha1.Drain) {
-	drain.Force = drain.Force || f.force
+func (f *runFlags) setDrain(drain *v1alpha1.Drain) error {
+	if f.given("force") {
+		drain.Force = f.force
+	}
 	if f.onBlocked != nil {
 		drain.OnBlocked = nil
 	}
@@ -166,5 +172,8 @@ func (f *runFlags) setDrain(drain *v1alpha1.Drain) {
 	}
 	if f.drainTimeout > 0 {
 		drain.Timeout = v1alpha1.Duration(time.Duration(f.drainTimeout).String())
+	} else if f.given("drain-timeout") {
+		return errors.New("--drain-timeout must be positive: a run gives every drain a deadline")
 	}
+	return nil
 }

@@ -19,7 +19,8 @@ import (
 const startHelp = `It shows the context and the plan, asks, creates a ClusterUpgrade and follows it. The controller
 does the work, so the run goes on after Ctrl-C or a lost connection.
 
-Exits 0 once the run has succeeded, 2 if preflight blocks it, and 1 otherwise.`
+Exits 0 once the run has succeeded, 2 if preflight blocks it, and 1 otherwise. With a blocker or no
+work, no run is created, and -o json prints one without a name.`
 
 // startFlags are the flags of the commands that start a run.
 type startFlags struct {
@@ -114,11 +115,16 @@ func (a *app) reviewPlan(ctx context.Context, c client.WithWatch, run *v1alpha1.
 	return true, awaitYes(ctx, a.in)
 }
 
-// endAtPlan reports a run that is not worth creating. Scripts get the shape that they would get from a run.
+// endAtPlan reports a run that is not worth creating. Scripts get the shape and
+// the phase that they would get from a run, but no name.
 func (a *app) endAtPlan(run *v1alpha1.ClusterUpgrade, plan *v1alpha1.Plan, output format) error {
 	fmt.Fprintln(a.textBeside(output), "No run was started.")
 	if output != formatText {
-		run.Status.Plan = *plan
+		run.Name = ""
+		run.Status = v1alpha1.ClusterUpgradeStatus{Phase: v1alpha1.PhaseSucceeded, Reason: v1alpha1.ReasonSucceeded, Plan: *plan}
+		if plan.Blocked() {
+			run.Status.Phase, run.Status.Reason = v1alpha1.PhaseFailed, v1alpha1.ReasonPreflightFailed
+		}
 		if err := printRun(a, output, run); err != nil {
 			return err
 		}

@@ -156,6 +156,17 @@ var _ = Describe("nodegate drain", func() {
 		s.expectAsBefore(ctx, &pod)
 	})
 
+	It("tells of a refused cordon in JSON, and on a dry run that asks the server", func(ctx context.Context) {
+		run(ctx, 0, s.node, "--dry-run=server")
+		Expect(s.cordoned(ctx)).To(BeFalse())
+		objectToCordons(ctx, "Deny")
+		run(ctx, 0, s.node, "--dry-run")
+		Expect(run(ctx, 2, s.node, "--dry-run=server").Stderr).To(ContainSubstring("not tonight"))
+		for _, dryRun := range []string{"--dry-run=server", "--dry-run=none"} {
+			Expect(run(ctx, 2, s.node, dryRun, "-o", "json").Stdout).To(MatchRegexp(`"error": ".*not tonight`))
+		}
+	})
+
 	It("touches nothing until it may lose bare pods and emptyDirs", func(ctx context.Context) {
 		cache := s.deployment("cache", 1)
 		cache.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}

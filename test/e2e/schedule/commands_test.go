@@ -64,6 +64,10 @@ var _ = Describe("The run commands", func() {
 		Expect(plan.Blocked()).To(BeTrue())
 
 		Expect(c.Nodegate(ctx, "upgrade", "--to", "v1.33.0", "-f", file, "--yes")).To(exitsWith(2, "BLOCKER"))
+		var unborn v1alpha1.ClusterUpgrade
+		Expect(json.Unmarshal([]byte(c.Nodegate(ctx, "upgrade", "--to", "v1.33.0", "-f", file, "-o", "json").Stdout), &unborn)).To(Succeed())
+		Expect(unborn).To(And(HaveField("Name", ""), HaveField("Status.Phase", v1alpha1.PhaseFailed)))
+		Expect(c.Nodegate(ctx, "plan", "--to", newVersion, "--on-blocked", "delete,surge")).To(exitsWith(1, "only surge can be followed"))
 		Eventually(ctx, runs).Should(BeEmpty())
 		Expect(slack.messages()).To(BeEmpty())
 	})
@@ -81,6 +85,7 @@ var _ = Describe("The run commands", func() {
 		Expect(nodeInfo(ctx, "worker-2").KubeletVersion).To(Equal(newVersion))
 
 		Expect(succeeds(ctx, upgrade...)).To(ContainSubstring("No node needs any work"))
+		Expect(succeeds(ctx, append(upgrade, "-o", "json")...)).To(ContainSubstring(`"phase": "Succeeded"`))
 		Expect(succeeds(ctx, "status")).To(HavePrefix("No run is under way. The last one:\n" + name + "  Succeeded"))
 		Expect(succeeds(ctx, "logs", "worker-2")).To(And(ContainSubstring("simulated: upgrade worker-2"), Not(ContainSubstring("cp-1"))))
 		Expect(c.Nodegate(ctx, "pause", name)).To(exitsWith(1, "already ended"))
