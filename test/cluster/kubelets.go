@@ -23,6 +23,7 @@ const (
 	NeverEnds = "test.nodegate.dev/never-ends"
 
 	nodeDown = "test.nodegate.dev/node-down"
+	restarts = "test.nodegate.dev/restarts"
 )
 
 //go:embed stages.yaml

@@ -43,6 +43,29 @@ var _ = Describe("Simulated kubelets", func() {
 		Expect(c.AwaitReady(ctx, namespace, "web", 6)).To(HaveLen(6))
 	})
 
+	It("restart the containers of a node that reboots, and keep the count while it is away", func(ctx SpecContext) {
+		node := cluster.Node{Name: "rebooted"}
+		Expect(c.AddNodes(ctx, node)).To(Succeed())
+		DeferCleanup(c.RemoveNodes, node.Name)
+		static := &corev1.Pod{ObjectMeta: cluster.PodTemplate("static").ObjectMeta, Spec: cluster.PodTemplate("static").Spec}
+		static.Namespace, static.Name, static.Spec.NodeName = namespace, "static", node.Name
+		static.Annotations[corev1.MirrorPodAnnotationKey] = "hash"
+		Expect(c.Create(ctx, static)).To(Succeed())
+		state := get(ctx, "pod/static", "{..restartCount} "+readyPath)
+		Eventually(state).Should(Equal("0 True"))
+
+		Expect(c.ChangeBootID(ctx, node.Name)).To(Succeed())
+		Consistently(state, time.Second).Should(Equal("0 True"))
+		Expect(c.Reboot(ctx, node.Name)).To(Succeed())
+		Eventually(state).Should(Equal("1 True"))
+
+		Expect(c.SetReady(ctx, node.Name, false)).To(Succeed())
+		Eventually(state).Should(Equal("1 False"))
+		Expect(c.Reboot(ctx, node.Name)).To(Succeed())
+		Expect(c.SetReady(ctx, node.Name, true)).To(Succeed())
+		Eventually(state).Should(Equal("2 True"))
+	})
+
 	It("delay a pod's readiness and its end as its annotations ask", func(ctx SpecContext) {
 		app := cluster.Deployment(namespace, "slow", 1)
 		app.Spec.Template.Annotations = map[string]string{cluster.ReadyAfter: "2s", cluster.TerminateAfter: "2s"}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -135,9 +136,31 @@ func (c *Cluster) SetKubeletVersion(ctx context.Context, name, version string) e
 	return c.patchNodeStatus(ctx, name, `{"nodeInfo":{"kubeletVersion":%q}}`, version)
 }
 
-// Reboot gives a node a new boot ID. Like a quick real reboot, it leaves the Ready condition alone.
+// Reboot gives a node a new boot ID and then restarts its containers. Like a
+// quick real reboot, it leaves the Ready condition alone.
 func (c *Cluster) Reboot(ctx context.Context, name string) error {
+	if err := c.ChangeBootID(ctx, name); err != nil {
+		return err
+	}
+	// A machine that has booted starts its containers, whatever became of the Job that rebooted it.
+	return Poll(context.WithoutCancel(ctx), "the containers of "+name, func(ctx context.Context) error { return c.RestartContainers(ctx, name) })
+}
+
+// ChangeBootID is the first half of a reboot: the node's pods keep the status that they had before it.
+func (c *Cluster) ChangeBootID(ctx context.Context, name string) error {
 	return c.patchNodeStatus(ctx, name, `{"nodeInfo":{"bootID":%q}}`, uuid.NewUUID())
+}
+
+// RestartContainers is the second half of a reboot. The kubelet soon reports a higher restart
+// count for each running pod that always restarts; one that is stopped does so once it is revived.
+func (c *Cluster) RestartContainers(ctx context.Context, name string) error {
+	return c.eachPodOn(ctx, name, func(pod *corev1.Pod) error {
+		if pod.Status.Phase != corev1.PodRunning || pod.Spec.RestartPolicy != corev1.RestartPolicyAlways {
+			return nil
+		}
+		count, _ := strconv.Atoi(pod.Annotations[restarts]) // none is zero
+		return c.Client.Patch(ctx, pod, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, restarts, count+1)))
+	})
 }
 
 func (c *Cluster) patchNodeStatus(ctx context.Context, name, format string, args ...any) error {

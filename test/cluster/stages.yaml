@@ -1,4 +1,4 @@
-# How kwok plays a kubelet. No two stages match the same object, since kwok would pick one at random.
+# How kwok plays a kubelet. Of the stages that match an object, it picks one at random.
 apiVersion: kwok.x-k8s.io/v1alpha1
 kind: Stage
 metadata: {name: node-joins}
@@ -71,8 +71,9 @@ spec:
       conditions:
       - {type: Ready, status: "True", lastTransitionTime: {{ Now | Quote }} }
       containerStatuses:
+      {{ $restarts := 0 }}{{ with .metadata.annotations }}{{ $restarts = or (index . "test.nodegate.dev/restarts") 0 }}{{ end }}
       {{ range .spec.containers }}
-      - {name: {{ .name | Quote }}, image: {{ .image | Quote }}, ready: true, state: {running: {startedAt: {{ Now | Quote }} } } }
+      - {name: {{ .name | Quote }}, image: {{ .image | Quote }}, restartCount: {{ $restarts }}, ready: true, state: {running: {startedAt: {{ Now | Quote }} } } }
       {{ end }}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1
@@ -90,8 +91,28 @@ spec:
       conditions:
       - {type: Ready, status: "False", lastTransitionTime: {{ Now | Quote }} }
       containerStatuses:
+      {{ $restarts := 0 }}{{ with .metadata.annotations }}{{ $restarts = or (index . "test.nodegate.dev/restarts") 0 }}{{ end }}
       {{ range .spec.containers }}
-      - {name: {{ .name | Quote }}, image: {{ .image | Quote }}, ready: false, state: {running: {startedAt: {{ Now | Quote }} } } }
+      - {name: {{ .name | Quote }}, image: {{ .image | Quote }}, restartCount: {{ $restarts }}, ready: false, state: {running: {startedAt: {{ Now | Quote }} } } }
+      {{ end }}
+---
+# This may match together with one of the two above. Each writes the count, so their order does not matter.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: containers-restart}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - {key: '.metadata.annotations["test.nodegate.dev/node-down"]', operator: DoesNotExist}
+      - {key: '.metadata.annotations["test.nodegate.dev/restarts"] as $n | .status.containerStatuses[]? | select($n and $n != (.restartCount | tostring)) | .name', operator: Exists}
+  next:
+    statusTemplate: |
+      {{ $restarts := index .metadata.annotations "test.nodegate.dev/restarts" }}
+      containerStatuses:
+      {{ range .status.containerStatuses }}
+      - {name: {{ .name | Quote }}, image: {{ .image | Quote }}, restartCount: {{ $restarts }}, ready: {{ .ready }}, state: {running: {startedAt: {{ Now | Quote }} } } }
       {{ end }}
 ---
 apiVersion: kwok.x-k8s.io/v1alpha1

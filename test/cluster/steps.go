@@ -50,7 +50,7 @@ func (c *Cluster) HandleSteps(handler StepHandler) {
 }
 
 // SimulateStep is the default handler. An upgrade sets the node's kubelet
-// version, a reboot gives it a new boot ID, the chart's uninstall hook really
+// version, a reboot is [Cluster.Reboot], the chart's uninstall hook really
 // runs, and every other step just succeeds.
 func (c *Cluster) SimulateStep(ctx context.Context, step Step) StepResult {
 	if step.Name == "wind-down" {
