@@ -38,8 +38,13 @@ func TestFactsThatDoNotFitSaySoAndKeepEveryBlocker(t *testing.T) {
 		facts.Packages = append(facts.Packages, Availability{Wanted: fmt.Sprint("v1.", 30+i), Error: strings.Repeat("e", 2000)})
 	}
 
+	for i := range 7 {
+		facts.EtcdMembers = append(facts.EtcdMembers, fmt.Sprint(strings.Repeat("n", 62), i))
+	}
+
 	got := roundTrip(g, Report{Facts: &facts}).Facts
 
+	g.Expect(got.EtcdMembers).To(Equal(facts.EtcdMembers))
 	g.Expect(got.Truncated).To(BeTrue())
 	g.Expect(got.StrayManifests).NotTo(BeEmpty())
 	g.Expect(got.Packages).To(And(HaveLen(12), HaveEach(HaveField("Error", HavePrefix("eee")))))

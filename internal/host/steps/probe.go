@@ -32,6 +32,9 @@ func probe(ctx context.Context, machine system.Machine, spec host.Probe) (*host.
 		return nil, fmt.Errorf("checking whether a reboot is required: %w", err)
 	}
 	machine.Logf("reboot required: %t", facts.RebootRequired)
+	if facts.EtcdMembers, err = etcdMembers(ctx, machine); err != nil {
+		return nil, err
+	}
 	if spec.SentinelOnly {
 		return &facts, nil
 	}

@@ -145,7 +145,7 @@ func TestProbeReportsOnlyFlagsThatKubeadmWouldNotWrite(t *testing.T) {
 
 func TestProbeAsksForRoomForKubeadmsCopyOfEtcd(t *testing.T) {
 	g, node := NewWithT(t), hosttest.AptNode(t)
-	node.Write(manifestPath(apiServer), staticPod(apiServer))
+	startLocalEtcd(t, node)
 	node.Write(manifestPath("etcd"), staticPod("etcd", "--data-dir=/srv/etcd"))
 	node.Write("/srv/etcd/member/snap/db", strings.Repeat("x", 3*mebibyte))
 

@@ -14,10 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"go.etcd.io/etcd/client/pkg/v3/transport"
 	etcd "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
-	"google.golang.org/grpc"
 
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/host/system"
@@ -32,12 +29,7 @@ const (
 	etcdAnswerTimeout = 15 * time.Second
 )
 
-// snapshot reaches etcd as the API server does, which serves for stacked and external etcd alike.
 func snapshot(ctx context.Context, machine system.Machine, spec host.Snapshot) (*host.SnapshotFile, error) {
-	flags, err := readFlags(machine, apiServer)
-	if err != nil {
-		return nil, fmt.Errorf("finding etcd through the API server's manifest: %w", err)
-	}
 	directory := cmp.Or(spec.Directory, defaultSnapshotDirectory)
 	if err := os.MkdirAll(machine.Path(directory), 0o700); err != nil {
 		return nil, err
@@ -48,18 +40,17 @@ func snapshot(ctx context.Context, machine system.Machine, spec host.Snapshot) (
 	}
 	name := path.Join(directory, strings.Replace(snapshotPattern, "*", time.Now().UTC().Format("20060102T150405.000Z"), 1))
 
-	var problems []error
-	for endpoint := range strings.SplitSeq(flags.last("etcd-servers"), ",") {
-		machine.Logf("saving a snapshot of %s to %s", endpoint, name)
-		file, err := saveSnapshot(ctx, machine, flags, endpoint, name)
-		if err == nil {
-			machine.Logf("verified %d bytes, sha256 %s", file.Bytes, file.SHA256)
-			pruneSnapshots(machine, name, cmp.Or(spec.Keep, defaultSnapshotsKept))
-			return file, nil
-		}
-		problems = append(problems, fmt.Errorf("saving a snapshot of etcd at %q: %w", endpoint, err))
+	var file *host.SnapshotFile
+	err := askEtcd(machine, "saving a snapshot", func(client *etcd.Client) (err error) {
+		file, err = saveSnapshot(ctx, machine, client, name)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, errors.Join(problems...)
+	machine.Logf("verified %s: %d bytes, sha256 %s", name, file.Bytes, file.SHA256)
+	pruneSnapshots(machine, name, cmp.Or(spec.Keep, defaultSnapshotsKept))
+	return file, nil
 }
 
 // pruneSnapshots spares the new one by name, since a clock that was put back makes it look old.
@@ -70,12 +61,7 @@ func pruneSnapshots(machine system.Machine, newest string, keep int) {
 	}
 }
 
-func saveSnapshot(ctx context.Context, machine system.Machine, flags flags, endpoint, name string) (*host.SnapshotFile, error) {
-	client, err := dialEtcd(machine, flags, endpoint)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
+func saveSnapshot(ctx context.Context, machine system.Machine, client *etcd.Client, name string) (*host.SnapshotFile, error) {
 	if err := checkMember(ctx, client, machine.Path(name)); err != nil {
 		return nil, err
 	}
@@ -93,26 +79,6 @@ func saveSnapshot(ctx context.Context, machine system.Machine, flags flags, endp
 		return nil, errors.Join(err, os.Remove(machine.Path(name)))
 	}
 	return &host.SnapshotFile{Path: name, Bytes: size, SHA256: sum}, nil
-}
-
-func dialEtcd(machine system.Machine, flags flags, endpoint string) (*etcd.Client, error) {
-	config := etcd.Config{Endpoints: []string{endpoint}, Logger: zap.NewNop()}
-	// The node's proxy is for packages. The cluster's Secrets must not pass through it.
-	config.DialOptions = []grpc.DialOption{grpc.WithNoProxy()}
-	if strings.HasPrefix(endpoint, "https://") {
-		file := func(flag string) string {
-			if flags.last(flag) == "" {
-				return ""
-			}
-			return machine.Path(flags.last(flag))
-		}
-		var err error
-		files := transport.TLSInfo{TrustedCAFile: file("etcd-cafile"), CertFile: file("etcd-certfile"), KeyFile: file("etcd-keyfile")}
-		if config.TLS, err = files.ClientConfig(); err != nil {
-			return nil, err
-		}
-	}
-	return etcd.New(config)
 }
 
 // checkMember makes sure that the snapshot will be current and will fit.

@@ -51,7 +51,7 @@ func freeAddress(t *testing.T) string {
 // startEtcd runs a real etcd that demands a client certificate, as kubeadm's does.
 func startEtcd(t *testing.T, node *hosttest.Node, data string) *etcd.Client {
 	g, endpoint := NewWithT(t), "https://"+freeAddress(t)
-	server := exec.CommandContext(t.Context(), programs.Etcd.Path("etcd"), "--data-dir", node.Path(data), "--unsafe-no-fsync",
+	server := exec.CommandContext(t.Context(), programs.Etcd.Path("etcd"), "--data-dir", node.Path(data), "--unsafe-no-fsync", "--name", "the-node",
 		"--listen-client-urls", endpoint, "--advertise-client-urls", endpoint, "--listen-peer-urls", "http://127.0.0.1:0",
 		"--cert-file", node.Path(certificateFile), "--key-file", node.Path(keyFile),
 		"--client-cert-auth", "--trusted-ca-file", node.Path(certificateFile), "--log-level", "error")
@@ -68,11 +68,9 @@ func startEtcd(t *testing.T, node *hosttest.Node, data string) *etcd.Client {
 
 func TestSnapshotsOfARealEtcd(t *testing.T) {
 	g, node := NewWithT(t), hosttest.AptNode(t)
-	g.Expect(programs.Fetch(t.Context(), t.Output(), programs.Etcd, programs.Etcdutl)).To(Succeed())
-	writeCertificate(g, node)
-	client := startEtcd(t, node, "/data")
+	g.Expect(programs.Fetch(t.Context(), t.Output(), programs.Etcdutl)).To(Succeed())
+	client := startLocalEtcd(t, node)
 	g.Expect(client.Put(t.Context(), "/registry/secrets/a", "precious")).Error().To(Succeed())
-	node.Write(manifestPath(apiServer), staticPod(apiServer, append(etcdFlags, "--etcd-servers="+client.Endpoints()[0])...))
 	take := func(g Gomega, spec host.Snapshot) *host.SnapshotFile {
 		report, err := do(t.Context(), node, host.Task{Snapshot: &spec})
 		g.Expect(err).NotTo(HaveOccurred())
