@@ -76,7 +76,7 @@ type Probe struct {
 	// SentinelCommand, a program and its arguments, is used instead of the path.
 	// It exits 0 if the node needs a reboot and 1 if not; anything else is an error.
 	SentinelCommand []string `json:"sentinelCommand,omitempty"`
-	// SentinelOnly leaves out every fact but RebootRequired and BootID.
+	// SentinelOnly leaves out every fact but RebootRequired, BootID and EtcdMembers.
 	SentinelOnly bool `json:"sentinelOnly,omitempty"`
 }
 
@@ -100,8 +100,8 @@ type Upgrade struct {
 	NodeFlags  []string `json:"nodeFlags,omitempty"`
 }
 
-// Reboot restarts the node. Its report comes before the delay, so that the pod can
-// end well: it says that the reboot is on its way. Only a new boot ID proves it.
+// Reboot restarts the node. It fails only if the node stays up, as when systemd refuses.
+// Success says that the reboot is on its way: only a new boot ID proves it.
 type Reboot struct {
 	// BootID is the boot to end. A node that has left it already does nothing.
 	BootID string `json:"bootID"`

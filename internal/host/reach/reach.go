@@ -36,7 +36,9 @@ func Run(ctx context.Context, task host.Task, sshDirectory string, log io.Writer
 	} else {
 		answer, err = fromPod(ctx, task, log)
 	}
-	if _, ok := errors.AsType[hopeless](err); ok {
+	// A node on its way down or up refuses logins, and may even show another host key.
+	mayBeRebooting := task.SSH != nil && task.Reboot != nil
+	if _, ok := errors.AsType[hopeless](err); ok && !mayBeRebooting {
 		return host.Report{Error: err.Error()}, nil
 	}
 	// A whole report stands, even if the connection broke just after it.

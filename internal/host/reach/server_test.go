@@ -40,6 +40,8 @@ type server struct {
 	// secret is a directory with a key that the server accepts, and known_hosts.
 	secret  string
 	hostKey ssh.Signer
+	// sent, if set, is told of each piece of standard output once it is on its way.
+	sent func([]byte)
 
 	start    sync.Once
 	mutex    sync.Mutex
@@ -155,9 +157,22 @@ func (s *server) session(channel ssh.Channel, request *ssh.Request) {
 
 	_, _ = io.WriteString(channel, "A login script that chatters, with no line break.")
 	shell := s.shell(asked.Command)
-	shell.Stdin, shell.Stdout, shell.Stderr = channel, channel, channel.Stderr()
+	shell.Stdin, shell.Stdout, shell.Stderr = channel, output{channel, s.sent}, channel.Stderr()
 	_ = shell.Run()
 	_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(shell.ProcessState.ExitCode())}))
+}
+
+type output struct {
+	channel io.Writer
+	sent    func([]byte)
+}
+
+func (o output) Write(data []byte) (int, error) {
+	n, err := o.channel.Write(data)
+	if o.sent != nil {
+		o.sent(data)
+	}
+	return n, err
 }
 
 func (s *server) shell(command string) *exec.Cmd {

@@ -80,6 +80,38 @@ func TestABrokenConnectionLosesTouchButNotTheWork(t *testing.T) {
 	g.Expect(s.Calls("kubeadm upgrade")).To(HaveLen(1))
 }
 
+func (s *server) reboot(t *testing.T) (host.Report, error) {
+	task := host.Task{ID: "a", SSH: s.target("ops"), Timeout: minute, Reboot: &host.Reboot{BootID: hosttest.BootID}}
+	return Run(t.Context(), task, s.secret, t.Output())
+}
+
+func TestARefusedRebootFailsForGoodWithTheCause(t *testing.T) {
+	g, s := NewWithT(t), startServer(t)
+	s.On("systemctl reboot", "echo 'Unit reboot.target is masked.' >&2; exit 1")
+
+	g.Expect(s.reboot(t)).To(HaveField("Error", HaveSuffix("Unit reboot.target is masked.")))
+}
+
+func TestARebootThatCutsTheConnectionHasSucceeded(t *testing.T) {
+	g, s := NewWithT(t), startServer(t)
+	s.On("systemctl reboot", "await /proceed")
+	s.sent = func(data []byte) {
+		if strings.Contains(string(data), `{"log":`) {
+			s.hangUp()
+		}
+	}
+
+	g.Expect(s.reboot(t)).To(HaveField("Error", ""))
+	s.Write("/proceed", "")
+}
+
+func TestALoginThatIsRefusedAroundARebootIsWorthAnotherTry(t *testing.T) {
+	g, s := NewWithT(t), startServer(t)
+	s.newUserKey()
+
+	g.Expect(s.reboot(t)).Error().To(MatchError(And(HavePrefix("lost touch"), ContainSubstring("does not accept the Secret's key"))))
+}
+
 func TestAServerThatDropsTheLoginIsWorthAnotherTry(t *testing.T) {
 	g, s := NewWithT(t), startServer(t)
 	s.config.BannerCallback = func(ssh.ConnMetadata) string {

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// leastDelay lets the pod end, and the kubelet say so, before the kubelet stops.
+	// leastDelay lets the kubelet report that the pod runs, before the kubelet stops.
 	leastDelay = 5 * time.Second
+	// notice is the end of the delay, in which the early report reaches the pod.
+	notice = time.Second
 	// shutdownTimeout is longer than the 90 s that systemd gives a unit to stop.
 	shutdownTimeout = 3 * time.Minute
 )
@@ -29,10 +31,13 @@ func reboot(ctx context.Context, machine system.Machine, spec host.Reboot, annou
 
 	delay := max(spec.Delay.Duration, leastDelay)
 	machine.Logf("rebooting in %s", delay)
+	if err := machine.Sleep(ctx, delay-notice); err != nil {
+		return fmt.Errorf("the reboot was called off: %w", err)
+	}
 	if err := announce(); err != nil {
 		return err
 	}
-	if err := machine.Sleep(ctx, delay); err != nil {
+	if err := machine.Sleep(ctx, notice); err != nil {
 		return fmt.Errorf("the reboot was called off: %w", err)
 	}
 	return shutDown(ctx, machine)
@@ -49,7 +54,8 @@ func shutDown(ctx context.Context, machine system.Machine) error {
 	if stopErr != nil {
 		machine.Logf("rebooting though the kubelet did not stop: %v", stopErr)
 	}
-	_, err := machine.Run(ctx, "systemctl", "reboot")
+	machine.Logf("+ systemctl reboot")
+	_, err := machine.Query(ctx, "systemctl", "reboot")
 	if err == nil {
 		return nil
 	}
@@ -57,5 +63,5 @@ func shutDown(ctx context.Context, machine system.Machine) error {
 		_, startErr := machine.Run(ctx, "systemctl", "start", "kubelet")
 		err = errors.Join(err, startErr)
 	}
-	return fmt.Errorf("rebooting: %w", err)
+	return fmt.Errorf("the node refused to reboot: %w", err)
 }

@@ -17,8 +17,8 @@ func rebootAfter(delay time.Duration) host.Task {
 	return host.Task{Reboot: &host.Reboot{BootID: hosttest.BootID, Delay: metav1.Duration{Duration: delay}}}
 }
 
-func TestRebootReportsThenWaitsThenStopsTheKubeletFirst(t *testing.T) {
-	for asked, waited := range map[time.Duration]string{30 * time.Second: "30s", 0: "5s"} {
+func TestRebootWaitsThenReportsThenStopsTheKubeletFirst(t *testing.T) {
+	for asked, waited := range map[time.Duration]string{30 * time.Second: "29s", 0: "4s"} {
 		g, node := NewWithT(t), hosttest.AptNode(t)
 		note := func(event string) error {
 			node.Write("/fake/calls", node.Read("/fake/calls")+event+"\n")
@@ -27,7 +27,7 @@ func TestRebootReportsThenWaitsThenStopsTheKubeletFirst(t *testing.T) {
 		node.Sleep = func(_ context.Context, delay time.Duration) error { return note("wait " + delay.String()) }
 
 		g.Expect(Do(t.Context(), node.Machine, rebootAfter(asked), func() error { return note("report") })).Error().To(Succeed())
-		g.Expect(node.Calls("")).To(Equal([]string{"report", "wait " + waited, "systemctl stop kubelet", "systemctl reboot"}))
+		g.Expect(node.Calls("")).To(Equal([]string{"wait " + waited, "report", "wait 1s", "systemctl stop kubelet", "systemctl reboot"}))
 	}
 }
 
@@ -49,9 +49,9 @@ func TestStoppingTheUnitDuringTheDelayCallsTheRebootOff(t *testing.T) {
 
 func TestARefusedRebootGivesTheNodeItsKubeletBack(t *testing.T) {
 	g, node := NewWithT(t), hosttest.AptNode(t)
-	node.On("systemctl reboot", "echo 'Operation inhibited by \"backup\"'; exit 1")
+	node.On("systemctl reboot", "echo 'Operation inhibited by \"backup\"' >&2; exit 1")
 
-	g.Expect(do(t.Context(), node, rebootAfter(0))).Error().To(MatchError("rebooting: systemctl: exit status 1"))
+	g.Expect(do(t.Context(), node, rebootAfter(0))).Error().To(MatchError(`the node refused to reboot: systemctl: exit status 1: Operation inhibited by "backup"`))
 	g.Expect(node.Calls("")).To(Equal([]string{"systemctl stop kubelet", "systemctl reboot", "systemctl start kubelet"}))
 }
 

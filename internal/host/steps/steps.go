@@ -11,8 +11,8 @@ import (
 	"github.com/nodegate/nodegate/internal/host/system"
 )
 
-// Do does a valid task. A task that will not outlive its own success, as a reboot
-// does not, calls announce to report that success early.
+// Do does a valid task. A task that may not outlive its own success, such as a reboot,
+// calls announce to report that success early. A failure after that replaces the report.
 func Do(ctx context.Context, machine system.Machine, task host.Task, announce func() error) (report host.Report, err error) {
 	if task.Probe != nil {
 		report.Facts, err = probe(ctx, machine, *task.Probe)

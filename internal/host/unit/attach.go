@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/nodegate/nodegate/internal/host"
@@ -23,6 +24,9 @@ var errInterrupted = errors.New("the work was interrupted, by a reboot or a kill
 
 // Attach reads a task, starts it unless the node has done so before, copies its log
 // to the machine's, and writes its report. An error means that the outcome is not known.
+//
+// An early report is written as soon as it exists, since a reboot may cut this process
+// off. The last report written is the one that counts.
 func Attach(ctx context.Context, machine system.Machine, in io.Reader, out io.Writer) error {
 	data, err := io.ReadAll(in)
 	if err != nil {
@@ -32,16 +36,22 @@ func Attach(ctx context.Context, machine system.Machine, in io.Reader, out io.Wr
 	if err != nil {
 		return err
 	}
-	report, err := attach(ctx, machine, task)
+	write := func(report host.Report) error {
+		// The first line break ends whatever a login script has printed.
+		_, err := fmt.Fprintf(out, "\n%s\n", report.Encode())
+		return err
+	}
+	report, err := attach(ctx, machine, task, write)
+	if err == nil && report.Error != "" && task.Reboot != nil {
+		report, err = excuseShutdown(ctx, machine, *task.Reboot, report)
+	}
 	if err != nil {
 		return err
 	}
-	// The first line break ends whatever a login script has printed.
-	_, err = fmt.Fprintf(out, "\n%s\n", report.Encode())
-	return err
+	return write(report)
 }
 
-func attach(ctx context.Context, machine system.Machine, task host.Task) (host.Report, error) {
+func attach(ctx context.Context, machine system.Machine, task host.Task, early func(host.Report) error) (host.Report, error) {
 	r := record{machine, task.ID}
 	if err := r.start(ctx, task); err != nil {
 		if ctx.Err() != nil {
@@ -49,7 +59,24 @@ func attach(ctx context.Context, machine system.Machine, task host.Task) (host.R
 		}
 		return host.Report{Error: "starting the work on the node: " + err.Error()}, nil
 	}
-	return r.follow(ctx)
+	return r.follow(ctx, early)
+}
+
+// excuseShutdown takes back the failure of a reboot if the node goes down all the same.
+// A shutdown, ours or anyone's, stops the unit, breaks systemctl's connection and refuses new units.
+func excuseShutdown(ctx context.Context, machine system.Machine, spec host.Reboot, failure host.Report) (host.Report, error) {
+	bootID, err := machine.BootID()
+	if err != nil {
+		return host.Report{}, err
+	}
+	state, err := machine.Query(ctx, "systemctl", "is-system-running")
+	switch {
+	case bootID != spec.BootID || strings.TrimSpace(state) == "stopping":
+		return host.Report{Log: failure.Log}, nil
+	case err != nil && system.ExitCode(err) < 0: // It was killed. Any state but "running" exits 1.
+		return host.Report{}, fmt.Errorf("asking whether the node is shutting down: %w", err)
+	}
+	return failure, nil
 }
 
 func (r record) start(ctx context.Context, task host.Task) error {
@@ -97,13 +124,13 @@ func (r record) unitArguments(task host.Task) []string {
 }
 
 // follow copies the log until the task has ended.
-func (r record) follow(ctx context.Context) (host.Report, error) {
+func (r record) follow(ctx context.Context, early func(host.Report) error) (host.Report, error) {
 	log, err := os.Open(r.path(logFile))
 	if err != nil {
 		return host.Report{}, err
 	}
 	defer log.Close()
-	for {
+	for told := false; ; {
 		state, stateErr := r.state()
 		_, copyErr := io.Copy(r.machine.Log, log)
 		switch err := errors.Join(stateErr, copyErr); {
@@ -113,11 +140,24 @@ func (r record) follow(ctx context.Context) (host.Report, error) {
 			return r.report()
 		case state == interrupted:
 			return r.complete(host.Report{}, errInterrupted), nil
+		case state == announced && !told:
+			if told, err = true, r.tellEarly(early); err != nil {
+				return host.Report{}, err
+			}
 		}
 		if err := r.machine.Sleep(ctx, pollInterval); err != nil {
 			return host.Report{}, err
 		}
 	}
+}
+
+// tellEarly passes on a success alone: a failure is the worker's last word, and comes at its end.
+func (r record) tellEarly(early func(host.Report) error) error {
+	report, err := r.report()
+	if err != nil || report.Error != "" {
+		return err
+	}
+	return early(report)
 }
 
 // installSelf puts this program on the node. A unit that runs an older copy keeps it.

@@ -43,6 +43,8 @@ type state int
 const (
 	unstarted state = iota
 	running
+	// announced is running, with a report that stands unless the worker lives to replace it.
+	announced
 	reported
 	interrupted
 )
@@ -58,10 +60,12 @@ func (r record) state() (state, error) {
 		defer lock.Close()
 	}
 	switch {
-	case r.has(reportFile):
-		return reported, nil
 	case err != nil:
 		return 0, err
+	case r.has(reportFile) && lock == nil:
+		return announced, nil
+	case r.has(reportFile):
+		return reported, nil
 	case !started:
 		return unstarted, nil
 	case lock == nil:
@@ -142,7 +146,7 @@ func pruneRecords(machine system.Machine, kind string) error {
 		if seen++; seen <= recordsKept {
 			continue
 		}
-		if state, err := old.state(); err == nil && state != running {
+		if state, err := old.state(); err == nil && state != running && state != announced {
 			problems = append(problems, os.RemoveAll(directory))
 		}
 	}

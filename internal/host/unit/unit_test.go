@@ -36,7 +36,8 @@ func attach(ctx context.Context, machine system.Machine, task host.Task) (host.R
 	if err := unit.Attach(ctx, machine, strings.NewReader(task.Encode()), &answer); err != nil {
 		return host.Report{}, err
 	}
-	return host.ParseReport(answer.String())
+	reports := strings.Split(strings.TrimSpace(answer.String()), "\n")
+	return host.ParseReport(reports[len(reports)-1])
 }
 
 // leaveInsideKubeadm starts a task and stops following it, as a killed pod does.
@@ -126,17 +127,44 @@ func TestWorkEndsAtItsDeadline(t *testing.T) {
 	g.Expect(attach(t.Context(), node.Machine, task)).To(HaveField("Error", ContainSubstring("timed out after 1s")))
 }
 
-func TestARebootSucceedsBeforeItHappensAndARerunDoesNotRepeatIt(t *testing.T) {
-	g, node := NewWithT(t), hosttest.AptNode(t)
-	node.On("systemctl stop kubelet", "await /proceed")
-	task := host.Task{ID: "a", Timeout: minute, Reboot: &host.Reboot{BootID: hosttest.BootID}}
+var reboot = host.Task{ID: "a", Timeout: minute, Reboot: &host.Reboot{BootID: hosttest.BootID}}
 
+func TestARefusedRebootFailsWithTheCause(t *testing.T) {
+	g, node := NewWithT(t), hosttest.AptNode(t)
+	node.On("systemctl reboot", "echo 'Unit reboot.target is masked.' >&2; exit 1")
+	node.On("systemctl is-system-running", "echo degraded; exit 1")
+
+	for range 2 {
+		g.Expect(attach(t.Context(), node.Machine, reboot)).To(HaveField("Error", HaveSuffix("Unit reboot.target is masked.")))
+	}
+	g.Expect(node.Calls("systemctl reboot")).To(HaveLen(1))
+}
+
+func TestWhatAShutdownBreaksIsNoFailureOfTheReboot(t *testing.T) {
+	for harm, cause := range map[string]func(*hosttest.Node){
+		"systemctl is cut off": func(n *hosttest.Node) { n.On("systemctl reboot", "echo Connection reset by peer >&2; exit 1") },
+		"the unit is refused":  func(n *hosttest.Node) { n.On("systemd-run *", "echo Transaction is destructive >&2; exit 1") },
+		"the unit is killed": func(n *hosttest.Node) {
+			n.Write("/var/lib/nodegate/tasks/a/log", "rebooting in 30s")
+		},
+	} {
+		g, node := NewWithT(t), hosttest.AptNode(t)
+		cause(node)
+		g.Expect(attach(t.Context(), node.Machine, reboot)).NotTo(HaveField("Error", ""), "%s on a node that stays up", harm)
+
+		node.On("systemctl is-system-running", "once stop && echo stopping && exit 1")
+		g.Expect(attach(t.Context(), node.Machine, reboot)).To(HaveField("Error", ""), "%s in the shutdown", harm)
+
+		node.Write("/proc/sys/kernel/random/boot_id", "the-next-boot\n")
+		g.Expect(attach(t.Context(), node.Machine, reboot)).To(HaveField("Error", ""), "%s, seen after the boot", harm)
+	}
+}
+
+func TestARerunDoesNotRepeatAReboot(t *testing.T) {
+	g, node, task := NewWithT(t), hosttest.AptNode(t), reboot
 	for range 2 {
 		g.Expect(attach(t.Context(), node.Machine, task)).To(HaveField("Error", ""))
 	}
-	g.Expect(node.Calls("systemctl reboot")).To(BeEmpty())
-	node.Write("/proceed", "")
-	g.Eventually(node.Calls, time.Minute).WithArguments("systemctl reboot").Should(HaveLen(1))
 
 	node.Write("/proc/sys/kernel/random/boot_id", "the-next-boot\n")
 	for _, task.ID = range []string{"a", "b"} {
