@@ -50,6 +50,7 @@ var checks = []struct {
 	{"host-executor", checkHostExecutor},
 	{"budgets", checkBudgets},
 	{"cordons", checkCordons},
+	{"out-of-service", checkOutOfService},
 	{"neighbours", checkNeighbours},
 }
 

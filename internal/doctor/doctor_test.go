@@ -116,6 +116,11 @@ func TestChecks(t *testing.T) {
 				f.nodes.value = append(f.nodes.value, decode[corev1.Node](fmt.Sprintf("{metadata: {name: n%d}, spec: {unschedulable: true}}", i)))
 			}
 		}, Warn, "n4 (by someone, time not recorded) and 95 more"},
+		"two control-plane nodes out, with no budget": {checkOutOfService, func(f *Facts) {
+			publish(f, "gates: []")
+			f.nodes.value = decode[[]corev1.Node](`[{metadata: {name: dead, labels: {node-role.kubernetes.io/control-plane: ""}}}]`)
+			f.published.value.Snapshot.Slots = map[string]gates.Slot{"lost": {Labels: f.nodes.value[0].Labels}}
+		}, Fail, "2 control-plane nodes are out of service: dead"},
 		"kured forced by its environment": {checkNeighbours, func(f *Facts) {
 			runKured(f, `{image: "kured:1.20.0", args: [--force-reboot=false], env: [{name: KURED_FORCE_REBOOT, value: "true"}]}`)
 		}, Fail, "kube-system/kured"},

@@ -29,7 +29,7 @@ var _ = Describe("nodegate doctor", Ordered, ContinueOnFailure, func() {
 	}
 
 	BeforeAll(func(ctx SpecContext) {
-		values = cluster.PolicyValues(fmt.Sprintf("gates:\n  - {name: alerts, alerts: {prometheus: {url: %q}, interval: 1s}}", c.Prometheus.URL))
+		values = cluster.PolicyValues(fmt.Sprintf("gates:\n  - {name: alerts, alerts: {prometheus: {url: %q}, interval: 1s}}\n  - {name: one, budget: {}}", c.Prometheus.URL))
 		release = install(ctx, cluster.InstallOptions{Values: values})
 	})
 
@@ -39,7 +39,7 @@ var _ = Describe("nodegate doctor", Ordered, ContinueOnFailure, func() {
 			g.Expect(result.Err()).To(Succeed())
 			var report doctor.Report
 			g.Expect(json.Unmarshal([]byte(result.Stdout), &report)).To(Succeed())
-			g.Expect(report.Findings).To(And(HaveLen(10), HaveEach(HaveField("Level", doctor.OK))))
+			g.Expect(report.Findings).To(And(HaveLen(12), HaveEach(HaveField("Level", doctor.OK))))
 		}).Should(Succeed())
 		AddReportEntry("output", examine(ctx))
 		Expect(kubectl(ctx, "get", "nodes,pods", "--all-namespaces", "--output=yaml")).NotTo(MatchRegexp(`doctor|unschedulable: true`))
@@ -61,7 +61,7 @@ var _ = Describe("nodegate doctor", Ordered, ContinueOnFailure, func() {
 		twin.Name = "twin"
 		Expect(c.Create(ctx, cluster.Deployment(namespace, "lone", 1), cluster.MinAvailable(namespace, "lone", "1"),
 			cluster.Deployment(namespace, "shared", 2), cluster.MinAvailable(namespace, "shared", "1"), twin)).To(Succeed())
-		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "uncordon", "worker-2") })
+		DeferCleanup(func(ctx SpecContext) { uncordon(ctx, "worker-2") })
 		kubectl(ctx, "patch", "node", "worker-2", "--field-manager=gpu-operator", "--patch", fmt.Sprintf(
 			`{"spec":{"unschedulable":true,"taints":[{"key":"node.kubernetes.io/unschedulable","effect":"NoSchedule","timeAdded":%q}]}}`,
 			time.Now().Add(-72*time.Hour).Format(time.RFC3339)))
@@ -70,6 +70,17 @@ var _ = Describe("nodegate doctor", Ordered, ContinueOnFailure, func() {
 			"WARN +budgets .*every pod Ready: "+namespace+"/lone$", "WARN +budgets .*never be evicted: "+namespace+`/shared\+twin$`,
 			`WARN +cordons .*worker-2 \(by gpu-operator, 3d ago\)`))
 		Expect(c.Nodegate(ctx, "doctor").ExitCode).To(BeZero())
+	})
+
+	It("fails while more nodes are out of service than the budget allows", func(ctx SpecContext) {
+		DeferCleanup(uncordon, "worker-1")
+		cordon(ctx, "worker-1")
+		Eventually(examine).WithContext(ctx).Should(reports("ok +out-of-service +1 node out"))
+
+		DeferCleanup(c.SetReady, "worker-2", true)
+		Expect(c.SetReady(ctx, "worker-2", false)).To(Succeed())
+		Eventually(c.Nodegate).WithContext(ctx).WithArguments("doctor").Should(And(HaveField("ExitCode", 2), HaveField("Stdout", reports(
+			"FAIL +out-of-service +budget one has no room for worker-1.*worker-2 is NotReady"))))
 	})
 
 	It("finds neighbours that turn a refusal into an outage", func(ctx SpecContext) {

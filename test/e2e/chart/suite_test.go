@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +67,34 @@ func kubectl(ctx context.Context, args ...string) string {
 	result := c.Kubectl(ctx, args...)
 	Expect(result.Err()).To(Succeed())
 	return result.Stdout
+}
+
+func helm(ctx context.Context, helm4 bool, args ...string) cluster.Result {
+	args = append(args, "--namespace=nodegate")
+	if helm4 {
+		return c.Helm4(ctx, args...)
+	}
+	return c.Helm(ctx, args...)
+}
+
+// cordon asks until the Node shows it, since kubectl cordon exits 0 when it is refused.
+func cordon(ctx context.Context, node string, flags ...string) {
+	GinkgoHelper()
+	Eventually(func(g Gomega) {
+		output := c.Kubectl(ctx, append([]string{"cordon", node}, flags...)...).Output()
+		g.Expect(cordoned(ctx)).To(ContainElement(node), output)
+	}).Should(Succeed())
+}
+
+func uncordon(ctx context.Context, node string) {
+	GinkgoHelper()
+	output := c.Kubectl(ctx, "uncordon", node).Output()
+	Expect(cordoned(ctx)).NotTo(ContainElement(node), output)
+}
+
+func cordoned(ctx context.Context) []string {
+	GinkgoHelper()
+	return strings.Fields(kubectl(ctx, "get", "nodes", "--output=jsonpath={.items[?(@.spec.unschedulable)].metadata.name}"))
 }
 
 // apply deletes the manifest's objects again when the spec or container ends.
