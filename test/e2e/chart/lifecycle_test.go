@@ -52,8 +52,7 @@ var _ = Describe("A release", func() {
 			`--output=jsonpath={.webhooks[?(@.name=="pod-delete.nodegate.dev")].clientConfig.caBundle}`).ShouldNot(BeEmpty())
 
 		By("uninstalling while the server still runs")
-		helm := map[bool]func(context.Context, ...string) cluster.Result{false: c.Helm, true: c.Helm4}[upgradeWith4]
-		Expect(helm(ctx, "uninstall", "nodegate", "--namespace=nodegate")).To(And(HaveField("ExitCode", 0), HaveField("Output()", ContainSubstring("No node is cordoned."))))
+		Expect(helm(ctx, upgradeWith4, "uninstall", "nodegate")).To(And(HaveField("ExitCode", 0), HaveField("Output()", ContainSubstring("No node is cordoned."))))
 		Eventually(tryCordon).WithContext(ctx).Should(Succeed())
 		Eventually(kubectl).WithContext(ctx).WithArguments("get", installedKinds, "--all-namespaces", "--output=name").ShouldNot(ContainSubstring("nodegate"))
 		Expect(strings.Count(kubectl(ctx, "get", "crds", "--output=name"), ".nodegate.dev")).To(Equal(3))
@@ -107,9 +106,10 @@ var _ = Describe("A release", func() {
 			pods, _ := readyPods(ctx)
 			Expect(pods[0].Spec.NodeName).NotTo(Equal(pods[1].Spec.NodeName))
 
-			nodes := []string{"cp-1", "worker-1", "worker-2"}
-			DeferCleanup(func(ctx SpecContext) { kubectl(ctx, append([]string{"uncordon"}, nodes...)...) })
-			kubectl(ctx, append([]string{"cordon", "--as=system:serviceaccount:nodegate:nodegate"}, nodes...)...)
+			for _, node := range []string{"cp-1", "worker-1", "worker-2"} {
+				DeferCleanup(uncordon, node)
+				cordon(ctx, node, "--as=system:serviceaccount:nodegate:nodegate")
+			}
 			for _, pod := range pods {
 				Eventually(c.Clientset.PolicyV1().Evictions("nodegate").Evict).WithContext(ctx).
 					WithArguments(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: "nodegate", Name: pod.Name}}).Should(Succeed())

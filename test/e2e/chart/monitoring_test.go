@@ -120,8 +120,8 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 		Expect(c.Prometheus.SetRules(ctx, readFile("charts/nodegate/files/alerts.yaml"))).To(Succeed())
 		Expect(c.Prometheus.Scrape(ctx, "nodegate", release.Replicas[0].MetricsURL)).To(Succeed())
 		DeferCleanup(func(ctx SpecContext) { Expect(c.Prometheus.SetRules(ctx, "")).To(Succeed()) })
-		kubectl(ctx, "cordon", "worker-2")
-		kubectl(ctx, "uncordon", "worker-2")
+		cordon(ctx, "worker-2")
+		uncordon(ctx, "worker-2")
 
 		var index strings.Builder
 		for _, name := range []string{"kubeadm", "kubelet", "kubectl"} {
@@ -154,7 +154,7 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 			c.HandleSteps(nil)
 			for _, node := range []string{"cp-1", "worker-1", "worker-2"} {
 				Expect(c.SetKubeletVersion(ctx, node, oldVersion)).To(Succeed())
-				kubectl(ctx, "uncordon", node)
+				uncordon(ctx, node)
 			}
 		})
 		// They outlast an uninstall, and the next install would act on them.

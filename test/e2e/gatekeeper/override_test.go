@@ -27,6 +27,7 @@ var _ = Describe("An override", func() {
 
 		Expect(alice.Nodegate(ctx, "check", "worker-1").Stdout).To(say("overridden by alice (kernel CVE)"))
 		Expect(bob.drain(ctx, "worker-1").Err()).To(Succeed())
+		Expect(getNode(ctx, "worker-1").Spec.Unschedulable).To(BeTrue())
 		Expect(untouched(ctx, web)).To(BeFalse())
 		Eventually(events(ctx, "worker-1", "OverrideUsed")).Should(ConsistOf(say("cordon by bob", `from alice: "kernel CVE"`)))
 		bob.awaitGates(ctx, "worker-2", gates.Closed)

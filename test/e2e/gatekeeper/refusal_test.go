@@ -104,6 +104,7 @@ var _ = Describe("A gate that is not open", func() {
 		Expect(c.Prometheus.Resolve(ctx, "CephOSDDown")).To(Succeed())
 		alice.awaitGates(ctx, "worker-1", gates.Open)
 		Expect(alice.drain(ctx, "worker-1").Err()).To(Succeed())
+		Expect(getNode(ctx, "worker-1").Spec.Unschedulable).To(BeTrue())
 		Expect(untouched(ctx, web)).To(BeFalse())
 		Eventually(events(ctx, "worker-1", "MaintenanceAdmitted")).Should(ConsistOf(say("cordon by alice: all gates are open")))
 	})

@@ -86,6 +86,20 @@ func on(ctx context.Context, node, script string, args ...string) string {
 	return strings.TrimSpace(out)
 }
 
+func cordoned(ctx context.Context) []string {
+	GinkgoHelper()
+	return strings.Fields(kubectl(ctx, "get", "nodes", "--output=jsonpath={.items[?(@.spec.unschedulable)].metadata.name}"))
+}
+
+// createSSHSecret makes the Secret "ssh", for the machines that the lab has now.
+func createSSHSecret(ctx context.Context) {
+	GinkgoHelper()
+	knownHosts, err := cluster.KnownHosts()
+	Expect(err).NotTo(HaveOccurred())
+	kubectl(ctx, "create", "secret", "generic", "ssh", "--namespace", lab.Namespace,
+		"--from-file=ssh-privatekey="+cluster.SSHKey(), "--from-literal=known_hosts="+knownHosts)
+}
+
 func getRun(ctx context.Context, name string) (*v1alpha1.ClusterUpgrade, error) {
 	var run v1alpha1.ClusterUpgrade
 	return &run, api.Get(ctx, client.ObjectKey{Name: name}, &run)

@@ -55,10 +55,7 @@ var _ = Describe("One control plane and two workers", Ordered, Label("upgrade"),
 
 	It("upgrades a worker over SSH, with sudo, from a pod on another node", Label("ci"), func(ctx context.Context) {
 		joinStraggler(ctx, "worker3")
-		knownHosts, err := cluster.KnownHosts()
-		Expect(err).NotTo(HaveOccurred())
-		kubectl(ctx, "create", "secret", "generic", "ssh", "--namespace", lab.Namespace,
-			"--from-file=ssh-privatekey="+cluster.SSHKey(), "--from-literal=known_hosts="+knownHosts)
+		createSSHSecret(ctx)
 
 		seen := observe(ctx, func() {
 			Expect(nodegate(ctx, "upgrade", "--to", newVersion, "--name=ssh", "--ssh-secret=ssh", "--ssh-user", lab.SSHUser, "--yes")).To(exitWith(0))
@@ -88,18 +85,21 @@ var _ = Describe("One control plane and two workers", Ordered, Label("upgrade"),
 
 	It("leaves a cluster that drains normally once it is uninstalled", func(ctx context.Context) {
 		kubectl(ctx, "scale", "deployment/web", "--replicas=2")
-		Eventually(func() error { _, err := cluster.Kubectl(ctx, "cordon", "worker1"); return err }).Should(Succeed())
-		drain := []string{"drain", "worker2", "--ignore-daemonsets", "--timeout=5m"}
-		Expect(execute(ctx, nil, "kubectl", "cordon", "worker2").Output).To(ContainSubstring("one-at-a-time"))
+		// kubectl cordon exits 0 when it is refused, so only the Node tells.
+		cordon := func(node string) string { return execute(ctx, nil, "kubectl", "cordon", node).Output }
+		Eventually(func(g Gomega) {
+			output := cordon("worker1")
+			g.Expect(cordoned(ctx)).To(ConsistOf("worker1"), output)
+		}).Should(Succeed())
+		Expect(cordon("worker2")).To(ContainSubstring("one-at-a-time"))
+		Expect(cordoned(ctx)).To(ConsistOf("worker1"))
 
 		Expect(execute(ctx, nil, "helm", "uninstall", lab.Namespace, "--namespace", lab.Namespace, "--wait")).
 			To(And(exitWith(0), HaveField("Output", ContainSubstring("Still cordoned: worker1 (by kubectl"))))
 
 		Expect(kubectl(ctx, "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations", "--output=name")).To(BeEmpty())
-		Expect(execute(ctx, nil, "kubectl", drain...)).To(exitWith(0))
-		drain[1] = "worker1"
-		Expect(execute(ctx, nil, "kubectl", drain...)).To(exitWith(0))
-		Expect(kubectl(ctx, "get", "nodes", "worker1", "worker2", "--output=jsonpath={.items[*].spec.unschedulable}")).To(Equal("true true"))
+		Expect(execute(ctx, nil, "kubectl", "drain", "worker2", "worker1", "--ignore-daemonsets", "--timeout=5m")).To(exitWith(0))
+		Expect(cordoned(ctx)).To(ConsistOf("worker1", "worker2"))
 		Expect(strings.Fields(kubectl(ctx, "get", "pods", "--selector=app=web", "--output=jsonpath={.items[*].spec.nodeName}"))).To(HaveEach("worker3"))
 	})
 })
