@@ -118,12 +118,12 @@ func (c *Collector) Node(name string) (node *Node, found bool) {
 }
 
 // Observed tells whether the latest snapshot was made from the node as given:
-// with the same readiness, cordon, boot ID and kubelet version. Waiting for it
+// with the same readiness, cordon, boot ID, kubelet version and [ReplacesAnnotation]. Waiting for it
 // before a slot is dropped keeps the next node from slipping in ahead of a soak.
 func (c *Collector) Observed(node *corev1.Node) bool {
 	seen := findNode(c.current.Load().nodes, node.Name)
 	return seen != nil && isReady(seen) == isReady(node) && seen.Spec.Unschedulable == node.Spec.Unschedulable &&
-		seen.Status.NodeInfo.BootID == node.Status.NodeInfo.BootID &&
+		isReplacing(seen) == isReplacing(node) && seen.Status.NodeInfo.BootID == node.Status.NodeInfo.BootID &&
 		seen.Status.NodeInfo.KubeletVersion == node.Status.NodeInfo.KubeletVersion
 }
 

@@ -31,6 +31,8 @@ type NodeState struct {
 	Ready   uint32 `json:"r,omitempty"`
 	// Joining is set until the node has been Ready once.
 	Joining bool `json:"j,omitempty"`
+	// Replacing is set while the node has the [ReplacesAnnotation].
+	Replacing bool `json:"p,omitempty"`
 }
 
 const (
@@ -39,6 +41,8 @@ const (
 	joinTime = 15 * time.Minute
 	// clockSlack is how far ahead a timestamp may be before it is disbelieved.
 	clockSlack = time.Minute
+
+	replacedAnother = "replaced another node"
 )
 
 // observed returns the history after seeing these nodes, and only these.
@@ -64,7 +68,8 @@ func stateOf(node *corev1.Node) NodeState {
 		Boot:    shortHash(node.Status.NodeInfo.BootID),
 		Kubelet: shortHash(node.Status.NodeInfo.KubeletVersion),
 		// The transition's time shows a flap that began and ended unseen.
-		Ready: shortHash(string(ready.Status) + stamp(ready.LastTransitionTime.Time)),
+		Ready:     shortHash(string(ready.Status) + stamp(ready.LastTransitionTime.Time)),
+		Replacing: isReplacing(node),
 	}
 }
 
@@ -79,6 +84,9 @@ func shortHash(text string) uint32 {
 
 // firstSight has only the Ready condition to go by, dated by the node's own clock.
 func firstSight(node *corev1.Node, state NodeState, now time.Time) NodeHistory {
+	if state.Replacing {
+		return NodeHistory{State: state, ChangedAt: now, Change: replacedAnother}
+	}
 	since := conditionOf(node, corev1.NodeReady).LastTransitionTime.UTC()
 	if age := since.Sub(node.CreationTimestamp.Time); since.IsZero() || -clockSlack < age && age < joinTime {
 		state.Joining = !isReady(node)
@@ -94,6 +102,8 @@ func (r NodeHistory) after(node *corev1.Node, state NodeState, now time.Time) No
 	was := r.State
 	differs := func(was, is uint32) bool { return was != 0 && is != 0 && was != is }
 	switch {
+	case was.Replacing != state.Replacing:
+		r.ChangedAt, r.Change = now, replacedAnother
 	case was.Joining:
 		state.Joining = !isReady(node)
 	case differs(was.Kubelet, state.Kubelet):

@@ -36,6 +36,7 @@ func TestWhatStartsASoak(t *testing.T) {
 	joining := []nodeOption{born(noon), readiness(corev1.ConditionFalse, noon), bootID("")}
 	joined := []nodeOption{born(noon), readiness(corev1.ConditionTrue, noon.Add(time.Hour))}
 	newKubelet := func(n *corev1.Node) { n.Status.NodeInfo.KubeletVersion = "v1.34.3" }
+	replacing := func(n *corev1.Node) { n.Annotations = map[string]string{ReplacesAnnotation: "old"} }
 	year := 365 * 24 * time.Hour
 	// Each sighting comes an hour after the last, from noon.
 	cases := map[string]struct {
@@ -50,6 +51,8 @@ func TestWhatStartsASoak(t *testing.T) {
 		"joining, however slowly":            {[][]nodeOption{joining, joined}, ""},
 		"a reboot soon after joining":        {[][]nodeOption{joining, joined, append(joined[:2:2], bootID("second"))}, "rebooted 14:00"},
 		"a new node under an old name":       {[][]nodeOption{{}, append(joining[:2:2], bootID("other")), joined}, ""},
+		"taking another's place":             {[][]nodeOption{joined, append(joined[:2:2], replacing), joined}, "replaced another node 14:00"},
+		"first seen taking a place":          {[][]nodeOption{append(joined[:2:2], replacing)}, "replaced another node 12:00"},
 		"a first boot ID":                    {[][]nodeOption{{bootID("")}, {}}, ""},
 		"a node's clock a year ahead":        {[][]nodeOption{{}, {readiness(corev1.ConditionTrue, noon.Add(year))}}, "became Ready 13:00"},
 		"a node's clock a year behind":       {[][]nodeOption{{}, {readiness(corev1.ConditionTrue, noon.Add(-year))}}, "became Ready 13:00"},

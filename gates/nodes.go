@@ -12,6 +12,10 @@ import (
 // Node on which it is "true". It is meant for one that will be dead or cordoned for long.
 const IgnoreLabel = "nodegate.dev/ignore"
 
+// ReplacesAnnotation, on a new node, holds the UID of the node whose place it is
+// taking, until that one has gone. Its coming and its going each start a [Soak].
+const ReplacesAnnotation = "nodegate.dev/replaces"
+
 const (
 	controlPlaneLabel       = "node-role.kubernetes.io/control-plane"
 	formerControlPlaneLabel = "node-role.kubernetes.io/master"
@@ -28,6 +32,8 @@ func hasControlPlaneRole(labels map[string]string) bool {
 }
 
 func isIgnored(node *corev1.Node) bool { return node != nil && node.Labels[IgnoreLabel] == "true" }
+
+func isReplacing(node *corev1.Node) bool { return node.Annotations[ReplacesAnnotation] != "" }
 
 func isReady(node *corev1.Node) bool {
 	return conditionOf(node, corev1.NodeReady).Status == corev1.ConditionTrue
@@ -47,6 +53,9 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, Labels: node.Labels, CreationTimestamp: node.CreationTimestamp},
 		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+	}
+	if isReplacing(node) {
+		trimmed.Annotations = map[string]string{ReplacesAnnotation: node.Annotations[ReplacesAnnotation]}
 	}
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion

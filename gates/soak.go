@@ -6,7 +6,8 @@ import (
 )
 
 // Soak is closed until some time has passed since any selected node last
-// changed readiness, boot ID or kubelet version. Joining does not count.
+// changed readiness, boot ID or kubelet version, or replaced another node.
+// Merely joining does not count.
 type Soak struct {
 	// Duration is how long the nodes must have been quiet.
 	Duration Duration `json:"duration"`

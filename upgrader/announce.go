@@ -43,8 +43,13 @@ func announceStart(before *v1alpha1.ClusterUpgradeStatus, run *v1alpha1.ClusterU
 func announceNodes(before, after *v1alpha1.ClusterUpgradeStatus) []announcement {
 	var all []announcement
 	for _, node := range before.Active {
-		if nodeSet(after.Done).has(node.UID) && !nodeSet(before.Done).has(node.UID) {
+		if !node.Leaving && !slices.Contains(activeNames(after.Active), node.Name) {
 			all = append(all, announcement{reason: "NodeDone", text: fmt.Sprintf("%s is done (%s)", node.Name, after.Progress), news: true})
+		}
+	}
+	for _, node := range after.Unverified {
+		if !slices.Contains(activeNames(before.Unverified), node.Name) {
+			all = append(all, announcement{reason: "Unverified", text: node.Name + " " + node.Message, warning: true, news: true})
 		}
 	}
 	for _, note := range after.Notes {

@@ -13,14 +13,27 @@ import (
 
 // Steps that others jump to, or look for in the status.
 const (
-	stepPlan          = "plan"
-	stepControlPlane  = "control-plane"
-	stepGates         = "gates"
-	stepSnapshot      = "snapshot"
-	stepStillRequired = "still-required"
-	stepCordon        = "cordon"
-	stepUpgrade       = "upgrade"
-	stepAwaitRepair   = "await-repair"
+	stepPlan         = "plan"
+	stepControlPlane = "control-plane"
+	stepPostflight   = "postflight"
+	stepSucceed      = "succeed"
+	stepCatchUp      = "catch-up"
+	stepAwaitRepair  = "await-repair"
+
+	stepGates              = "gates"
+	stepSnapshot           = "snapshot"
+	stepStillRequired      = "still-required"
+	stepJoin               = "join"
+	stepCordon             = "cordon"
+	stepDrain              = "drain"
+	stepSnapshotAgain      = "snapshot-again"
+	stepUpgrade            = "upgrade"
+	stepReboot             = "reboot"
+	stepVerify             = "verify"
+	stepConfirm            = "confirm"
+	stepConfirmReplacement = "confirm-replacement"
+	stepVerifyPutBack      = "verify-put-back"
+	stepRelease            = "release"
 )
 
 // step is one entry of a list. It must be safe to do again at any point.
@@ -33,14 +46,13 @@ type step struct {
 	// unless leaves the step out. It keeps its place in the list, so that a run
 	// whose spec changes under it still knows where it is.
 	unless bool
-	// deadline bounds the time that the step may be busy. Zero leaves that to the step.
+	// deadline bounds the time that the step may be busy. Zero leaves that to the
+	// step, or to its Job. Requests that keep failing end any step: see attempt.
 	deadline time.Duration
 	// atomic steps are not interrupted by an abort or a skip.
 	atomic bool
 	// lenient steps fail with a note, and the list goes on.
 	lenient bool
-	// outlivesNode steps go on after the Node has been deleted.
-	outlivesNode bool
 }
 
 // action is a method of task, as (*task).drain is.
@@ -61,25 +73,43 @@ func (t *task) runSteps() []step {
 		{name: "preflight-nodes", doing: "checking each node", reason: v1alpha1.ReasonPreflight, do: (*task).checkNodes},
 		{name: stepPlan, doing: "finishing the plan", reason: v1alpha1.ReasonPreflight, do: (*task).finishPlan},
 	}
-	succeed := []step{{name: "succeed", doing: "finishing", reason: v1alpha1.ReasonPostflight, do: (*task).succeed}}
+	succeed := step{name: stepSucceed, doing: "finishing", reason: v1alpha1.ReasonPostflight, do: (*task).succeed, deadline: verifyTimeout(spec)}
 	if spec.PlanOnly {
-		return slices.Concat(checks, succeed)
+		return append(checks, succeed)
 	}
-	idle := status.Plan.NodeCount == 0
+	idle := isIdle(t.run)
 	return slices.Concat(
 		checks,
 		t.hooks(v1alpha1.BeforeRun, step{unless: idle}),
 		[]step{{name: stepControlPlane, doing: "looking at the control plane", reason: v1alpha1.ReasonPreparing, do: (*task).workOnControlPlane}},
-		t.hooks(v1alpha1.AfterControlPlane, step{unless: status.LastPool != controlPlanePool}),
+		t.hooks(v1alpha1.AfterControlPlane, step{unless: idle || (status.LastPool != "" && status.LastPool != controlPlanePool)}),
 		t.poolSteps(),
 		[]step{
-			{name: "postflight", doing: "checking the cluster", reason: v1alpha1.ReasonPostflight, do: (*task).postflight, deadline: verifyTimeout(spec)},
+			{name: stepPostflight, doing: "checking the cluster", reason: v1alpha1.ReasonPostflight, do: (*task).postflight, deadline: verifyTimeout(spec)},
 			{name: "next-hop", doing: "going on to the next minor", reason: v1alpha1.ReasonPostflight, do: (*task).nextHop, unless: onLastHop(t.run)},
+			t.unparkStep(step{}),
 			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: spec.Version == ""},
 		},
 		t.hooks(v1alpha1.AfterRun, step{unless: idle}),
-		succeed,
+		// The run ends at succeed. Only a jump leads past it.
+		[]step{succeed, {name: stepCatchUp, doing: "going back for a node that is minors behind", reason: v1alpha1.ReasonPreparing, do: (*task).catchUp}},
 	)
+}
+
+// isIdle is true of a look for reboots that found none. An upgrade with no node
+// left still runs its hooks: the run that did the nodes may have failed at one.
+func isIdle(run *v1alpha1.ClusterUpgrade) bool {
+	return run.Status.Plan.NodeCount == 0 && run.Spec.Version == ""
+}
+
+func (t *task) unparkStep(model step) step {
+	model.name, model.doing, model.reason = "unpark", "scaling workloads back up", v1alpha1.ReasonRestoring
+	model.do, model.unless = (*task).unpark, len(t.run.Status.Parked) == 0
+	return model
+}
+
+func (t *task) stopJobsStep() step {
+	return step{name: "stop-jobs", doing: "stopping Jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true}
 }
 
 func (t *task) poolSteps() []step {
@@ -100,12 +130,12 @@ func (t *task) poolSteps() []step {
 
 // undoSteps follow a failure or an abort, once no node is moving.
 func (t *task) undoSteps() []step {
-	begun := t.run.Status.Plan.NodeCount > 0 && t.run.Status.Plan.Complete && !t.run.Status.Plan.Blocked()
+	begun := !isIdle(t.run) && t.run.Status.Plan.Complete && !t.run.Status.Plan.Blocked()
 	return slices.Concat(
 		[]step{
-			{name: "stop-jobs", doing: "stopping Jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
-			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: !begun || t.run.Spec.Version == ""},
+			t.stopJobsStep(),
+			t.unparkStep(step{lenient: true}),
+			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, do: (*task).untaintAll, unless: !begun || t.run.Spec.Version == "", lenient: true},
 		},
 		t.hooks(v1alpha1.AfterRun, step{unless: !begun, lenient: true}),
 		[]step{{name: stepAwaitRepair, doing: "undone", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
@@ -129,23 +159,25 @@ func (t *task) inPlaceSteps() []step {
 	asksSentinel := readsSentinel(spec) && onLastHop(t.run)
 	return slices.Concat(
 		t.admissionSteps(),
-		[]step{{name: stepStillRequired, doing: "reading the sentinel", reason: v1alpha1.ReasonPreparing, do: (*task).confirmReboot, unless: !asksSentinel || node.Upgrade}},
+		[]step{{name: stepStillRequired, doing: "reading the sentinel", reason: v1alpha1.ReasonPreparing, do: (*task).confirmReboot, unless: !asksSentinel || node.Upgrade || node.Committed}},
 		t.drainSteps(),
 		t.hooks(v1alpha1.BeforeUpgrade, step{unless: !node.Upgrade}),
 		[]step{
+			t.snapshotStep(stepSnapshotAgain, t.snapshotIsStale()),
 			{name: stepUpgrade, doing: "upgrading", reason: v1alpha1.ReasonUpgrading, do: (*task).upgrade, unless: !node.Upgrade, atomic: true},
-			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "sentinel", doing: "reading the sentinel", reason: v1alpha1.ReasonUpgrading, do: (*task).readSentinel, unless: !asksSentinel || !node.Upgrade},
+			t.unparkStep(step{}),
+			{name: "sentinel", doing: "reading the sentinel", reason: v1alpha1.ReasonUpgrading, do: (*task).readSentinel, unless: !asksSentinel || (!node.Upgrade && t.unverified(node.Name) == nil)},
 		},
 		t.hooks(v1alpha1.BeforeReboot, step{unless: !node.Reboot}),
 		[]step{
-			{name: "reboot", doing: "rebooting", reason: v1alpha1.ReasonRebooting, do: (*task).reboot, unless: !node.Reboot, atomic: true, deadline: verify + rebootDelay(spec)},
-			{name: "verify", doing: "verifying", reason: v1alpha1.ReasonVerifying, do: (*task).verify, deadline: verify},
+			{name: stepReboot, doing: "rebooting", reason: v1alpha1.ReasonRebooting, do: (*task).reboot, unless: !node.Reboot, atomic: true, deadline: verify + rebootDelay(spec)},
+			{name: stepVerify, doing: "verifying", reason: v1alpha1.ReasonVerifying, do: (*task).verify, deadline: verify},
 		},
-		t.hooks(v1alpha1.AfterNode, step{atomic: true}),
+		t.hooks(v1alpha1.AfterNode, step{}),
 		[]step{
+			{name: stepConfirm, doing: "verifying again", reason: v1alpha1.ReasonVerifying, do: (*task).confirm, deadline: verify, unless: !hasHooks(spec, v1alpha1.AfterNode)},
 			{name: "uncordon", doing: "uncordoning", reason: v1alpha1.ReasonRestoring, do: (*task).uncordon, atomic: true},
-			{name: "release", doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true},
+			{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true},
 		},
 	)
 }
@@ -156,55 +188,67 @@ func (t *task) replaceSteps() []step {
 		t.admissionSteps(),
 		[]step{
 			{name: "create", doing: "creating its replacement", reason: v1alpha1.ReasonReplacing, do: (*task).create, atomic: true},
-			{name: "join", doing: "waiting for its replacement", reason: v1alpha1.ReasonReplacing, do: (*task).join, deadline: verify},
+			{name: stepJoin, doing: "waiting for its replacement", reason: v1alpha1.ReasonReplacing, do: (*task).join, deadline: verify},
 		},
 		t.drainSteps(),
 		t.hooks(v1alpha1.BeforeUpgrade, step{}),
 		[]step{
-			{name: "remove", doing: "removing the machine", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true, outlivesNode: true},
-			{name: "delete-node", doing: "deleting the Node", reason: v1alpha1.ReasonReplacing, do: (*task).deleteNode, atomic: true, outlivesNode: true, deadline: verify},
-			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0, atomic: true, outlivesNode: true},
+			t.snapshotStep(stepSnapshotAgain, t.snapshotIsStale()),
+			{name: "remove", doing: "removing the machine", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true},
+			{name: "delete-node", doing: "deleting the Node", reason: v1alpha1.ReasonReplacing, do: (*task).deleteNode, atomic: true, deadline: verify},
+			t.unparkStep(step{}),
 		},
-		t.hooks(v1alpha1.AfterNode, step{atomic: true, outlivesNode: true}),
-		[]step{{name: "release", doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true, outlivesNode: true}},
+		t.hooks(v1alpha1.AfterNode, step{}),
+		[]step{
+			{name: stepConfirmReplacement, doing: "verifying its replacement", reason: v1alpha1.ReasonVerifying, do: (*task).confirmReplacement, deadline: verify},
+			{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true},
+		},
 	)
 }
 
 // admissionSteps take the snapshot after the gates, which may be closed for
 // days, so that it is minutes old when the control plane changes.
 func (t *task) admissionSteps() []step {
-	status := &t.run.Status
-	saved := status.Snapshot != nil && status.Snapshot.Before == t.target()
 	return []step{
 		{name: stepGates, doing: "taking its slot", reason: v1alpha1.ReasonPreparing, do: (*task).admit},
-		{
-			name: stepSnapshot, doing: "saving etcd", reason: v1alpha1.ReasonSnapshot, do: (*task).snapshot,
-			unless: t.state.Role == v1alpha1.RoleWorker || !t.state.Upgrade || t.run.Spec.Snapshot.Skip || saved,
-		},
+		t.snapshotStep(stepSnapshot, t.state.Role == v1alpha1.RoleFirstControlPlane || t.snapshotIsStale()),
 	}
 }
 
+func (t *task) snapshotStep(name string, due bool) step {
+	return step{name: name, doing: "saving etcd", reason: v1alpha1.ReasonSnapshot, do: (*task).snapshot, unless: !due || !t.needsSnapshot()}
+}
+
+// drainSteps have nothing to do on a node that vanished while its replacement was on the way.
 func (t *task) drainSteps() []step {
+	spec := &t.run.Spec
 	return slices.Concat(
-		[]step{{name: "leave-load-balancers", doing: "leaving load balancers", reason: v1alpha1.ReasonPreparing, do: (*task).leaveLoadBalancers, unless: t.run.Spec.Drain.LeaveLoadBalancers == ""}},
+		[]step{{
+			name: "leave-load-balancers", doing: "leaving load balancers", reason: v1alpha1.ReasonPreparing, do: (*task).leaveLoadBalancers,
+			unless: spec.Drain.LeaveLoadBalancers == "" || t.goneBeforeRemoval(), deadline: 2*spec.Drain.LeaveLoadBalancers.Or(0) + verifyTimeout(spec),
+		}},
 		t.hooks(v1alpha1.BeforeDrain, step{}),
 		[]step{
-			{name: stepCordon, doing: "cordoning", reason: v1alpha1.ReasonDraining, do: (*task).cordon, deadline: verifyTimeout(&t.run.Spec)},
-			{name: "drain", doing: "draining", reason: v1alpha1.ReasonDraining, do: (*task).drain},
+			{name: stepCordon, doing: "cordoning", reason: v1alpha1.ReasonDraining, do: (*task).takeOutOfService, unless: t.goneBeforeRemoval(), deadline: verifyTimeout(spec)},
+			{name: stepDrain, doing: "draining", reason: v1alpha1.ReasonDraining, do: (*task).drain, unless: t.goneBeforeRemoval()},
 		},
 	)
 }
 
 // putBackSteps return a node to service unfinished.
 func (t *task) putBackSteps() []step {
+	node := t.state
+	// Under replace the old machine changes only when it is removed, which follows the cordon.
+	changed := node.Committed && !node.Untouched && (t.run.Spec.Executor.Replace == nil || t.node.Spec.Unschedulable)
 	return slices.Concat(
 		[]step{
-			{name: "stop-jobs", doing: "stopping Jobs", reason: v1alpha1.ReasonRestoring, do: (*task).stopJobs, deadline: verifyTimeout(&t.run.Spec), lenient: true},
-			{name: "unpark", doing: "scaling workloads back up", reason: v1alpha1.ReasonRestoring, do: (*task).unpark, unless: len(t.run.Status.Parked) == 0},
-			{name: "undo-drain", doing: "putting it back", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone || t.state.Untouched},
+			t.stopJobsStep(),
+			t.unparkStep(step{lenient: true}),
+			{name: stepVerifyPutBack, doing: "verifying", reason: v1alpha1.ReasonVerifying, do: (*task).verifyPutBack, unless: !changed, deadline: verifyTimeout(&t.run.Spec)},
+			{name: "undo-drain", doing: "putting it back", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone || node.Untouched, lenient: true},
 		},
-		t.hooks(v1alpha1.AfterNode, step{unless: t.gone || t.state.Untouched, lenient: true}),
-		[]step{{name: "release", doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release}},
+		t.hooks(v1alpha1.AfterNode, step{unless: node.Untouched, lenient: true}),
+		[]step{{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, lenient: true}},
 	)
 }
 

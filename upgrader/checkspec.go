@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -55,7 +54,7 @@ func checkRange(constraint string) error {
 // emptySelections are most likely typing mistakes.
 func (f *fleet) emptySelections() []v1alpha1.Finding {
 	var findings []v1alpha1.Finding
-	if !slices.ContainsFunc(f.nodes, func(node *corev1.Node) bool { return f.scope.Matches(labels.Set(node.Labels)) }) {
+	if !slices.ContainsFunc(f.nodes, f.selects) {
 		findings = append(findings, warning("spec", "", "spec.nodes selects no node"))
 	}
 	for _, p := range f.run.Spec.Pools {
@@ -100,7 +99,7 @@ func (t *task) checkReferences(ctx context.Context) error {
 		}
 	}
 	for i, workload := range spec.ScaleDownDuring {
-		_, err := t.readScale(ctx, workload)
+		_, err := t.readParkable(ctx, workload)
 		if err := t.blockIfRefused("spec", fmt.Sprintf("scaleDownDuring[%d]", i), err); err != nil {
 			return err
 		}

@@ -29,7 +29,13 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 	case len(candidates) == 0 || len(status.Active) >= limit:
 		return busy("working on pool %s", pool)
 	}
-	node, wait := choose(t.nearActiveFirst(candidates), func(node *corev1.Node) gates.Verdict { return t.keeper.Preview(t.claim(node)) })
+	if len(t.skippingAMinor(candidates)) > 0 {
+		if len(status.Active) > 0 {
+			return busy("finishing the nodes under way before going back for one that is minors behind")
+		}
+		return jump(stepCatchUp)
+	}
+	node, wait := choose(t.nearActiveFirst(candidates), t.preview)
 	if node == nil {
 		return wait
 	}
@@ -42,12 +48,18 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 	return out
 }
 
+func (t *task) preview(node *corev1.Node) gates.Verdict {
+	verdict := t.keeper.Preview(t.claim(node))
+	verdict.ExpectedWait = verdict.ExpectedWait && !restartedSoak(verdict, t.keeper.Policy(), t.run.Status.LastProgressTime.Time)
+	return verdict
+}
+
 // choose returns the first candidate that may begin, or else what the first one waits for.
 // A gate that is closed for one node alone, such as a freeze, does not hold up the others.
 func choose(candidates []*corev1.Node, judge func(*corev1.Node) gates.Verdict) (*corev1.Node, outcome) {
-	ready := slices.DeleteFunc(slices.Clone(candidates), func(node *corev1.Node) bool { return !isReady(node) })
+	ready := slices.DeleteFunc(slices.Clone(candidates), func(node *corev1.Node) bool { return !isReady(node) || beingRemoved(node) })
 	if len(ready) == 0 {
-		return nil, held(v1alpha1.ReasonNodeUnhealthy, "not Ready: %s; repair, delete or skip", some(nodeNames(candidates)))
+		return nil, held(v1alpha1.ReasonNodeUnhealthy, "not Ready, or being removed: %s; repair, delete or skip", some(nodeNames(candidates)))
 	}
 	next := slices.IndexFunc(ready[:min(len(ready), mostJudged)], func(node *corev1.Node) bool { return judge(node).Allowed })
 	// Asked last, so that gates which opened during the search do not break the order.
@@ -109,11 +121,16 @@ func (f *fleet) claim(node *corev1.Node) maintenance.Claim {
 }
 
 func (f *fleet) activate(node *corev1.Node, pool string) v1alpha1.ActiveNode {
-	return v1alpha1.ActiveNode{
+	active := v1alpha1.ActiveNode{
 		Name: node.Name, UID: node.UID, Role: f.roleOf(node), Pool: pool,
 		Step:        v1alpha1.Step{Name: stepGates},
 		Upgrade:     f.behind(node, f.target()),
-		Reboot:      rebootsAlways(&f.run.Spec) && onLastHop(f.run),
+		Reboot:      rebootsAlways(&f.run.Spec) && onLastHop(f.run) && !nodeSet(f.run.Status.Unneeded).has(node.UID),
 		FromVersion: node.Status.NodeInfo.KubeletVersion,
 	}
+	if left := f.unverified(node.Name); left != nil {
+		active.Committed = true
+		active.DaemonSets, active.Components, active.Resources, active.Boot = left.DaemonSets, left.Components, left.Resources, left.Boot
+	}
+	return active
 }

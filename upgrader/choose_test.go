@@ -47,11 +47,8 @@ func TestAWindowIsAnExpectedWaitAndAnAlertIsNot(t *testing.T) {
 	}
 }
 
-func TestVersionsAreComparedWithoutTheirSuffixes(t *testing.T) {
+func TestSuffixesOfVersionsAreUnderstood(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(older("v1.33.10+k3s1", "v1.34.3+k3s1")).To(BeTrue())
-	g.Expect(older("v1.34.3-eks-5", "v1.34.3")).To(BeFalse())
-	g.Expect(older("v1.34.10", "v1.34.9")).To(BeFalse())
 	g.Expect(inRange("1.33.x", "v1.33.4-eks-5")).To(BeTrue())
 	g.Expect(imageTag("example.com:5000/k8s/kube-apiserver:v1.34.3_vendor.1@sha256:abc")).To(Equal("v1.34.3+vendor.1"))
 }

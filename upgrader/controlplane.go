@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/release"
 )
 
 // component is one of kubeadm's static pods, as its mirror shows it.
@@ -21,6 +22,19 @@ type component struct {
 	// version is empty for etcd, whose releases are its own.
 	version string
 	ready   bool
+}
+
+// behind lets an image's tag lack the build that the kubelet names.
+func (c component) behind(target string) bool {
+	order, known := release.Compare(c.version, target)
+	if !known {
+		return c.name != "etcd" && release.Behind(c.version, release.WithoutBuild(target))
+	}
+	return order < 0
+}
+
+func isControlPlanePod(pod *corev1.Pod) bool {
+	return pod.Namespace == metav1.NamespaceSystem && pod.Labels["tier"] == "control-plane"
 }
 
 // readControlPlane is left to the steps that need it, since it lists kube-system.
@@ -32,15 +46,19 @@ func (p *pass) readControlPlane(ctx context.Context) error {
 	if err := p.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels{"tier": "control-plane"}); err != nil {
 		return fmt.Errorf("listing the control plane's pods: %w", err)
 	}
-	p.components = componentsOf(pods.Items)
+	// The mirrors of a deleted Node linger for a minute.
+	present := slices.DeleteFunc(pointersTo(pods.Items), func(pod *corev1.Pod) bool { return p.nodeNamed(pod.Spec.NodeName) == nil })
+	p.components = componentsOf(present, func(*corev1.Pod) bool { return false })
 	return nil
 }
 
-func componentsOf(pods []corev1.Pod) []component {
+func componentsOf(pods []*corev1.Pod, stale func(*corev1.Pod) bool) []component {
 	components := []component{}
-	for i := range pods {
-		pod := &pods[i]
-		c := component{name: pod.Labels["component"], node: pod.Spec.NodeName, ready: isPodReady(pod)}
+	for _, pod := range pods {
+		if !isControlPlanePod(pod) {
+			continue
+		}
+		c := component{name: pod.Labels["component"], node: pod.Spec.NodeName, ready: isPodReady(pod) && !stale(pod)}
 		switch c.name {
 		case "kube-apiserver", "kube-controller-manager", "kube-scheduler":
 			c.version = imageTag(pod.Spec.Containers[0].Image)
@@ -52,14 +70,33 @@ func componentsOf(pods []corev1.Pod) []component {
 	return components
 }
 
-func (f *fleet) componentsOn(node string) []string {
+func (f *fleet) componentsOn(node string) []component {
+	return slices.DeleteFunc(slices.Clone(f.components), func(c component) bool { return c.node != node })
+}
+
+func componentNames(components []component) []string {
 	var names []string
-	for _, c := range f.components {
-		if c.node == node {
-			names = append(names, c.name)
-		}
+	for _, c := range components {
+		names = append(names, c.name)
 	}
 	return names
+}
+
+func missingComponents(wanted []string, present []component) []string {
+	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(componentNames(present), name) })
+}
+
+func componentFaults(components []component, target string) []string {
+	var faults []string
+	for _, c := range components {
+		switch {
+		case c.behind(target):
+			faults = append(faults, fmt.Sprintf("%s on %s is at %s, not %s", c.name, c.node, c.version, target))
+		case !c.ready:
+			faults = append(faults, fmt.Sprintf("%s on %s is not Ready", c.name, c.node))
+		}
+	}
+	return faults
 }
 
 func imageTag(image string) string {
@@ -79,7 +116,7 @@ func (f *fleet) unwell(except string) []string {
 		}
 	}
 	for _, c := range f.components {
-		if !c.ready && c.node != except && f.nodeNamed(c.node) != nil {
+		if !c.ready && c.node != except {
 			unwell = append(unwell, c.name+" on "+c.node)
 		}
 	}
@@ -112,13 +149,13 @@ func (t *task) keepWorkersBehind() (outcome, error) {
 		return !gates.IsControlPlane(node) || !t.behind(node, t.target())
 	})
 	if len(behind) > 0 {
-		return t.failSkipped(behind, "no worker may be newer than the control plane"), nil
+		return t.failSkipped(nodeNames(behind), "no worker may be newer than the control plane"), nil
 	}
 	if t.target() == "" || slices.ContainsFunc(t.nodes, gates.IsControlPlane) {
 		return done, nil
 	}
 	server, err := t.apiServerVersion()
-	if older(server, t.target()) {
+	if err == nil && release.Behind(server, release.WithoutBuild(t.target())) {
 		return held(v1alpha1.ReasonNodeUnhealthy, hostedAndBehind, server), nil
 	}
 	return done, err
@@ -135,6 +172,10 @@ func (p *pass) apiServerVersion() (string, error) {
 // spareable looks at the rest of the control plane again just before this node
 // goes down. Its drain, or the wait for a retry, may have taken hours.
 func (t *task) spareable(ctx context.Context) (outcome, error) {
+	if t.state.Role == v1alpha1.RoleWorker {
+		return done, nil
+	}
+	t.components = nil
 	if err := t.readControlPlane(ctx); err != nil {
 		return outcome{}, err
 	}

@@ -14,13 +14,23 @@ import (
 	"github.com/nodegate/nodegate/internal/jobs"
 )
 
+// The chart puts this label on our replicas.
+const nameLabel, ownName = "app.kubernetes.io/name", "nodegate"
+
 func (p *pass) cordonOwner() string { return "clusterupgrade/" + p.run.Name }
+
+func (t *task) takeOutOfService(ctx context.Context) (outcome, error) {
+	return t.firstObjection(ctx, (*task).stillWanted, (*task).confirmSlot, (*task).noneLost, (*task).cordon)
+}
 
 func (t *task) cordon(ctx context.Context) (outcome, error) {
 	return done, drain.Cordon(ctx, t.clientset, t.node.Name, t.cordonOwner())
 }
 
 func (t *task) drain(ctx context.Context) (outcome, error) {
+	if out, err := t.keepOldNode(ctx); err != nil || out.result != resultDone {
+		return out, err
+	}
 	options := t.drainOptions()
 	options.Started = t.at.Since.Time
 	result, err := drain.Pass(ctx, t.clientset, t.node.Name, options)
@@ -72,19 +82,9 @@ func (p *pass) drainOptions() drain.Options {
 // stays is true of our own replicas, which may have nowhere else to go: if the node
 // goes down, the other takes over. The pods of finished Jobs stay for their reports and logs.
 func (p *pass) stays(pod *corev1.Pod) bool {
-	replica := pod.Labels["app.kubernetes.io/name"] == "nodegate"
+	replica := pod.Labels[nameLabel] == ownName
 	finished := pod.Labels[v1alpha1.RunLabel] != "" && !jobs.Alive(*pod)
 	return pod.Namespace == p.namespace && (replica || finished)
-}
-
-func (t *task) undoDrain(ctx context.Context) (outcome, error) {
-	if err := drain.UndoSurges(ctx, t.clientset, t.node.Name); err != nil {
-		return outcome{}, err
-	}
-	if t.state.Replacement != "" {
-		t.note("%s was not removed, and its replacement %s stays", t.node.Name, t.state.Replacement)
-	}
-	return t.uncordon(ctx)
 }
 
 // uncordon undoes what the run set on the node, and nothing else.

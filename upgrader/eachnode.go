@@ -27,7 +27,7 @@ func (t *task) eachNode(ctx context.Context, nodes []*corev1.Node, visit action)
 			open = append(open, out)
 		case len(open) == 0:
 			t.at.After, t.at.Since = node.Name, stamp()
-			t.run.Status.LastProgressTime = new(stamp())
+			markProgress(&t.run.Status, stamp())
 		}
 	}
 	switch {

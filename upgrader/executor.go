@@ -92,25 +92,6 @@ func (t *task) probe(ctx context.Context, versions []string) (host.Facts, outcom
 	return *report.Facts, done, nil
 }
 
-// disrupt starts the Job of a step that may take the node down.
-func (t *task) disrupt(ctx context.Context, j *stepJob) (outcome, error) {
-	// A unit on the host outlives a deleted Job, so it is followed to its end whatever else is asked.
-	following := j.builtIn && t.at.Job != ""
-	switch {
-	case following:
-	case mustLeave(t.run, t.state):
-		return leave, nil
-	case !t.gone && !t.node.Spec.Unschedulable:
-		// Someone has uncordoned the node, and pods may have returned.
-		return jump(stepCordon), nil
-	case t.state.Role != v1alpha1.RoleWorker:
-		if out, err := t.spareable(ctx); err != nil || out.result != resultDone {
-			return out, err
-		}
-	}
-	return t.startJob(ctx, j)
-}
-
 func describeWork(spec *v1alpha1.ClusterUpgradeSpec, role v1alpha1.Role, upgrade bool) string {
 	var does string
 	switch {

@@ -7,10 +7,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/release"
 )
 
 // fleet is a run beside the cluster's nodes. Its methods only decide.
@@ -27,15 +27,20 @@ type fleet struct {
 }
 
 func newFleet(run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) fleet {
-	f := fleet{run: run, nodes: make([]*corev1.Node, len(nodes)), pools: poolsOf(&run.Spec), scope: labels.Everything(), compared: map[[2]string]bool{}}
-	for i := range nodes {
-		f.nodes[i] = &nodes[i]
-	}
+	f := fleet{run: run, nodes: pointersTo(nodes), pools: poolsOf(&run.Spec), scope: labels.Everything(), compared: map[[2]string]bool{}}
 	slices.SortFunc(f.nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
 	if run.Spec.Nodes != nil {
 		f.scope = selectorOf(run.Spec.Nodes)
 	}
 	return f
+}
+
+func pointersTo[T any](items []T) []*T {
+	pointers := make([]*T, len(items))
+	for i := range items {
+		pointers[i] = &items[i]
+	}
+	return pointers
 }
 
 // selectorOf selects nothing if the selector is invalid, which preflight reports.
@@ -59,17 +64,24 @@ func onLastHop(run *v1alpha1.ClusterUpgrade) bool {
 	return int(run.Status.Hop) >= len(run.Status.Plan.Hops)-1
 }
 
+// covers leaves out a dead node that a person has told the gates to ignore. An upgrade covers the control plane in any case.
 func (f *fleet) covers(node *corev1.Node) bool {
-	return f.scope.Matches(labels.Set(node.Labels)) || (gates.IsControlPlane(node) && f.run.Spec.Version != "")
+	return (f.selects(node) && !isDeadAndIgnored(node)) || (gates.IsControlPlane(node) && f.run.Spec.Version != "")
+}
+
+func (f *fleet) selects(node *corev1.Node) bool { return f.scope.Matches(labels.Set(node.Labels)) }
+
+func isDeadAndIgnored(node *corev1.Node) bool {
+	return node.Labels[gates.IgnoreLabel] == "true" && !isReady(node)
 }
 
 // behind reports whether the kubelet or a control-plane component on the node is older than target.
 func (f *fleet) behind(node *corev1.Node, target string) bool {
 	versions := [2]string{node.Status.NodeInfo.KubeletVersion, target}
 	if _, known := f.compared[versions]; !known {
-		f.compared[versions] = older(versions[0], target)
+		f.compared[versions] = release.Behind(versions[0], target)
 	}
-	return f.compared[versions] || slices.ContainsFunc(f.components, func(c component) bool { return c.node == node.Name && older(c.version, target) })
+	return f.compared[versions] || slices.ContainsFunc(f.components, func(c component) bool { return c.node == node.Name && c.behind(target) })
 }
 
 // unfinished lists the nodes that still need work in this hop, be they active or skipped.
@@ -81,13 +93,14 @@ func (f *fleet) needing(target string, reboots bool) []*corev1.Node {
 	status, spec := &f.run.Status, &f.run.Spec
 	var nodes []*corev1.Node
 	for _, node := range f.nodes {
-		if nodeSet(status.Done).has(node.UID) || !f.covers(node) {
+		unverified := f.unverified(node.Name) != nil
+		if !unverified && (nodeSet(status.Done).has(node.UID) || !f.covers(node)) {
 			continue
 		}
 		// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
-		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time)
+		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time) || nameSet(status.RebootDue).has(node.Name)
 		mayReboot := (rebootsAlways(spec) || readsSentinel(spec)) && !nodeSet(status.Unneeded).has(node.UID)
-		if f.behind(node, target) || (reboots && mayReboot && predates) {
+		if unverified || f.behind(node, target) || (reboots && mayReboot && predates) {
 			nodes = append(nodes, node)
 		}
 	}
@@ -119,16 +132,6 @@ func (f *fleet) roleOf(node *corev1.Node) v1alpha1.Role {
 	return v1alpha1.RoleFirstControlPlane
 }
 
-// older ignores suffixes such as +k3s1. What is no version is older than nothing.
-func older(current, target string) bool {
-	if current == target || current == "" || target == "" {
-		return false
-	}
-	have, err := version.ParseGeneric(current)
-	want, wantErr := version.ParseGeneric(target)
-	return err == nil && wantErr == nil && have.LessThan(want)
-}
-
 func isReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
@@ -139,6 +142,14 @@ func nodeNames(nodes []*corev1.Node) []string {
 	names := make([]string, len(nodes))
 	for i, node := range nodes {
 		names[i] = node.Name
+	}
+	return names
+}
+
+func activeNames(nodes []v1alpha1.ActiveNode) []string {
+	names := make([]string, len(nodes))
+	for i := range nodes {
+		names[i] = nodes[i].Name
 	}
 	return names
 }
@@ -161,4 +172,5 @@ func (f *fleet) finalTarget() string {
 
 func (f *fleet) markUnneeded(node *corev1.Node) {
 	f.run.Status.Unneeded = nodeSet(f.run.Status.Unneeded).with(node.UID)
+	f.run.Status.RebootDue = nameSet(f.run.Status.RebootDue).without(node.Name)
 }

@@ -107,11 +107,7 @@ func (t *task) buildJob(j *stepJob) (*batchv1.Job, error) {
 	case j.onNode:
 		jobs.Pin(pod, j.work.Node)
 	default:
-		var inMaintenance []string
-		for _, node := range t.run.Status.Active {
-			inMaintenance = append(inMaintenance, node.Name)
-		}
-		return job, jobs.Steer(pod, j.work.Node, inMaintenance, t.nodes)
+		return job, jobs.Steer(pod, j.work.Node, activeNames(t.run.Status.Active), t.nodes)
 	}
 	return job, nil
 }

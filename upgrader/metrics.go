@@ -16,7 +16,7 @@ var (
 	runPhase = prometheus.NewDesc("nodegate_run_phase",
 		"1 for the phase and reason of each run that has not ended, and of the last that has.", []string{"run", "phase", "reason"}, nil)
 	runLastProgress = prometheus.NewDesc("nodegate_run_last_progress_timestamp_seconds",
-		"When a run last got further, or left a wait that was expected.", []string{"run"}, nil)
+		"When a run last got further, moved on by the expected waits that have ended since.", []string{"run"}, nil)
 	runExpectedWait = prometheus.NewDesc("nodegate_run_expected_wait",
 		"1 while a run waits for a window, a soak, an approval or its turn, or is paused.", []string{"run"}, nil)
 	runWithoutSnapshot = prometheus.NewDesc("nodegate_run_without_snapshot",
@@ -59,12 +59,12 @@ func (c runCollector) Collect(out chan<- prometheus.Metric) {
 	for _, run := range measured(runs.Items) {
 		status := &run.Status
 		out <- gauge(runPhase, 1, run.Name, string(status.Phase), string(status.Reason))
-		out <- gauge(runLastProgress, float64(status.LastProgressTime.Unix()), run.Name)
+		out <- gauge(runLastProgress, float64(stallClockStart(status).Unix()), run.Name)
 		out <- gauge(runExpectedWait, oneIf(status.Reason.Expected()), run.Name)
 		out <- gauge(runWithoutSnapshot, oneIf(run.Spec.Version != "" && run.Spec.Snapshot.Skip && !status.Phase.Ended()), run.Name)
-		if holdsTurn(run) && run.Spec.Version == "" && status.Plan.Complete {
+		if isOpen(run) && status.StartTime != nil && run.Spec.Version == "" && status.Plan.Complete {
 			f := newFleet(run, nodes.Items)
-			reboots = len(f.unfinished())
+			reboots = max(reboots, len(f.unfinished()))
 		}
 	}
 	out <- gauge(pendingReboots, float64(reboots))

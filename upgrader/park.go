@@ -2,6 +2,7 @@ package upgrader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -21,9 +23,12 @@ func (t *task) park(ctx context.Context) (outcome, error) {
 	}
 	var stopping []string
 	for _, workload := range t.run.Spec.ScaleDownDuring {
-		scale, err := t.readScale(ctx, workload)
+		scale, err := t.readParkable(ctx, workload)
 		if apierrors.IsNotFound(err) {
 			continue
+		}
+		if errors.Is(err, errOwnWorkload) {
+			return failed(v1alpha1.ReasonStepFailed, "scaleDownDuring: %v", err), nil
 		}
 		if err == nil && scale.Spec.Replicas > 0 {
 			err = t.scaleDown(ctx, workload, scale)
@@ -56,18 +61,34 @@ func (t *task) scaleDown(ctx context.Context, workload v1alpha1.Workload, scale 
 }
 
 // unpark leaves a workload that someone else has scaled up as it is.
+// One that cannot be scaled does not keep the others down.
 func (t *task) unpark(ctx context.Context) (outcome, error) {
-	for _, parked := range t.run.Status.Parked {
+	var errs []error
+	t.run.Status.Parked = slices.DeleteFunc(t.run.Status.Parked, func(parked v1alpha1.ParkedWorkload) bool {
 		scale, err := t.readScale(ctx, parked.Workload)
 		if err == nil && scale.Spec.Replicas == 0 {
 			err = t.writeScale(ctx, parked.Workload, scale, parked.Replicas)
 		}
-		if client.IgnoreNotFound(err) != nil {
-			return outcome{}, err
+		err = client.IgnoreNotFound(err)
+		errs = append(errs, err)
+		return err == nil
+	})
+	return done, errors.Join(errs...)
+}
+
+var errOwnWorkload = apierrors.NewBadRequest("that is nodegate's own Deployment, and nothing would scale it back up")
+
+func (p *pass) readParkable(ctx context.Context, workload v1alpha1.Workload) (*autoscalingv1.Scale, error) {
+	scale, err := p.readScale(ctx, workload)
+	if err != nil {
+		return nil, err
+	}
+	if selector, err := labels.Parse(scale.Status.Selector); err == nil && workload.Namespace == p.namespace {
+		if name, _ := selector.RequiresExactMatch(nameLabel); name == ownName {
+			return nil, fmt.Errorf("%s/%s: %w", workload.Namespace, workload.Name, errOwnWorkload)
 		}
 	}
-	t.run.Status.Parked = nil
-	return done, nil
+	return scale, nil
 }
 
 func (p *pass) readScale(ctx context.Context, workload v1alpha1.Workload) (*autoscalingv1.Scale, error) {

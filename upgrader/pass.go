@@ -31,7 +31,14 @@ func newPass(r *reconciler, run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) *
 
 // advance moves the nodes, then the run, and returns how soon to look again.
 func (p *pass) advance(ctx context.Context) (time.Duration, error) {
-	takeOrders(p.run)
+	if out, err := p.retakeTurn(ctx); err != nil {
+		return 0, err
+	} else if out.result != resultDone {
+		return out.wake, p.save(ctx, out)
+	}
+	if err := p.noticeLosses(ctx, takeOrders(p.run)); err != nil {
+		return 0, err
+	}
 	nodes, err := p.advanceNodes(ctx)
 	if err != nil {
 		return 0, err
@@ -65,6 +72,10 @@ func (p *pass) advanceNodes(ctx context.Context) ([]outcome, error) {
 		if err := t.readNode(ctx); err != nil {
 			return nil, err
 		}
+		if needsSlot(t.state) {
+			// A refusal or an error here stops nothing. The steps that depend on the slot ask again.
+			_, _ = t.keepSlot(ctx)
+		}
 		if t.state.Failed {
 			t.noticeRepair(ctx)
 		}
@@ -96,8 +107,20 @@ func (p *pass) finish(i int) {
 	status := &p.run.Status
 	node := status.Active[i]
 	if !node.Leaving {
-		status.Done = nodeSet(status.Done).with(node.UID)
-		status.LastProgressTime = new(stamp())
+		finished := node.UID
+		if replacement := p.nodeNamed(node.Replacement); replacement != nil {
+			finished = replacement.UID
+		}
+		if node.Replacement != "" {
+			// The replacement is answered for from now on, even if it has gone this very moment.
+			status.Required = append(slices.DeleteFunc(status.Required, func(name string) bool { return name == node.Name }), node.Replacement)
+		}
+		status.Done = nodeSet(status.Done).with(finished)
+		if onLastHop(p.run) {
+			status.RebootDue = nameSet(status.RebootDue).without(node.Name)
+		}
+		p.forgetUnverified(node.Name)
+		markProgress(status, stamp())
 	}
 	// A canary that did not survive needs its soak and approval most of all.
 	if node.Committed {

@@ -79,6 +79,7 @@ func (t *task) finishPlan(ctx context.Context) (outcome, error) {
 	}
 	plan := &t.run.Status.Plan
 	t.listPlannedNodes()
+	t.recordRebootsDue()
 	t.estimate()
 	plan.Complete = true
 	found := blockers(plan)
@@ -90,6 +91,16 @@ func (t *task) finishPlan(ctx context.Context) (outcome, error) {
 		message += fmt.Sprintf(" (and %d more blockers in status.plan.findings)", len(found)-1)
 	}
 	return failed(v1alpha1.ReasonPreflightFailed, "%s", message), nil
+}
+
+func (f *fleet) recordRebootsDue() {
+	if f.run.Spec.PlanOnly {
+		return
+	}
+	status := &f.run.Status
+	for _, node := range f.needing("", true) {
+		status.RebootDue = nameSet(status.RebootDue).with(node.Name)
+	}
 }
 
 // estimate finds the least time that soaks and windows allow, as if the work itself took none.

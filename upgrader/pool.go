@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -90,7 +91,8 @@ func (t *task) workOnPool(ctx context.Context, p pool) (outcome, error) {
 		}
 		return jump(stepControlPlane), nil
 	}
-	if more, err := t.taintOutdated(ctx, waiting); more || err != nil {
+	// The taint is a help only, so something that keeps taking it off must not hold the run.
+	if more, err := t.taintOutdated(ctx, waiting); (more || err != nil) && t.left(time.Minute) > 0 {
 		return busy("tainting the nodes that are still to be upgraded").within(quickPoll / 10), err
 	}
 	return t.startNext(p.Name, t.members(p.Name, p.Order, waiting), p.limit(&t.fleet)), nil

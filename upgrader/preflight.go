@@ -1,6 +1,7 @@
 package upgrader
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,7 +14,10 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/preflight"
+	"github.com/nodegate/nodegate/internal/release"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // enoughBlockers ends the visits early: an executor that works nowhere need not be tried on 5,000 nodes.
@@ -21,8 +25,12 @@ const enoughBlockers = 20
 
 // checkCluster begins the plan with what can be told without asking any node.
 func (t *task) checkCluster(ctx context.Context) (outcome, error) {
+	// Some checks depend on the policy, and on what its gates say.
+	if err := t.keeper.Ready(); err != nil {
+		return outcome{}, err
+	}
 	status := &t.run.Status
-	status.Plan, status.Hop, status.Unneeded = v1alpha1.Plan{}, 0, ""
+	status.Plan, status.Hop, status.Unneeded, status.RebootDue = v1alpha1.Plan{}, 0, "", ""
 	if err := t.readControlPlane(ctx); err != nil {
 		return outcome{}, err
 	}
@@ -50,7 +58,7 @@ func (t *task) checkVersions(ctx context.Context) error {
 	}
 	spec, plan := &t.run.Spec, &t.run.Status.Plan
 	for _, c := range observed {
-		if !c.LeftOut && (plan.From == "" || older(c.Version, plan.From)) {
+		if !c.LeftOut && (plan.From == "" || release.Behind(c.Version, plan.From)) {
 			plan.From = c.Version
 		}
 	}
@@ -77,7 +85,7 @@ func (t *task) checkVersions(ctx context.Context) error {
 func (t *task) observedVersions() ([]preflight.Component, error) {
 	var observed []preflight.Component
 	for _, c := range t.components {
-		if c.version != "" && t.nodeNamed(c.node) != nil {
+		if c.name != "etcd" {
 			observed = append(observed, preflight.Component{Name: c.name, Node: c.node, Version: c.version})
 		}
 	}
@@ -93,7 +101,7 @@ func (t *task) observedVersions() ([]preflight.Component, error) {
 		return observed, nil
 	}
 	server, err := t.apiServerVersion()
-	if older(server, string(t.run.Spec.Version)) {
+	if err == nil && release.Behind(server, release.WithoutBuild(string(t.run.Spec.Version))) {
 		t.find(blocker("skew", "", hostedAndBehind, server))
 	}
 	return append(observed, preflight.Component{Name: "kube-apiserver", Version: server}), err
@@ -177,12 +185,28 @@ func (t *task) checkHost(ctx context.Context) (outcome, error) {
 		t.find(preflight.Node(t.node.Name, facts, hops, configuration)...)
 	case readsSentinel(&t.run.Spec) && !facts.RebootRequired:
 		t.markUnneeded(t.node)
+		return done, nil
 	}
+	t.find(t.absentMembers(facts)...)
 	return done, nil
 }
 
+// absentMembers finds members of etcd whose Node was deleted before the run began.
+// They are counted first, since only kubeadm's default names a member after its node.
+func (f *fleet) absentMembers(facts host.Facts) []v1alpha1.Finding {
+	absent := slices.DeleteFunc(slices.Clone(facts.EtcdMembers), func(name string) bool { return f.nodeNamed(name) != nil })
+	nodes := f.members(controlPlanePool, v1alpha1.OrderByName, f.nodes)
+	if len(absent) == 0 || len(facts.EtcdMembers) <= len(nodes) {
+		return nil
+	}
+	return []v1alpha1.Finding{blocker("etcd", "", "etcd has %d members and the control plane %s, so none can be spared. No Node is named %s: bring it back, or remove the member",
+		len(facts.EtcdMembers), words.Count(len(nodes), "node"), some(absent))}
+}
+
 func (t *task) checkDrain(ctx context.Context) error {
-	forecast, err := drain.Forecast(ctx, t.clientset, t.node.Name, t.drainOptions())
+	options, awaited := t.drainOptions(), awaitedByGates(t.keeper.Preview(t.claim(t.node)), t.keeper.Policy())
+	options.Leave = func(pod *corev1.Pod) bool { return t.stays(pod) || awaited(pod) }
+	forecast, err := drain.Forecast(ctx, t.clientset, t.node.Name, options)
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -194,6 +218,18 @@ func (t *task) checkDrain(ctx context.Context) error {
 		plan.Nodes[i].Evictions = count(forecast.Remaining())
 	}
 	return nil
+}
+
+// awaitedByGates tells the pods that will have ended before the drain, because a noPods gate waits for them.
+func awaitedByGates(verdict gates.Verdict, policy *gates.Policy) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(policy.Gates, func(gate gates.Gate) bool {
+			asked := slices.ContainsFunc(verdict.Gates, func(r gates.Result) bool {
+				return r.Name == gate.Name && (r.Override == "" || r.State != gates.Open)
+			})
+			return asked && gate.NoPods != nil && cmp.Or(gate.NoPods.Namespace, pod.Namespace) == pod.Namespace && gate.NoPods.Selector.Matches(pod.Labels)
+		})
+	}
 }
 
 func drainFindings(forecast drain.Result) []v1alpha1.Finding {

@@ -29,6 +29,11 @@ func (t *task) readSentinel(ctx context.Context) (outcome, error) {
 	return out, err
 }
 
+func (t *task) rebooted() bool {
+	current := t.node.Status.NodeInfo.BootID
+	return current != "" && current != t.state.BootID
+}
+
 // reboot is proved by a new boot ID alone. Its Job may die with the node, or end long before the node goes down.
 func (t *task) reboot(ctx context.Context) (outcome, error) {
 	j := t.executorJob(t.work(jobs.Reboot), host.Task{Reboot: &host.Reboot{
@@ -37,7 +42,7 @@ func (t *task) reboot(ctx context.Context) (outcome, error) {
 	if err := t.findJob(ctx, j); err != nil {
 		return outcome{}, err
 	}
-	rebooted := t.node.Status.NodeInfo.BootID != t.state.BootID
+	rebooted := t.rebooted()
 	awaiting := busy("waiting for a new boot ID")
 	switch {
 	case rebooted && j.builtIn && j.job != nil && !jobs.Finished(j.job):
@@ -60,6 +65,8 @@ func (t *task) reboot(ctx context.Context) (outcome, error) {
 	case out.result == resultDone:
 		awaiting.job = out.job
 		return awaiting, nil
+	case j.builtIn && !j.lostTouch(t.node.Name):
+		// The node has said why it will not reboot.
 	case j.job != nil && jobs.Finished(j.job):
 		out.result, out.reason, out.wake = resultBusy, "", 2*time.Second
 		out.message = awaiting.message + " after: " + out.message

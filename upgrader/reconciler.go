@@ -59,7 +59,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration,
 		return r.expirePlan(ctx, run)
 	}
 	if run.Status.Phase.Ended() {
-		return 0, r.tidyEnded(ctx, run)
+		return r.tidyEnded(ctx, run)
 	}
 	if !run.Spec.PlanOnly && run.DeletionTimestamp == nil {
 		if err := r.editFinalizers(ctx, run, controllerutil.AddFinalizer); err != nil {
@@ -73,11 +73,14 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration,
 	return newPass(r, run, nodes.Items).advance(ctx)
 }
 
-func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
-	if err := errors.Join(r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run)); err != nil {
-		return err
+// tidyEnded drops the finalizer whatever else fails, so that a deletion always ends.
+func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade) (time.Duration, error) {
+	awaitsLostNode, err := newPass(r, run, nil).releaseLeftovers(ctx)
+	err = errors.Join(err, r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run), r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer))
+	if awaitsLostNode {
+		return busyPoll, err
 	}
-	return r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer)
+	return 0, err
 }
 
 // expirePlan deletes a plan that a killed command line has left. One with a name of its own is somebody's to keep.

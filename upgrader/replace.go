@@ -9,19 +9,15 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/jobs"
 )
-
-// replacesAnnotation, on a new node, holds the UID of the old one until that is
-// deleted. A later try, or a later run, then does not create a second.
-const replacesAnnotation = "nodegate.dev/replaces"
 
 var earlierHash = regexp.MustCompile(`-[0-9a-f]{10}$`)
 
@@ -48,9 +44,10 @@ func (t *task) create(ctx context.Context) (outcome, error) {
 	return done, nil
 }
 
+// startCreate first looks for a machine that an earlier try, or an earlier run, has made.
 func (t *task) startCreate(ctx context.Context, j *stepJob) (outcome, error) {
 	existing := slices.IndexFunc(t.nodes, func(node *corev1.Node) bool {
-		return node.Name == j.work.NewNode || node.Annotations[replacesAnnotation] == string(t.node.UID)
+		return node.Name == j.work.NewNode || node.Annotations[gates.ReplacesAnnotation] == string(t.node.UID)
 	})
 	switch {
 	case existing >= 0:
@@ -58,60 +55,77 @@ func (t *task) startCreate(ctx context.Context, j *stepJob) (outcome, error) {
 		return done, nil
 	case t.at.Job != "":
 		return failed(v1alpha1.ReasonStepFailed, "Job %s was deleted and may have made a machine; look for it before a retry", t.at.Job), nil
-	case mustLeave(t.run, t.state):
-		return leave, nil
 	}
-	if out, err := t.park(ctx); err != nil || out.result != resultDone {
+	out, err := t.firstObjection(ctx, (*task).stillWanted, (*task).confirmSlot, with(stepSnapshot, (*task).stillSaved), (*task).park, (*task).noneLost)
+	if err != nil || out.result != resultDone {
 		return out, err
 	}
 	return t.startJob(ctx, j)
 }
 
-// join waits until the new node can take the old one's place, and gives it what was the old one's own.
+// join gives the new node what was the old one's own, and waits until it can take its place.
 func (t *task) join(ctx context.Context) (outcome, error) {
-	fresh := &corev1.Node{}
-	if err := t.live.Get(ctx, client.ObjectKey{Name: t.state.Replacement}, fresh); apierrors.IsNotFound(err) {
-		return busy("waiting for node %s to join", t.state.Replacement), nil
-	} else if err != nil {
-		return outcome{}, fmt.Errorf("reading node %s: %w", t.state.Replacement, err)
+	fresh, err := t.readLiveNode(ctx, t.state.Replacement)
+	if fresh == nil {
+		return busy("waiting for node %s to join", t.state.Replacement), err
 	}
-	faults := nodeFaults(fresh, &v1alpha1.ActiveNode{}, t.target())
-	if t.state.Role != v1alpha1.RoleWorker {
-		if err := t.readControlPlane(ctx); err != nil {
-			return outcome{}, err
-		}
-		faults = append(faults, t.componentFaults(fresh.Name)...)
-		if !gates.IsControlPlane(fresh) || len(t.missingComponents(fresh.Name)) > 0 {
-			faults = append(faults, "it has not joined the control plane")
-		}
-	}
-	if len(faults) > 0 {
+	if faults := nodeFaults(fresh, t.target()); len(faults) > 0 {
 		return busy("its replacement %s: %s", fresh.Name, strings.Join(faults, "; ")).within(quickPoll), nil
 	}
-	err := t.editNode(ctx, fresh, func(fresh *corev1.Node) {
+	// A device plugin or a DaemonSet may start only once the labels are there.
+	err = t.editNode(ctx, fresh, func(fresh *corev1.Node) {
 		carryOver(t.node, fresh)
-		metav1.SetMetaDataAnnotation(&fresh.ObjectMeta, replacesAnnotation, string(t.node.UID))
+		metav1.SetMetaDataAnnotation(&fresh.ObjectMeta, gates.ReplacesAnnotation, string(t.node.UID))
 	})
-	// A device plugin may start only once the labels are there.
-	faults = nodeFaults(fresh, t.state, t.target())
-	if fresh.Spec.Unschedulable {
-		faults = append(faults, "it is cordoned")
-	}
-	if len(faults) > 0 {
-		return busy("its replacement %s: %s", fresh.Name, strings.Join(faults, "; ")).within(quickPoll), err
-	}
-	return done, err
-}
-
-func (t *task) remove(ctx context.Context) (outcome, error) {
-	j := t.userJob(t.work(jobs.Remove), t.run.Spec.Executor.Replace.Remove)
-	if err := t.findJob(ctx, j); err != nil {
+	if err != nil {
 		return outcome{}, err
 	}
-	if !j.started() {
-		return t.disrupt(ctx, j)
+	return t.confirmReplacement(ctx)
+}
+
+// replacementFaults says why the new node could not stand in for the old one now.
+func (t *task) replacementFaults(ctx context.Context) ([]string, error) {
+	fresh, err := t.readLiveNode(ctx, t.state.Replacement)
+	if fresh == nil {
+		return []string{"its replacement " + t.state.Replacement + " is no Node"}, err
 	}
-	return t.followJob(ctx, j)
+	faults, err := t.faultsOf(ctx, fresh, t.target())
+	if t.state.Role != v1alpha1.RoleWorker && !gates.IsControlPlane(fresh) {
+		faults = append(faults, "it has not joined the control plane")
+	}
+	if fresh.Spec.Unschedulable || beingRemoved(fresh) {
+		faults = append(faults, "it is cordoned, or being removed")
+	}
+	if len(faults) > 0 {
+		faults[0] = "its replacement " + fresh.Name + ": " + faults[0]
+	}
+	return faults, err
+}
+
+// keepOldNode returns the old node to service while its replacement is unwell, and waits for that again.
+func (t *task) keepOldNode(ctx context.Context) (outcome, error) {
+	if t.state.Replacement == "" {
+		return done, nil
+	}
+	if faults, err := t.replacementFaults(ctx); err != nil || len(faults) == 0 {
+		return done, err
+	}
+	// A remove Job that failed may have begun to destroy the machine.
+	if !t.gone && isReady(t.node) {
+		if err := drain.UndoSurges(ctx, t.clientset, t.node.Name); err != nil {
+			return outcome{}, err
+		}
+		if _, err := t.uncordon(ctx); err != nil {
+			return outcome{}, err
+		}
+	}
+	return jump(stepJoin), nil
+}
+
+func (t *task) goneBeforeRemoval() bool { return t.gone && t.state.Replacement != "" }
+
+func (t *task) remove(ctx context.Context) (outcome, error) {
+	return t.runDisruptiveJob(ctx, t.userJob(t.work(jobs.Remove), t.run.Spec.Executor.Replace.Remove))
 }
 
 func (t *task) deleteNode(ctx context.Context) (outcome, error) {
@@ -119,11 +133,23 @@ func (t *task) deleteNode(ctx context.Context) (outcome, error) {
 		if err := t.live.Delete(ctx, t.node, client.Preconditions{UID: &t.node.UID}); client.IgnoreNotFound(err) != nil {
 			return outcome{}, fmt.Errorf("deleting the Node: %w", err)
 		}
+	}
+	// While the cache has it, the run would choose it again.
+	if !t.gone || isSame(t.nodeNamed(t.node.Name), t.state) {
 		return busy("waiting for the Node to go").within(quickPoll), nil
 	}
-	fresh := &corev1.Node{}
-	if err := t.live.Get(ctx, client.ObjectKey{Name: t.state.Replacement}, fresh); err != nil {
-		return done, client.IgnoreNotFound(err)
+	fresh, err := t.readLiveNode(ctx, t.state.Replacement)
+	switch {
+	case fresh == nil:
+		return done, err
+	case !t.keeper.Observed(fresh) && t.left(busyPoll) > 0:
+		// The soak begins only if the gates see the annotation before it goes.
+		return busy("waiting for the gates to see the change").within(quickPoll / 10), nil
 	}
-	return done, t.editNode(ctx, fresh, func(fresh *corev1.Node) { delete(fresh.Annotations, replacesAnnotation) })
+	return done, t.editNode(ctx, fresh, func(fresh *corev1.Node) { delete(fresh.Annotations, gates.ReplacesAnnotation) })
+}
+
+func (t *task) confirmReplacement(ctx context.Context) (outcome, error) {
+	faults, err := t.replacementFaults(ctx)
+	return awaitNone(faults), err
 }

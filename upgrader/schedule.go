@@ -36,13 +36,15 @@ type scheduleReconciler struct {
 	live     client.Reader
 	recorder events.EventRecorder
 	notifier *notify.Notifier
+	// claimedBy names the nodes whose slots a run holds.
+	claimedBy func(run string) []string
 }
 
-func setupSchedules(mgr ctrl.Manager, notifier *notify.Notifier) error {
+func setupSchedules(mgr ctrl.Manager, opts Options) error {
 	if err := metrics.Registry.Register(scheduleCollector{mgr.GetCache()}); err != nil {
 		return fmt.Errorf("registering the schedules' metrics: %w", err)
 	}
-	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), notifier: notifier}
+	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), notifier: opts.Notifier, claimedBy: opts.Keeper.ClaimedBy}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.UpgradeSchedule{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.ClusterUpgrade{}, handler.EnqueueRequestsFromMapFunc(r.everySchedule), builder.WithPredicates(whenRunIsOver)).

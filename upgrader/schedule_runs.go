@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -34,30 +35,27 @@ func (r *scheduleReconciler) start(ctx context.Context, s *v1alpha1.UpgradeSched
 	name := schedule.RunName(s.Name, start.tick)
 	// The run is already there if we were killed between creating it and storing the status.
 	created := slices.ContainsFunc(runs, func(run v1alpha1.ClusterUpgrade) bool { return run.Name == name })
-	open := slices.IndexFunc(runs, func(run v1alpha1.ClusterUpgrade) bool { return holdsSchedules(&run) })
+	if !created && start.wanted == nil {
+		return start.result.reason, start.result.message
+	}
+	// With no owner reference, deleting the schedule cannot abort a run halfway.
+	run := &v1alpha1.ClusterUpgrade{Spec: ptr.Deref(start.wanted, v1alpha1.ClusterUpgradeSpec{}), ObjectMeta: metav1.ObjectMeta{
+		Name: name, Labels: map[string]string{v1alpha1.ScheduleLabel: s.Name},
+	}}
+	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool { return goesBefore(&other, run) })
 	switch {
 	case created:
-	case start.wanted == nil:
-		return start.result.reason, start.result.message
 	case open >= 0:
 		return v1alpha1.ScheduleRunActive, fmt.Sprintf("No run starts until %s has ended.", runs[open].Name)
 	case !start.due:
 		return start.result.reason, start.result.message
 	default:
-		// With no owner reference, deleting the schedule cannot abort a run halfway.
-		labels := map[string]string{v1alpha1.ScheduleLabel: s.Name}
-		run := &v1alpha1.ClusterUpgrade{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}, Spec: *start.wanted}
 		if err := r.client.Create(ctx, run); err != nil {
 			return v1alpha1.ScheduleStartFailed, fmt.Sprintf("Run %s could not be created: %v", name, err)
 		}
 	}
 	s.Status.LastRun = name
 	return v1alpha1.ScheduleRunActive, fmt.Sprintf("Started run %s.", name)
-}
-
-// holdsSchedules reports whether a run is queued, under way or failed. A plan changes nothing, so it never counts.
-func holdsSchedules(run *v1alpha1.ClusterUpgrade) bool {
-	return !run.Spec.PlanOnly && !run.Status.Phase.Ended()
 }
 
 // whenRunIsOver passes the moment at which the cluster's versions have settled and there is history to prune.
@@ -69,7 +67,12 @@ var whenRunIsOver = predicate.TypedFuncs[client.Object]{
 
 func isOpenRun(object client.Object) bool {
 	run, ok := object.(*v1alpha1.ClusterUpgrade)
-	return ok && holdsSchedules(run)
+	return ok && isOpen(run) && !givenUp(run)
+}
+
+// givenUp is true of a failed run that holds no other.
+func givenUp(run *v1alpha1.ClusterUpgrade) bool {
+	return run.Status.Phase == v1alpha1.PhaseFailed && !holdsTurn(run)
 }
 
 func (r *scheduleReconciler) everySchedule(ctx context.Context, _ client.Object) []ctrl.Request {
@@ -85,12 +88,25 @@ func (r *scheduleReconciler) everySchedule(ctx context.Context, _ client.Object)
 }
 
 func (r *scheduleReconciler) prune(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade) error {
-	for _, run := range pastHistoryLimit(s, runs) {
-		if err := r.client.Delete(ctx, run, client.Preconditions{UID: &run.UID}); client.IgnoreNotFound(err) != nil {
+	for _, run := range slices.Concat(pastHistoryLimit(s, runs), superseded(s, runs)) {
+		if len(r.claimedBy(run.Name)) > 0 {
+			// The run is why a lost node fills the budget.
+			continue
+		}
+		// The version keeps a run that someone has just retried.
+		err := r.client.Delete(ctx, run, client.Preconditions{UID: &run.UID, ResourceVersion: &run.ResourceVersion})
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 			return fmt.Errorf("deleting the old run %s: %w", run.Name, err)
 		}
 	}
 	return nil
+}
+
+// superseded returns the schedule's failed runs whose work a later one has taken over.
+func superseded(s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade) []*v1alpha1.ClusterUpgrade {
+	return slices.DeleteFunc(pointersTo(runs), func(run *v1alpha1.ClusterUpgrade) bool {
+		return run.Labels[v1alpha1.ScheduleLabel] != s.Name || run.Name == s.Status.LastRun || run.Spec.PlanOnly || !givenUp(run)
+	})
 }
 
 // pastHistoryLimit returns the schedule's ended runs but for the newest few.

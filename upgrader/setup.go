@@ -78,7 +78,7 @@ func Setup(mgr ctrl.Manager, opts Options) error {
 	if err := metrics.Registry.Register(runCollector{mgr.GetCache()}); err != nil {
 		return fmt.Errorf("registering the metrics of runs: %w", err)
 	}
-	return setupSchedules(mgr, opts.Notifier)
+	return setupSchedules(mgr, opts)
 }
 
 func (r *reconciler) watch(mgr ctrl.Manager) error {
@@ -150,6 +150,7 @@ func nodeChanged(update event.UpdateEvent) bool {
 	after, _ := update.ObjectNew.(*corev1.Node)
 	return isReady(before) != isReady(after) ||
 		before.Spec.Unschedulable != after.Spec.Unschedulable ||
+		beingRemoved(before) != beingRemoved(after) ||
 		!reflect.DeepEqual(before.Status.NodeInfo, after.Status.NodeInfo) ||
 		!maps.Equal(before.Labels, after.Labels)
 }

@@ -3,15 +3,22 @@ package upgrader
 import (
 	"context"
 	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
 
-// admit takes the node's slot. This is the only time that the gates are asked about it.
+// admit takes the node's slot. The gates are asked about it again only if that slot goes missing.
 func (t *task) admit(ctx context.Context) (outcome, error) {
 	if err := t.recordBaseline(ctx); err != nil {
 		return outcome{}, err
 	}
+	return t.takeSlot(ctx)
+}
+
+func (t *task) takeSlot(ctx context.Context) (outcome, error) {
 	verdict, err := t.keeper.Admit(ctx, t.claim(t.node))
 	if err != nil {
 		return outcome{}, fmt.Errorf("taking the node's slot: %w", err)
@@ -23,45 +30,95 @@ func (t *task) admit(ctx context.Context) (outcome, error) {
 	return done, nil
 }
 
+// keepSlot takes the slot again if it has gone missing, as when someone deletes its ConfigMap.
+func (t *task) keepSlot(ctx context.Context) (outcome, error) {
+	claim := t.claim(t.node)
+	switch {
+	case t.keeper.Holds(claim):
+		return done, nil
+	case t.gone && t.state.Role != v1alpha1.RoleWorker:
+		claim.Node = t.node.DeepCopy()
+		claim.Node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+	case slices.Contains(t.keeper.ClaimedBy(t.run.Name), t.node.Name):
+		// The claim is on the Node that this one registered in place of.
+	case !t.gone && !t.node.Spec.Unschedulable && isReady(t.node):
+		return t.takeSlot(ctx)
+	}
+	return done, t.keeper.Restore(ctx, claim)
+}
+
+// confirmSlot is keepSlot on what the API server has now.
+func (t *task) confirmSlot(ctx context.Context) (outcome, error) {
+	if err := t.keeper.Refresh(ctx); err != nil {
+		return outcome{}, err
+	}
+	return t.keepSlot(ctx)
+}
+
+// needsSlot is true from the step after the gates to the one before the release.
+func needsSlot(node *v1alpha1.ActiveNode) bool {
+	return node.Step.Name != stepGates && node.Step.Name != stepRelease && (node.Committed || !node.Leaving)
+}
+
 func (t *task) release(ctx context.Context) (outcome, error) {
+	if t.isLost() && !skipped(t.run, t.state.Name) {
+		// It fills the budget until it is back or skipped, also once the run has ended.
+		return done, nil
+	}
 	// Otherwise the next node could be judged before this one's soak has begun.
-	if !t.gone && !t.keeper.Observed(t.node) && t.left(busyPoll) > 0 {
-		return busy("waiting for the gates to see the change").within(quickPoll / 10), nil
+	if seen, err := t.seenByGates(ctx); err != nil || (!seen && t.left(busyPoll) > 0) {
+		return busy("waiting for the gates to see the change").within(quickPoll / 10), err
 	}
 	if err := t.keeper.Release(ctx, t.state.Name, t.run.Name); err != nil {
 		return outcome{}, fmt.Errorf("giving up the node's slot: %w", err)
 	}
 	switch {
 	case !t.state.Leaving:
-	case t.gone:
-		t.noteDeleted()
-	case t.state.Committed:
-		t.noteUnverified()
+	case t.gone && !t.isLost():
+		t.note("%s was removed from the cluster", t.state.Name)
+	case t.state.Committed && t.state.BootID != "" && t.rebooted():
+		// If it is taken up again, it is not rebooted a second time.
+		t.markUnneeded(t.node)
 	}
 	return done, nil
 }
 
-func (t *task) noteUnverified() {
-	if t.node.Status.NodeInfo.BootID != t.state.BootID {
-		// If it is taken up again, it is not rebooted a second time.
-		t.markUnneeded(t.node)
+func (t *task) seenByGates(ctx context.Context) (bool, error) {
+	var changed *corev1.Node
+	var err error
+	if !t.gone {
+		changed = t.node
+	} else if t.state.Replacement != "" {
+		changed, err = t.readLiveNode(ctx, t.state.Replacement)
 	}
-	switch {
-	case skipped(t.run, t.node.Name):
-		t.note("%s was skipped after work on its host began, and has not been verified", t.node.Name)
-	case aborting(t.run) && t.run.Spec.Executor.Replace == nil:
-		t.note("%s was put back after work on its host began, and has not been verified", t.node.Name)
-	}
+	return changed == nil || t.keeper.Observed(changed), err
 }
 
-// noteDeleted lets the run pass over a worker. A control-plane node that has
-// vanished is still a member of etcd, and no longer one that we can see.
-func (t *task) noteDeleted() {
-	t.note("%s was deleted during its maintenance, and is skipped", t.state.Name)
-	if status := &t.run.Status; t.state.Role != v1alpha1.RoleWorker && status.Failure == nil {
-		status.Failure = &v1alpha1.Failure{
-			Step: stepControlPlane, Node: t.state.Name, Reason: v1alpha1.ReasonStepFailed, Time: stamp(),
-			Message: "its Node was deleted; make sure that etcd can spare another member before a retry",
+// releaseLeftovers frees the slots of an ended run, and reports whether a lost node keeps one.
+func (p *pass) releaseLeftovers(ctx context.Context) (kept bool, err error) {
+	for _, name := range p.keeper.ClaimedBy(p.run.Name) {
+		out, err := p.staysOut(ctx, name)
+		if err == nil && !out {
+			err = p.keeper.Release(ctx, name, p.run.Name)
 		}
+		if err != nil {
+			return false, err
+		}
+		kept = kept || out
 	}
+	return kept, nil
+}
+
+// staysOut is true of a node that an abort left lost, until it is back and verified, or is skipped.
+func (p *pass) staysOut(ctx context.Context, name string) (bool, error) {
+	state := p.unverified(name)
+	if state == nil || skipped(p.run, name) {
+		return false, nil
+	}
+	node, err := p.readLiveNode(ctx, name)
+	if node == nil {
+		return true, err
+	}
+	faults, err := (&task{pass: p, state: state}).faultsOf(ctx, node, "")
+	return len(faults) > 0, err
 }

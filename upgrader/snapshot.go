@@ -3,8 +3,10 @@ package upgrader
 import (
 	"context"
 	"fmt"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,7 +17,27 @@ import (
 
 const noSnapshot = "this executor takes no etcd snapshot; name a CronJob that does in snapshot.cronJob, or set snapshot.skip"
 
-// snapshot saves etcd before the first control-plane node of a hop changes.
+// snapshotLife bounds the changes to the cluster that a restore would lose, as far as a run can.
+const snapshotLife = time.Hour
+
+func (t *task) needsSnapshot() bool {
+	return t.state.Role != v1alpha1.RoleWorker && t.state.Upgrade && !t.run.Spec.Snapshot.Skip
+}
+
+func (t *task) snapshotIsStale() bool {
+	saved := t.run.Status.Snapshot
+	return saved == nil || saved.Before != t.target() || time.Since(saved.Time.Time) > snapshotLife
+}
+
+// stillSaved goes back to a snapshot step if the last snapshot no longer serves.
+func (t *task) stillSaved(_ context.Context, step string) (outcome, error) {
+	if t.needsSnapshot() && t.snapshotIsStale() {
+		return jump(step), nil
+	}
+	return done, nil
+}
+
+// snapshot saves etcd before a control-plane node changes.
 func (t *task) snapshot(ctx context.Context) (outcome, error) {
 	spec := t.run.Spec.Snapshot
 	if spec.CronJob != nil {
@@ -41,7 +63,11 @@ func (t *task) snapshotByCronJob(ctx context.Context, reference v1alpha1.CronJob
 	} else if err != nil {
 		return outcome{}, err
 	}
-	// Its author has placed it where etcd can be reached.
+	// Its author has placed it where etcd can be reached, which may be the node that we have cordoned.
+	pod := &cronJob.Spec.JobTemplate.Spec.Template.Spec
+	if t.node.Spec.Unschedulable {
+		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists})
+	}
 	j := &stepJob{work: t.work(jobs.Snapshot), namespace: reference.Namespace, template: cronJob.Spec.JobTemplate, unplaced: true}
 	out, err := t.runJob(ctx, j)
 	if err == nil && out.result == resultDone {

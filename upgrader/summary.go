@@ -18,8 +18,6 @@ import (
 const (
 	maxMessage     = 2000
 	maxNodeMessage = 600
-	// stallAfter is how long a run may make no progress, outside an expected wait, before it says so.
-	stallAfter = 90 * time.Minute
 )
 
 // headline picks what the status says: a node at work tells more than the run that waits for it.
@@ -38,10 +36,11 @@ func headline(run outcome, nodes []outcome) outcome {
 func (f *fleet) summarise(out outcome, now metav1.Time) {
 	status := &f.run.Status
 	phase, reason, message := describe(f.run, out)
-	if status.LastProgressTime == nil || (status.Reason.Expected() && !reason.Expected()) {
-		status.LastProgressTime = &now
+	if status.LastProgressTime == nil {
+		markProgress(status, now)
 	}
 	if status.Phase != phase || status.Reason != reason {
+		endWait(status, now)
 		status.Since = &now
 	}
 	if reason != v1alpha1.ReasonAwaitingApproval {
@@ -53,7 +52,7 @@ func (f *fleet) summarise(out outcome, now metav1.Time) {
 		status.Progress = f.progress()
 	}
 
-	stalled := !phase.Ended() && phase != v1alpha1.PhaseFailed && !reason.Expected() && now.Sub(status.LastProgressTime.Time) >= stallAfter
+	stalled := !phase.Ended() && phase != v1alpha1.PhaseFailed && !reason.Expected() && now.Sub(stallClockStart(status)) >= stallAfter
 	setCondition(f.run, v1alpha1.CompleteCondition, phase == v1alpha1.PhaseSucceeded)
 	setCondition(f.run, v1alpha1.ReadyCondition, phase == v1alpha1.PhaseSucceeded)
 	setCondition(f.run, v1alpha1.FailedCondition, phase == v1alpha1.PhaseFailed || phase == v1alpha1.PhaseAborted)
@@ -68,16 +67,20 @@ func describe(run *v1alpha1.ClusterUpgrade, out outcome) (v1alpha1.Phase, v1alph
 		return status.Phase, out.reason, out.message
 	case aborting(run):
 		return v1alpha1.PhaseRunning, out.reason, "aborting: " + out.message
+	case status.Failure != nil && run.Spec.Retries > status.Retries && out.reason == v1alpha1.ReasonQueued:
+		return v1alpha1.PhasePending, out.reason, "before the retry: " + out.message
 	case status.Failure != nil && run.Spec.Retries > status.Retries:
 		return v1alpha1.PhaseRunning, v1alpha1.ReasonRestoring, "before the retry: " + out.message
+	case status.Failure != nil && status.Failure.Reason == v1alpha1.ReasonNodeLost:
+		return v1alpha1.PhaseFailed, status.Failure.Reason, about(status.Failure.Node, status.Failure.Message)
 	case status.Failure != nil:
 		return v1alpha1.PhaseFailed, status.Failure.Reason, about(status.Failure.Node, status.Failure.Step+" failed: "+status.Failure.Message)
 	case out.reason == v1alpha1.ReasonPaused:
 		return v1alpha1.PhasePaused, out.reason, out.message
-	case run.Spec.Paused:
-		return v1alpha1.PhaseRunning, out.reason, "pausing: " + out.message
 	case out.reason == v1alpha1.ReasonQueued:
 		return v1alpha1.PhasePending, out.reason, out.message
+	case run.Spec.Paused:
+		return v1alpha1.PhaseRunning, out.reason, "pausing: " + out.message
 	case out.result == resultHeld:
 		return v1alpha1.PhaseWaiting, out.reason, out.message
 	}

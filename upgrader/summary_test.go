@@ -67,7 +67,7 @@ func TestTheStatusOfFiveThousandNodesStaysSmall(t *testing.T) {
 	}
 	for i := range mostActive {
 		node := v1alpha1.ActiveNode{Name: name(i), UID: types.UID(name(i)), BootID: name(i), Message: strings.Repeat("x", maxNodeMessage)}
-		for range mostRemembered {
+		for range 50 {
 			node.DaemonSets = append(node.DaemonSets, "monitoring/prometheus-node-exporter")
 		}
 		status.Active = append(status.Active, node)

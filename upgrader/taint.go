@@ -1,6 +1,7 @@
 package upgrader
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,18 +37,25 @@ func (p *pass) taintOutdated(ctx context.Context, waiting []*corev1.Node) (bool,
 
 // untaintAll lists live, since the cache may not show the newest taints.
 func (t *task) untaintAll(ctx context.Context) (outcome, error) {
+	var refused error
+	err := t.eachLiveNode(ctx, func(node *corev1.Node) {
+		// One node that cannot be patched does not keep the taint on the others.
+		refused = cmp.Or(t.editNode(ctx, node, untaint), refused)
+	})
+	return done, cmp.Or(err, refused)
+}
+
+func (p *pass) eachLiveNode(ctx context.Context, visit func(*corev1.Node)) error {
 	var page corev1.NodeList
 	for {
-		if err := t.live.List(ctx, &page, client.Limit(200), client.Continue(page.Continue)); err != nil {
-			return outcome{}, fmt.Errorf("listing nodes: %w", err)
+		if err := p.live.List(ctx, &page, client.Limit(200), client.Continue(page.Continue)); err != nil {
+			return fmt.Errorf("listing nodes: %w", err)
 		}
 		for i := range page.Items {
-			if err := t.editNode(ctx, &page.Items[i], untaint); err != nil {
-				return outcome{}, err
-			}
+			visit(&page.Items[i])
 		}
 		if page.Continue == "" {
-			return done, nil
+			return nil
 		}
 		page = corev1.NodeList{ListMeta: page.ListMeta}
 	}

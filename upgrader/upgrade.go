@@ -55,5 +55,5 @@ func (t *task) upgraded(ctx context.Context) (bool, error) {
 			return false, err
 		}
 	}
-	return !t.behind(t.node, t.target()) && len(t.missingComponents(t.node.Name)) == 0, nil
+	return !t.behind(t.node, t.target()) && len(missingComponents(t.state.Components, t.componentsOn(t.node.Name))) == 0, nil
 }

@@ -8,148 +8,118 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/release"
 )
 
-// mostRemembered bounds each list of a node's baseline in the status.
-const mostRemembered = 24
-
-// recordBaseline notes what works on the node now. Only that is expected back,
-// so a DaemonSet that was broken before does not stop the run.
-func (t *task) recordBaseline(ctx context.Context) error {
-	daemons, err := t.daemonPods(ctx)
-	if err != nil {
-		return err
-	}
-	maps.DeleteFunc(daemons, func(_ string, ready bool) bool { return !ready })
-	names := slices.Sorted(maps.Keys(daemons))
-	t.state.DaemonSets = names[:min(len(names), mostRemembered)]
-	t.state.Resources = extendedResources(t.node)
-	t.state.BootID = t.node.Status.NodeInfo.BootID
-	if t.state.Role == v1alpha1.RoleWorker {
-		return nil
-	}
-	err = t.readControlPlane(ctx)
-	t.state.Components = t.componentsOn(t.node.Name)
-	return err
-}
-
-// daemonPods tells, for each DaemonSet with a pod on the node, whether one is Ready.
-func (t *task) daemonPods(ctx context.Context) (map[string]bool, error) {
-	var pods corev1.PodList
-	if err := t.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": t.node.Name}); err != nil {
-		return nil, fmt.Errorf("listing the node's pods: %w", err)
-	}
-	daemons := map[string]bool{}
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "DaemonSet" && owner.APIVersion == "apps/v1" {
-			name := pod.Namespace + "/" + owner.Name
-			daemons[name] = daemons[name] || (isPodReady(pod) && pod.DeletionTimestamp == nil)
-		}
-	}
-	return daemons, nil
-}
-
-func extendedResources(node *corev1.Node) map[string]int64 {
-	resources := map[string]int64{}
-	for _, name := range slices.Sorted(maps.Keys(node.Status.Allocatable)) {
-		if amount := node.Status.Allocatable[name]; strings.Contains(string(name), "/") && amount.Value() > 0 && len(resources) < mostRemembered {
-			resources[string(name)] = amount.Value()
-		}
-	}
-	return resources
-}
-
+// verify is confirm, and then a moment's doubt: a new kubelet starts the static
+// pods afresh, and their mirrors go on saying Ready for a while.
 func (t *task) verify(ctx context.Context) (outcome, error) {
-	faults := nodeFaults(t.node, t.state, t.target())
-	missing, err := t.missingDaemons(ctx)
+	out, err := t.confirm(ctx)
+	if left := t.left(min(30*time.Second, verifyTimeout(&t.run.Spec)/10)); out.result == resultDone && left > 0 && len(t.state.Components) > 0 {
+		return busy("letting the control plane settle").within(left), err
+	}
+	return out, err
+}
+
+// confirm is done while the node is at the version, and has all that it had before.
+func (t *task) confirm(ctx context.Context) (outcome, error) {
+	faults, err := t.faultsOf(ctx, t.node, t.target())
+	return awaitNone(faults), err
+}
+
+func awaitNone(faults []string) outcome {
+	if len(faults) > 0 {
+		return busy("%s", strings.Join(faults, "; ")).within(quickPoll)
+	}
+	return done
+}
+
+// faultsOf holds a node, or its replacement, to the active node's baseline. With no target any version will do.
+func (t *task) faultsOf(ctx context.Context, node *corev1.Node, target string) ([]string, error) {
+	pods, err := t.podsOn(ctx, node.Name)
 	if err != nil {
-		return outcome{}, err
+		return nil, err
+	}
+	faults := slices.Concat(nodeFaults(node, target), missingResources(node, t.state.Resources))
+	missing, err := t.missingDaemons(ctx, node, pods)
+	if err != nil {
+		return nil, err
 	}
 	if len(missing) > 0 {
 		faults = append(faults, "no Ready pod of DaemonSet "+some(missing))
 	}
-	if t.state.Role != v1alpha1.RoleWorker {
-		if err := t.readControlPlane(ctx); err != nil {
-			return outcome{}, err
-		}
-		faults = append(faults, t.componentFaults(t.node.Name)...)
-		if missing := t.missingComponents(t.node.Name); len(missing) > 0 {
-			faults = append(faults, "no pod of "+some(missing))
-		}
+	if t.state.Role == v1alpha1.RoleWorker {
+		return faults, nil
 	}
-	if len(faults) > 0 {
-		return busy("%s", strings.Join(faults, "; ")).within(quickPoll), nil
+	components := componentsOf(pods, predatesBoot(node, t.state.Boot))
+	faults = append(faults, componentFaults(components, target)...)
+	if missing := missingComponents(t.state.Components, components); len(missing) > 0 {
+		faults = append(faults, "no pod of "+some(missing))
 	}
-	// A new kubelet starts the static pods afresh, and their mirrors go on saying Ready for a moment.
-	if left := t.left(min(30*time.Second, verifyTimeout(&t.run.Spec)/10)); left > 0 && len(t.state.Components) > 0 {
-		return busy("letting the control plane settle").within(left), nil
-	}
-	return done, nil
+	return faults, nil
 }
 
-// missingComponents names the static pods that the active node had, and that node lacks.
-func (t *task) missingComponents(node string) []string {
-	present := t.componentsOn(node)
-	return slices.DeleteFunc(slices.Clone(t.state.Components), func(name string) bool { return slices.Contains(present, name) })
-}
-
-func nodeFaults(node *corev1.Node, before *v1alpha1.ActiveNode, target string) []string {
+func nodeFaults(node *corev1.Node, target string) []string {
 	var faults []string
 	if !isReady(node) {
 		faults = append(faults, "the node is not Ready")
 	}
-	if have := node.Status.NodeInfo.KubeletVersion; older(have, target) {
+	if have := node.Status.NodeInfo.KubeletVersion; release.Behind(have, target) {
 		faults = append(faults, fmt.Sprintf("the kubelet is at %s, not %s", have, target))
 	}
-	now := extendedResources(node)
-	for _, name := range slices.Sorted(maps.Keys(before.Resources)) {
-		if now[name] < before.Resources[name] {
-			faults = append(faults, fmt.Sprintf("it offers %d of %s, and offered %d before", now[name], name, before.Resources[name]))
-		}
-	}
 	return faults
 }
 
-// componentFaults judges one control-plane node's static pods, or with "" all of them.
-func (f *fleet) componentFaults(node string) []string {
+func missingResources(node *corev1.Node, before map[string]int64) []string {
 	var faults []string
-	for _, c := range f.components {
-		switch {
-		case (node != "" && c.node != node) || f.nodeNamed(c.node) == nil:
-		case older(c.version, f.target()):
-			faults = append(faults, fmt.Sprintf("%s on %s is at %s, not %s", c.name, c.node, c.version, f.target()))
-		case !c.ready:
-			faults = append(faults, fmt.Sprintf("%s on %s is not Ready", c.name, c.node))
+	now := extendedResources(node)
+	for _, name := range slices.Sorted(maps.Keys(before)) {
+		if now[name] < before[name] {
+			faults = append(faults, fmt.Sprintf("it offers %d of %s, and offered %d before", now[name], name, before[name]))
 		}
 	}
 	return faults
 }
 
-func (t *task) missingDaemons(ctx context.Context) ([]string, error) {
-	daemons, err := t.daemonPods(ctx)
-	if err != nil {
-		return nil, err
-	}
+// missingDaemons names the DaemonSets of the baseline that should have a Ready pod on the node, and have none.
+func (t *task) missingDaemons(ctx context.Context, node *corev1.Node, pods []*corev1.Pod) ([]string, error) {
+	stale := predatesBoot(node, t.state.Boot)
+	daemons := daemonsOf(pods, func(pod *corev1.Pod) bool { return isPodReady(pod) && !stale(pod) })
 	var missing []string
 	for _, daemon := range t.state.DaemonSets {
-		if daemons[daemon] {
+		ready, hasPod := daemons[daemon]
+		if ready {
 			continue
 		}
 		namespace, name, _ := strings.Cut(daemon, "/")
-		switch err := t.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &appsv1.DaemonSet{}); {
-		case err == nil:
-			missing = append(missing, daemon)
-		case !apierrors.IsNotFound(err):
+		set := &appsv1.DaemonSet{}
+		switch err := t.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, set); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
 			return nil, fmt.Errorf("reading DaemonSet %s: %w", daemon, err)
+		case runsOn(set, node, hasPod):
+			missing = append(missing, daemon)
 		}
 	}
 	return missing, nil
+}
+
+// runsOn reports whether a DaemonSet still wants a pod on the node. A taint keeps
+// only a new pod off, and Kubernetes' own taints tell of a node that is not well yet.
+func runsOn(set *appsv1.DaemonSet, node *corev1.Node, hasPod bool) bool {
+	pod := &corev1.Pod{Spec: set.Spec.Template.Spec}
+	selected, err := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
+	_, keptOff := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	}, true)
+	return set.DeletionTimestamp == nil && (selected || err != nil) && (hasPod || !keptOff)
 }

@@ -44,6 +44,10 @@ func (t *task) walk(ctx context.Context, list func() []step) (outcome, error) {
 
 		switch out := t.attempt(ctx, current); out.result {
 		case resultDone:
+			// Steps that may be tried again and again, such as a drain, are no progress.
+			if t.state == nil || (t.state.Committed && !t.state.Leaving && t.at.Job != "") {
+				markProgress(&t.run.Status, stamp())
+			}
 			steps = list()
 			following := locate(steps, current.name) + 1
 			if following == len(steps) {
@@ -68,10 +72,6 @@ func (t *task) begin(ctx context.Context, s step) error {
 		t.at.After = ""
 	}
 	*t.at = v1alpha1.Step{Name: s.name, Since: stamp(), Attempt: status.Attempts, After: t.at.After}
-	// A drain that is tried again and again is no progress.
-	if t.state == nil || (t.state.Committed && !t.state.Leaving) {
-		status.LastProgressTime = new(stamp())
-	}
 	starting := busy("%s", s.doing)
 	starting.reason = s.reason
 	if t.state == nil {
@@ -85,13 +85,23 @@ func (t *task) begin(ctx context.Context, s step) error {
 	return t.readNode(ctx)
 }
 
-func (t *task) readNode(ctx context.Context) error {
+// readLiveNode returns nil if there is no Node of that name.
+func (r *reconciler) readLiveNode(ctx context.Context, name string) (*corev1.Node, error) {
 	node := &corev1.Node{}
-	err := t.live.Get(ctx, client.ObjectKey{Name: t.state.Name}, node)
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("reading node %s: %w", t.state.Name, err)
+	if err := r.live.Get(ctx, client.ObjectKey{Name: name}, node); apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("reading node %s: %w", name, err)
 	}
-	if t.gone = node.UID != t.state.UID; t.gone {
+	return node, nil
+}
+
+func (t *task) readNode(ctx context.Context) error {
+	node, err := t.readLiveNode(ctx, t.state.Name)
+	if err != nil {
+		return err
+	}
+	if t.gone = !isSame(node, t.state); t.gone {
 		node = &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: t.state.Name, UID: t.state.UID}}
 	}
 	t.node = node
@@ -100,24 +110,56 @@ func (t *task) readNode(ctx context.Context) error {
 
 // attempt does a step once, and applies the rules that hold for every step.
 func (t *task) attempt(ctx context.Context, s step) outcome {
-	if t.state != nil && !t.state.Leaving && ((t.gone && !s.outlivesNode) || (!s.atomic && mustLeave(t.run, t.state))) {
-		return leave
+	out, interrupted := t.interruption(s)
+	var err error
+	if !interrupted {
+		out, err = s.do(t, ctx)
 	}
-	out, err := s.do(t, ctx)
-	if err != nil {
-		out, t.interrupted = retrying(s, err), true
-	}
-	// The API server's absence says nothing about the step, so it ends none.
-	judged := err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)
-	if out.result == resultBusy && judged && s.deadline > 0 && t.left(s.deadline) <= 0 {
-		out = out.overdue(s.deadline)
-	}
+	out = t.applyDeadlines(s, out, err)
 	if out.result == resultFailed && s.lenient {
 		t.note("%s: %s", t.place(), out.message)
 		return done
 	}
 	out.reason = cmp.Or(out.reason, s.reason)
 	return out
+}
+
+// interruption is what takes the place of a node's step, if anything does.
+func (t *task) interruption(s step) (outcome, bool) {
+	switch node := t.state; {
+	case node == nil:
+	case t.isLost() && !orderedOut(t.run, node.Name):
+		// The next pass begins by failing the run.
+		return busy("its Node was deleted").within(quickPoll / 10), true
+	case node.Leaving:
+	case t.isLost():
+		node.Committed = true
+		return leave, true
+	case !node.Committed && (t.gone || beingRemoved(t.node)), !s.atomic && mustLeave(t.run, node):
+		return leave, true
+	}
+	return outcome{}, false
+}
+
+// applyDeadlines ends a step that has been busy for too long, or whose requests
+// keep failing. One error ends nothing: it may be the first after a long absence of the API server.
+func (t *task) applyDeadlines(s step, out outcome, err error) outcome {
+	spec := &t.run.Spec
+	patience := verifyTimeout(spec)
+	if s.lenient && (aborting(t.run) || spec.Retries > t.run.Status.Retries) {
+		patience = briefWait(spec)
+		s.deadline = min(s.deadline, patience)
+	}
+	if err == nil {
+		t.at.FailingSince = nil
+		if out.result == resultBusy && s.deadline > 0 && t.left(s.deadline) <= 0 {
+			return out.overdue(s.deadline)
+		}
+		return out
+	}
+	t.interrupted = true
+	t.at.FailingSince = cmp.Or(t.at.FailingSince, new(stamp()))
+	return bound(retrying(s, err), t.at.FailingSince.Time, patience)
 }
 
 func retrying(s step, err error) outcome {

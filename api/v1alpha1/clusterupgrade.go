@@ -8,6 +8,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:resource:scope=Cluster,categories=nodegate
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name must be at most 63 characters, because it labels the run's Jobs"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.status) || !has(oldSelf.status.active) || ((has(self.spec.executor) && has(self.spec.executor.ssh)) == (has(oldSelf.spec.executor) && has(oldSelf.spec.executor.ssh)) && (has(self.spec.executor) && has(self.spec.executor.job)) == (has(oldSelf.spec.executor) && has(oldSelf.spec.executor.job)) && (has(self.spec.executor) && has(self.spec.executor.replace)) == (has(oldSelf.spec.executor) && has(oldSelf.spec.executor.replace)))",message="the kind of executor cannot change while a node is being worked on: pause the run, or skip a failed node, first"
 // +kubebuilder:printcolumn:name=Target,type=string,JSONPath=`.spec.version`
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name=Nodes,type=string,JSONPath=`.status.progress`
@@ -49,7 +50,7 @@ type ClusterUpgradeSpec struct {
 	PlanOnly bool `json:"planOnly,omitempty"`
 	// Paused stops the run at a safe point: nodes whose host is untouched are put back, the others are finished.
 	Paused bool `json:"paused,omitempty"`
-	// Abort ends the run as soon as no command is running on a host, and undoes what it set. Deleting the run does the same.
+	// Abort ends the run as soon as no command is running on a host, and undoes what it set. A node that fails verification stays cordoned. Deleting the run does the same.
 	Abort bool `json:"abort,omitempty"`
 	// Retries, when raised above status.retries, repeats the step that failed, or a drain that timed out.
 	// +kubebuilder:validation:Minimum=0

@@ -35,6 +35,7 @@ const (
 	ReasonPreflightFailed  Reason = "PreflightFailed"
 	ReasonStepFailed       Reason = "StepFailed"
 	ReasonDeadlineExceeded Reason = "DeadlineExceeded"
+	ReasonNodeLost         Reason = "NodeLost"
 	ReasonNodesSkipped     Reason = "NodesSkipped"
 	ReasonPlanned          Reason = "Planned"
 	ReasonSucceeded        Reason = "Succeeded"

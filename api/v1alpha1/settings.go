@@ -131,7 +131,7 @@ type Timeouts struct {
 	Job Duration `json:"job,omitempty"`
 	// Pending is how long a Job's pod may take to start. The default is 10m, and 2m for a probe.
 	Pending Duration `json:"pending,omitempty"`
-	// Verify is how long a node may take to come back from a reboot, to join, or to prove healthy. The default is 20m.
+	// Verify is how long a node may take to come back from a reboot, to join, or to prove healthy, and how long a step's requests may keep failing. The default is 20m.
 	Verify Duration `json:"verify,omitempty"`
 }
 

@@ -54,8 +54,10 @@ type ClusterUpgradeStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// StartTime is when the run took its turn.
 	StartTime *metav1.Time `json:"startTime,omitempty"`
-	// LastProgressTime is when the run last got further, or left a wait that was expected.
+	// LastProgressTime is when the run last got further.
 	LastProgressTime *metav1.Time `json:"lastProgressTime,omitempty"`
+	// ExpectedWaitSeconds sums the windows, soaks, approvals and pauses that have ended since then. They do not count towards Stalled.
+	ExpectedWaitSeconds int64 `json:"expectedWaitSeconds,omitempty"`
 	// CompletionTime is when the run succeeded or was aborted.
 	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
 
@@ -67,7 +69,7 @@ type ClusterUpgradeStatus struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// AwaitingApproval is the text to add to spec.approved.
 	AwaitingApproval string `json:"awaitingApproval,omitempty"`
-	// Notes tell of what the run left or passed over: nodes that vanished, others' cordons, clean-up hooks that failed.
+	// Notes tell of what the run left or passed over: nodes that were removed, others' cordons, clean-up that failed.
 	Notes []string `json:"notes,omitempty"`
 
 	// Hop is the index in plan.hops of the version being installed.
@@ -78,10 +80,16 @@ type ClusterUpgradeStatus struct {
 	Undo *Step `json:"undo,omitempty"`
 	// Active lists the nodes being worked on.
 	Active []ActiveNode `json:"active,omitempty"`
-	// Done holds an 11-character hash of the UID of each node finished in this hop, sorted and joined.
+	// Unverified lists the nodes that a skip or an abort left cordoned or lost, each with the cause as its message.
+	Unverified []ActiveNode `json:"unverified,omitempty"`
+	// Required names the nodes whose deletion stops the run: the control plane's, and finished nodes that are not Ready.
+	Required []string `json:"required,omitempty"`
+	// Done holds an 11-character hash of the UID of each node finished in this hop, or of its replacement, sorted and joined.
 	Done string `json:"done,omitempty"`
 	// Unneeded holds the same for nodes that need no reboot.
 	Unneeded string `json:"unneeded,omitempty"`
+	// RebootDue holds a hash of the name of each node that the plan would reboot, until it has been, so that one which registers again is not forgotten.
+	RebootDue string `json:"rebootDue,omitempty"`
 	// LastPool is the pool in which a host was last changed in this hop.
 	LastPool string `json:"lastPool,omitempty"`
 	// Parked lists the workloads that the run has scaled down and must restore.
@@ -106,6 +114,8 @@ type Step struct {
 	Job string `json:"job,omitempty"`
 	// After is the last node that a step over every node has finished.
 	After string `json:"after,omitempty"`
+	// FailingSince is when the step's requests began to fail, while they do.
+	FailingSince *metav1.Time `json:"failingSince,omitempty"`
 }
 
 // Role is a node's part in an upgrade.
@@ -156,8 +166,18 @@ type ActiveNode struct {
 	Components []string `json:"components,omitempty"`
 	// Resources are the extended resources, such as GPUs, that the node offered before the work.
 	Resources map[string]int64 `json:"resources,omitempty"`
+	// Boot tells the status of pods from before a restart of the node from their status after it.
+	Boot Boot `json:"boot,omitzero"`
 	// Replacement is the node that takes this one's place.
 	Replacement string `json:"replacement,omitempty"`
+}
+
+// Boot is one boot of a node.
+type Boot struct {
+	// ID is the boot ID.
+	ID string `json:"id,omitempty"`
+	// Containers holds an 11-character hash of each DaemonSet or static pod's container that ran then, sorted and joined.
+	Containers string `json:"containers,omitempty"`
 }
 
 // Failure is a step that failed.

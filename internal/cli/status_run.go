@@ -115,15 +115,15 @@ func activeNodeLines(run *v1alpha1.ClusterUpgrade, now time.Time) (lines []strin
 			line += ", to be put back if it is not empty in " + roughDuration(node.Step.Since.Add(run.Spec.Drain.Deadline()).Sub(now))
 		}
 		switch {
-		// A replacement can fail before its node is cordoned.
-		case node.Failed && run.Spec.Executor.Replace == nil:
-			line = fmt.Sprintf("%s stays as %s left it, and cordoned; skip or abort would return it to service unverified", node.Name, node.Step.Name)
 		case node.Failed:
-			line = fmt.Sprintf("%s stays as %s left it", node.Name, node.Step.Name)
+			line = fmt.Sprintf("%s stays as %s left it, and keeps its slot", node.Name, node.Step.Name)
 		case !strings.Contains(run.Status.Message, node.Message):
 			line += ": " + node.Message
 		}
 		lines = append(lines, line)
+	}
+	for _, node := range run.Status.Unverified {
+		lines = append(lines, node.Name+" "+node.Message)
 	}
 	return lines
 }

@@ -43,7 +43,7 @@ func newSteerCommands(a *app) []*cobra.Command {
 			Use:   "abort [RUN]",
 			Short: "End a run for good and undo what it set",
 			Long: `End a run as soon as no command is running on a host, and undo what it set.
-Upgraded nodes stay upgraded, and a node on which a step has failed is uncordoned as it is.
+Upgraded nodes stay upgraded, and a node that fails verification stays cordoned.
 An abort cannot be taken back, but a new run picks up from there.`,
 			Example: "  nodegate abort\n  nodegate abort v1-34-3",
 		}),
@@ -97,7 +97,8 @@ func newSkipCommand(a *app) *cobra.Command {
 		Use:   "skip [RUN] NODE --reason TEXT",
 		Short: "Pass over a node and go on with the others",
 		Long: `Pass over a node and go on with the others. The run does not succeed until that node
-is finished, by hand or after nodegate retry.` + optionalRunHelp,
+is finished, by hand or after nodegate retry. If it fails verification, it stays cordoned.
+A lost node stops filling the budget, also after its run was aborted.` + optionalRunHelp,
 		Example:           `  nodegate skip v1-34-3 worker-3 --reason "Longhorn is rebuilding"`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeInTurn(a.runNames(runList.unfinished), a.nodeNames),
@@ -136,11 +137,12 @@ func (a *app) steer(ctx context.Context, c client.Client, runs runList, name str
 		if err := c.Get(ctx, client.ObjectKeyFromObject(chosen), run); err != nil {
 			return err
 		}
-		if run.Status.Phase.Ended() {
+		before := run.DeepCopy()
+		outcome, err = edit(run)
+		if run.Status.Phase.Ended() && !skipsUnverified(before, run) {
 			return fmt.Errorf("it has already ended as %s", run.Status.Phase)
 		}
-		before := run.DeepCopy()
-		if outcome, err = edit(run); err != nil {
+		if err != nil {
 			return err
 		}
 		return c.Patch(ctx, run, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
@@ -153,6 +155,16 @@ func (a *app) steer(ctx context.Context, c client.Client, runs runList, name str
 	}
 	fmt.Fprintf(a.out, "clusterupgrade.nodegate.dev/%s %s\n", run.Name, printable(outcome))
 	return nil
+}
+
+// skipsUnverified is the one edit that means something to an ended run: a node that it lost stops filling the budget.
+func skipsUnverified(before, after *v1alpha1.ClusterUpgrade) bool {
+	skips := after.Spec.Skip
+	return len(skips) > len(before.Spec.Skip) && isUnverified(&after.Status, skips[len(skips)-1].Node)
+}
+
+func isUnverified(status *v1alpha1.ClusterUpgradeStatus, node string) bool {
+	return slices.ContainsFunc(status.Unverified, func(left v1alpha1.ActiveNode) bool { return left.Name == node })
 }
 
 func pauseRun(run *v1alpha1.ClusterUpgrade) (string, error) {
@@ -216,7 +228,7 @@ func isStuckOn(status *v1alpha1.ClusterUpgradeStatus, node string) bool {
 
 func skipNode(node, reason string, gone bool) steering {
 	return func(run *v1alpha1.ClusterUpgrade) (string, error) {
-		if gone && !isStuckOn(&run.Status, node) {
+		if status := &run.Status; gone && !isStuckOn(status, node) && !isUnverified(status, node) && !slices.Contains(status.Required, node) {
 			return "", fmt.Errorf("there is no node named %q", node)
 		}
 		run.Spec.Skip = slices.DeleteFunc(run.Spec.Skip, func(skip v1alpha1.SkippedNode) bool { return skip.Node == node })

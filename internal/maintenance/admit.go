@@ -27,7 +27,7 @@ type Claim struct {
 
 // Admit judges a claim as our service account and, if it is allowed, takes the
 // node's slot. Closed gates are a verdict, not an error. Admitting again changes
-// nothing. The slot lasts until Release, or until the run or the Node is deleted.
+// nothing. The slot lasts until Release, or until the run is deleted.
 func (k *Keeper) Admit(ctx context.Context, claim Claim) (gates.Verdict, error) {
 	if err := k.Ready(); err != nil {
 		return gates.Verdict{}, err
@@ -50,6 +50,41 @@ func (k *Keeper) Preview(claim Claim) gates.Verdict {
 		return NoVerdict(err.Error())
 	}
 	return k.court().rule(k.ledger.cached(), k.ownPetition(claim)).verdict
+}
+
+// Refresh brings in every slot that any replica has stored, or anyone deleted, by now.
+func (k *Keeper) Refresh(ctx context.Context) error {
+	if err := k.ledger.refresh(ctx); err != nil {
+		return fmt.Errorf("reading the slots: %w", err)
+	}
+	return nil
+}
+
+// Holds reports whether the node's slot, as last seen, bears the run's claim.
+func (k *Keeper) Holds(claim Claim) bool {
+	slot := k.ledger.cached().Slots[claim.Node.Name]
+	return slot.NodeUID == claim.Node.UID && slot.claimedBy(runHolder(claim.Run))
+}
+
+// ClaimedBy names the nodes on which a run has a claim.
+func (k *Keeper) ClaimedBy(run string) []string {
+	var nodes []string
+	for node, slot := range k.ledger.cached().Slots {
+		if slot.claimedBy(runHolder(run)) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// Restore stores a claim that was admitted before, and asks no gate. It is for a
+// node that is out of service already, which the budget must count in any case.
+func (k *Keeper) Restore(ctx context.Context, claim Claim) error {
+	p := k.ownPetition(claim)
+	if err := k.ledger.update(ctx, func(l ledger) { l.restore(p, now()) }); err != nil {
+		return fmt.Errorf("restoring the slot of %s: %w", claim.Node.Name, err)
+	}
+	return nil
 }
 
 // Release ends a run's claim on a node, if it has one. The slot then lasts only

@@ -107,6 +107,18 @@ func (l ledger) refuse(node string, r refusal) {
 	l.Refusals[node] = append(others[max(0, len(others)-maxRefusalsPerNode+1):], r)
 }
 
+func (l ledger) restore(p petition, now time.Time) {
+	s, stored := l.Slots[p.node.Name]
+	if !stored {
+		s = slot{Slot: gates.Slot{Labels: p.node.Labels}, Since: now, User: p.User}
+	}
+	s.NodeUID, s.Cleared = p.node.UID, true
+	if !s.claimedBy(p.holder) {
+		s.Claims = append(slices.Clone(s.Claims), claim{holder: p.holder, At: now})
+	}
+	l.Slots[p.node.Name] = s
+}
+
 func (l ledger) release(node string, who holder) {
 	if slot, held := l.Slots[node]; held && slot.claimedBy(who) {
 		slot.Claims = slices.DeleteFunc(slices.Clone(slot.Claims), func(c claim) bool { return c.holder == who })

@@ -93,6 +93,8 @@ func (c court) slotAfter(l ledger, p petition, verdict *gates.Verdict) *slot {
 	next := stored
 	if _, live := c.snapshot.Slots[p.node.Name]; !live {
 		next = slot{NodeUID: p.node.UID, Since: c.now, User: p.User}
+		// A run answers for a lost node, whoever takes its namesake meanwhile.
+		next.Claims = slices.DeleteFunc(slices.Clone(stored.Claims), func(old claim) bool { return old.Kind != runKind })
 	}
 	if verdict.Slot != nil {
 		next.Slot = *verdict.Slot

@@ -124,14 +124,15 @@ func (s *sightings) forget(now time.Time) {
 }
 
 // slotLasts reports whether a slot is alive: while its node exists and is out
-// of service, or one of its claims holds.
+// of service, or one of its claims holds. A run's claim outlasts the Node, so
+// that a node which was lost goes on filling the budget.
 func (s *sightings) slotLasts(slot slot, now time.Time) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	node, exists := s.node(slot.NodeUID, slot.Since, now)
-	return exists && (!node.outSince.IsZero() || slices.ContainsFunc(slot.Claims, func(c claim) bool {
-		return s.claimHolds(c, node, now)
-	}))
+	return !node.outSince.IsZero() || slices.ContainsFunc(slot.Claims, func(c claim) bool {
+		return (exists || c.Kind == runKind) && s.claimHolds(c, node, now)
+	})
 }
 
 // slotInUse reports whether a slot's node is out of service, or a Job or a run is at work on it.

@@ -60,8 +60,8 @@ func removedBy(metrics []byte, goal *version.Version) ([]string, error) {
 		for _, label := range series.GetLabel() {
 			labels[label.GetName()] = label.GetValue()
 		}
-		release, err := version.ParseGeneric(labels["removed_release"])
-		if err == nil && goal.AtLeast(release) && series.GetUntyped().GetValue() > 0 {
+		removal, err := version.ParseGeneric(labels["removed_release"])
+		if err == nil && goal.AtLeast(removal) && series.GetUntyped().GetValue() > 0 {
 			removed = append(removed, path.Join(labels["group"], labels["version"])+" "+labels["resource"])
 		}
 	}

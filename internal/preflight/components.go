@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nodegate/nodegate/internal/release"
 	"github.com/nodegate/nodegate/internal/words"
 )
 
@@ -52,6 +53,11 @@ func parseComponents(all []Component) components {
 func (c component) controlPlane() bool { return c.Name != Kubelet }
 func (c component) upgraded() bool     { return !c.LeftOut }
 
+func (c component) newerThan(target string) bool {
+	order, _ := release.Compare(c.Version, target)
+	return order > 0
+}
+
 // behind is how many minors the component lags v by.
 func (c component) behind(v *version.Version) int {
 	return int(v.Minor()) - int(c.version.Minor()) //nolint:gosec // Minors are small.
@@ -61,10 +67,12 @@ func (cs components) where(keep func(component) bool) components {
 	return slices.DeleteFunc(slices.Clone(cs), func(c component) bool { return !keep(c) })
 }
 
-func (cs components) newest() component {
-	return slices.MaxFunc(cs, func(a, b component) int {
-		return slices.Compare(a.version.Components(), b.version.Components())
-	})
+func (cs components) newest() component { return slices.MaxFunc(cs, compareComponents) }
+func (cs components) oldest() component { return slices.MinFunc(cs, compareComponents) }
+
+func compareComponents(a, b component) int {
+	order, _ := release.Compare(a.Version, b.Version) // Builds of two vendors have no order.
+	return order
 }
 
 // String names a few of them, the same few each time.

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/release"
 )
 
 const (
@@ -20,8 +22,8 @@ const (
 )
 
 // Hops returns the versions to install, one for each minor and the target last,
-// or none if a finding is a blocker. A minor that some components have reached and
-// others have not is finished first. A minor on the way that via does not name is
+// or none if a finding is a blocker. The way begins at the oldest component, so that
+// none skips a minor. A minor that some components have reached is finished at their patch. A minor on the way that via does not name is
 // returned bare, as v1.34, for [Resolve] or [Unresolved].
 func Hops(observed []Component, target v1alpha1.Version, via []v1alpha1.Version) ([]string, []v1alpha1.Finding) {
 	var found findings
@@ -30,23 +32,17 @@ func Hops(observed []Component, target v1alpha1.Version, via []v1alpha1.Version)
 		return nil, found
 	}
 	current := cluster.where(component.controlPlane).newest().version
-	found.checkDirection(cluster, current, goal)
+	found.checkDirection(cluster, current, target)
 	found.checkSkew(cluster, current, goal)
 	chosen := found.chosenPatches(via, goal)
 	if found.blocked() {
 		return nil, found
 	}
 
+	upgraded := cluster.where(component.upgraded)
 	var hops []string
-	if current.Minor() < goal.Minor() {
-		hops = found.finishingHop(cluster.where(component.upgraded), current, chosen[current.Minor()])
-	}
-	for minor := current.Minor() + 1; minor < goal.Minor(); minor++ {
-		hop, named := chosen[minor]
-		if !named {
-			hop = fmt.Sprintf("v1.%d", minor)
-		}
-		hops = append(hops, hop)
+	for minor := upgraded.oldest().version.Minor(); minor < goal.Minor(); minor++ {
+		hops = append(hops, found.hopWithin(minor, upgraded, current, chosen[minor])...)
 	}
 	if found.blocked() {
 		return nil, found
@@ -93,9 +89,10 @@ func (f *findings) checkReadable(cluster components, target v1alpha1.Version) {
 	}
 }
 
-func (f *findings) checkDirection(cluster components, current, goal *version.Version) {
-	if ahead := cluster.where(func(c component) bool { return c.upgraded() && c.version.GreaterThan(goal) }); len(ahead) > 0 {
-		f.block(checkVersion, "v%s would downgrade %s; choose %s or later", goal, ahead, withV(ahead.newest().Version))
+func (f *findings) checkDirection(cluster components, current *version.Version, target v1alpha1.Version) {
+	goal := parseRelease(string(target))
+	if ahead := cluster.where(func(c component) bool { return c.upgraded() && c.newerThan(string(target)) }); len(ahead) > 0 {
+		f.block(checkVersion, "%s would downgrade %s; choose %s or later", withV(string(target)), ahead, withV(ahead.newest().Version))
 	}
 	if goal.Minor() > current.Minor()+mostHops {
 		f.block(checkVersion, "v%s is more than %d minors from v%s; check the version, or go in several runs", goal, mostHops, current)
@@ -141,20 +138,36 @@ func (f *findings) chosenPatches(via []v1alpha1.Version, goal *version.Version) 
 	return chosen
 }
 
-// finishingHop is the hop, if one is needed or asked for, within the minor that the
-// control plane has already reached.
-func (f *findings) finishingHop(cluster components, current *version.Version, chosen string) []string {
-	newest := cluster.where(func(c component) bool { return c.behind(current) == 0 }).newest()
-	halfDone := slices.ContainsFunc(cluster, func(c component) bool { return c.behind(current) > 0 })
-	switch {
-	case chosen != "" && parseRelease(chosen).GreaterThan(newest.version):
+// hopWithin is the hop to one minor on the way, if one is needed or asked for.
+func (f *findings) hopWithin(minor uint, cluster components, current *version.Version, chosen string) []string {
+	there := cluster.where(func(c component) bool { return c.version.Minor() == minor })
+	if len(there) == 0 {
+		return []string{cmp.Or(chosen, fmt.Sprintf("v1.%d", minor))}
+	}
+	newest := there.newest()
+	switch needed := cluster.oldest().version.Minor() < minor; {
+	case chosen != "" && release.Behind(newest.Version, chosen) && (needed || minor == current.Minor()):
 		return []string{chosen}
-	case !halfDone:
+	case !needed:
 		return nil
 	case chosen != "" && parseRelease(chosen).LessThan(newest.version):
 		f.block(checkVersion, "%s in spec.via would downgrade %s", chosen, components{newest})
 	}
 	return []string{withV(newest.Version)}
+}
+
+// CatchUp puts before hops the minors that a node at version would otherwise
+// skip. One that via does not name is bare, as from [Hops].
+func CatchUp(hops []string, version string, via []v1alpha1.Version) []string {
+	var earlier []string
+	for minor := release.Minor(version) + 1; minor < release.Minor(hops[0]); minor++ {
+		hop := fmt.Sprintf("v1.%d", minor)
+		if i := slices.IndexFunc(via, func(entry v1alpha1.Version) bool { return release.Minor(string(entry)) == minor }); i >= 0 {
+			hop = withV(string(via[i]))
+		}
+		earlier = append(earlier, hop)
+	}
+	return append(earlier, hops...)
 }
 
 func withV(text string) string { return "v" + strings.TrimPrefix(text, "v") }

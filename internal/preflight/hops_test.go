@@ -49,7 +49,9 @@ func TestHops(t *testing.T) {
 		"three minors":                    {"api=v1.30.3 kubelet=v1.30.3", "v1.33.4", "1.32.3", "v1.31 v1.32.3 v1.33.4"},
 		"mixed patches need no extra hop": {"api=v1.33.4 api=v1.33.1 kubelet=v1.33.0", "v1.34.3", "", "v1.34.3"},
 		"half way to the target":          {"api=v1.34.3 api=v1.33.4 kubelet=v1.34.3 kubelet=v1.33.4", "v1.34.3", "", "v1.34.3"},
-		"a lagging worker goes first":     {"api=v1.33.4 kubelet=v1.33.4 kubelet=v1.30.3", "v1.34.3", "", "v1.33.4 v1.34.3"},
+		"a lagging worker goes first":     {"api=v1.33.4 kubelet=v1.33.4 kubelet=v1.30.3", "v1.34.3", "", "v1.31 v1.32 v1.33.4 v1.34.3"},
+		"a worker lags the target by two": {"api=v1.34.3 kubelet=v1.32.3", "v1.34.3", "v1.33.4", "v1.33.4 v1.34.3"},
+		"another worker shows the way":    {"api=v1.34.3 kubelet=v1.32.3 kubelet=v1.33.2", "v1.34.3", "", "v1.33.2 v1.34.3"},
 		"a lagging scheduler goes first":  {"api=v1.33.4 scheduler=v1.32.3 kubelet=v1.33.5", "v1.34.3", "", "v1.33.5 v1.34.3"},
 		"via raises the current minor":    {"api=v1.33.4 kubelet=v1.33.4", "v1.34.3", "v1.33.9", "v1.33.9 v1.34.3"},
 		"via that is behind us":           {"api=v1.33.4 kubelet=v1.33.4", "v1.34.3", "v1.32.3 v1.33.4 v1.34.3", "v1.34.3"},
@@ -63,10 +65,17 @@ func TestHops(t *testing.T) {
 	}
 }
 
+func TestCatchUpAddsTheMinorsBeforeTheFirstHop(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(CatchUp([]string{"v1.34.3"}, "v1.31.2", versions("1.33.4"))).To(Equal([]string{"v1.32", "v1.33.4", "v1.34.3"}))
+	g.Expect(CatchUp([]string{"v1.33.4", "v1.34.3"}, "v1.32.1", nil)).To(Equal([]string{"v1.33.4", "v1.34.3"}))
+}
+
 func TestBlockedWays(t *testing.T) {
 	for _, c := range []struct{ cluster, target, via, message string }{
 		{"api=v1.34.3", "v1.33.4", "", "v1.33.4 would downgrade kube-apiserver on n0 (v1.34.3); choose v1.34.3 or later"},
 		{"api=v1.34.1 kubelet=v1.34.10", "v1.34.9", "", "would downgrade kubelet on n1 (v1.34.10)"},
+		{"api=v1.33.4+k3s2", "v1.33.4+k3s1", "", "v1.33.4+k3s1 would downgrade kube-apiserver on n0 (v1.33.4+k3s2)"},
 		{"api=v1.34.3 api=v1.32.3", "v1.34.3", "", "more than one minor behind the rest of the control plane (v1.34.3): kube-apiserver on n1"},
 		{"api=v1.34.3 kubelet=v1.30.3", "v1.34.3", "", "more than 3 minors behind the control plane"},
 		{"api=v1.32.3 out=v1.30.3", "v1.34.3", "", "v1.34.3 would be more than 3 minors ahead of kubelet on n1 (v1.30.3)"},

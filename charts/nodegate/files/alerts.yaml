@@ -79,11 +79,11 @@ groups:
           summary: Run {{ $labels.run }} failed and waits for a person.
           description: Run `nodegate status {{ $labels.run }}`, then retry, skip or abort it.
       - alert: NodegateRunStalled
-        # Looking back over the same 90 minutes starts the count when a normal wait ends.
+        # The time of the last progress is moved on by each normal wait, once that has ended.
         expr: |
           time() - max without (instance, pod) (nodegate_run_last_progress_timestamp_seconds) > 90 * 60
           and max without (instance, pod, phase, reason) (nodegate_run_phase{phase=~"Pending|Running|Waiting"}) == 1
-          unless max without (instance, pod) (max_over_time(nodegate_run_expected_wait[90m])) == 1
+          unless max without (instance, pod) (nodegate_run_expected_wait) == 1
         for: 1m
         labels: {severity: warning}
         annotations:

@@ -67,7 +67,8 @@ spec:
             properties:
               abort:
                 description: Abort ends the run as soon as no command is running on
-                  a host, and undoes what it set. Deleting the run does the same.
+                  a host, and undoes what it set. A node that fails verification stays
+                  cordoned. Deleting the run does the same.
                 type: boolean
               approved:
                 description: Approved lists the approvals given, each as status.awaitingApproval
@@ -597,7 +598,8 @@ spec:
                       rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                   verify:
                     description: Verify is how long a node may take to come back from
-                      a reboot, to join, or to prove healthy. The default is 20m.
+                      a reboot, to join, or to prove healthy, and how long a step's
+                      requests may keep failing. The default is 20m.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
@@ -647,6 +649,19 @@ spec:
                   description: ActiveNode is a node being worked on, with what it
                     was like before.
                   properties:
+                    boot:
+                      description: Boot tells the status of pods from before a restart
+                        of the node from their status after it.
+                      properties:
+                        containers:
+                          description: Containers holds an 11-character hash of each
+                            DaemonSet or static pod's container that ran then, sorted
+                            and joined.
+                          type: string
+                        id:
+                          description: ID is the boot ID.
+                          type: string
+                      type: object
                     bootID:
                       description: BootID is the node's boot ID before the work.
                       type: string
@@ -720,6 +735,11 @@ spec:
                             the step began.
                           format: int32
                           type: integer
+                        failingSince:
+                          description: FailingSince is when the step's requests began
+                            to fail, while they do.
+                          format: date-time
+                          type: string
                         job:
                           description: Job is the step's Job, once it has been created.
                           type: string
@@ -841,8 +861,14 @@ spec:
                 x-kubernetes-list-type: map
               done:
                 description: Done holds an 11-character hash of the UID of each node
-                  finished in this hop, sorted and joined.
+                  finished in this hop, or of its replacement, sorted and joined.
                 type: string
+              expectedWaitSeconds:
+                description: ExpectedWaitSeconds sums the windows, soaks, approvals
+                  and pauses that have ended since then. They do not count towards
+                  Stalled.
+                format: int64
+                type: integer
               failure:
                 description: Failure is the failed step that waits for a person.
                 properties:
@@ -883,8 +909,7 @@ spec:
                   in this hop.
                 type: string
               lastProgressTime:
-                description: LastProgressTime is when the run last got further, or
-                  left a wait that was expected.
+                description: LastProgressTime is when the run last got further.
                 format: date-time
                 type: string
               message:
@@ -892,7 +917,7 @@ spec:
                 type: string
               notes:
                 description: 'Notes tell of what the run left or passed over: nodes
-                  that vanished, others'' cordons, clean-up hooks that failed.'
+                  that were removed, others'' cordons, clean-up that failed.'
                 items:
                   type: string
                 type: array
@@ -1025,6 +1050,17 @@ spec:
                 description: Reason is one word for what the run is doing or waiting
                   for.
                 type: string
+              rebootDue:
+                description: RebootDue holds a hash of the name of each node that
+                  the plan would reboot, until it has been, so that one which registers
+                  again is not forgotten.
+                type: string
+              required:
+                description: 'Required names the nodes whose deletion stops the run:
+                  the control plane''s, and finished nodes that are not Ready.'
+                items:
+                  type: string
+                type: array
               retries:
                 description: Retries is the value of spec.retries that has been acted
                   on.
@@ -1081,6 +1117,11 @@ spec:
                       step began.
                     format: int32
                     type: integer
+                  failingSince:
+                    description: FailingSince is when the step's requests began to
+                      fail, while they do.
+                    format: date-time
+                    type: string
                   job:
                     description: Job is the step's Job, once it has been created.
                     type: string
@@ -1106,6 +1147,11 @@ spec:
                       step began.
                     format: int32
                     type: integer
+                  failingSince:
+                    description: FailingSince is when the step's requests began to
+                      fail, while they do.
+                    format: date-time
+                    type: string
                   job:
                     description: Job is the step's Job, once it has been created.
                     type: string
@@ -1121,6 +1167,133 @@ spec:
               unneeded:
                 description: Unneeded holds the same for nodes that need no reboot.
                 type: string
+              unverified:
+                description: Unverified lists the nodes that a skip or an abort left
+                  cordoned or lost, each with the cause as its message.
+                items:
+                  description: ActiveNode is a node being worked on, with what it
+                    was like before.
+                  properties:
+                    boot:
+                      description: Boot tells the status of pods from before a restart
+                        of the node from their status after it.
+                      properties:
+                        containers:
+                          description: Containers holds an 11-character hash of each
+                            DaemonSet or static pod's container that ran then, sorted
+                            and joined.
+                          type: string
+                        id:
+                          description: ID is the boot ID.
+                          type: string
+                      type: object
+                    bootID:
+                      description: BootID is the node's boot ID before the work.
+                      type: string
+                    committed:
+                      description: Committed is true once work on the host may have
+                        begun. From then on a pause lets the node finish.
+                      type: boolean
+                    components:
+                      description: Components are the control-plane programs that
+                        ran on the node as static pods before the work.
+                      items:
+                        type: string
+                      type: array
+                    daemonSets:
+                      description: DaemonSets, as namespace/name, had a Ready pod
+                        on the node before the work.
+                      items:
+                        type: string
+                      type: array
+                    failed:
+                      description: Failed is true while the node's step waits for
+                        a person.
+                      type: boolean
+                    fromVersion:
+                      description: FromVersion is the kubelet's version before the
+                        work.
+                      type: string
+                    leaving:
+                      description: Leaving is true while the node is being put back
+                        unfinished.
+                      type: boolean
+                    message:
+                      description: Message says what the step waits for.
+                      type: string
+                    name:
+                      description: Name is the node's name.
+                      type: string
+                    needsRetry:
+                      description: NeedsRetry is true if the upgrade failed with the
+                        node at the version, which then proves no repair.
+                      type: boolean
+                    pool:
+                      description: Pool is the worker's pool.
+                      type: string
+                    reboot:
+                      description: Reboot is true once it is known that the node must
+                        be rebooted.
+                      type: boolean
+                    replacement:
+                      description: Replacement is the node that takes this one's place.
+                      type: string
+                    resources:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: Resources are the extended resources, such as GPUs,
+                        that the node offered before the work.
+                      type: object
+                    role:
+                      description: Role is first-control-plane, control-plane or worker.
+                      type: string
+                    step:
+                      description: Step is where the node is in its list of steps.
+                      properties:
+                        after:
+                          description: After is the last node that a step over every
+                            node has finished.
+                          type: string
+                        attempt:
+                          description: Attempt is the value of status.attempts when
+                            the step began.
+                          format: int32
+                          type: integer
+                        failingSince:
+                          description: FailingSince is when the step's requests began
+                            to fail, while they do.
+                          format: date-time
+                          type: string
+                        job:
+                          description: Job is the step's Job, once it has been created.
+                          type: string
+                        name:
+                          description: Name is the step's name.
+                          type: string
+                        since:
+                          description: Since is when the step began. Its deadline
+                            counts from here.
+                          format: date-time
+                          type: string
+                      type: object
+                    uid:
+                      description: UID tells this node from a later one of the same
+                        name.
+                      type: string
+                    untouched:
+                      description: Untouched is true if it is being put back before
+                        any hook or drain began.
+                      type: boolean
+                    upgrade:
+                      description: Upgrade is true if the node's version must change.
+                      type: boolean
+                  required:
+                  - name
+                  - role
+                  - uid
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -1129,6 +1302,13 @@ spec:
         - message: the name must be at most 63 characters, because it labels the run's
             Jobs
           rule: size(self.metadata.name) <= 63
+        - message: 'the kind of executor cannot change while a node is being worked
+            on: pause the run, or skip a failed node, first'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.active) || ((has(self.spec.executor)
+            && has(self.spec.executor.ssh)) == (has(oldSelf.spec.executor) && has(oldSelf.spec.executor.ssh))
+            && (has(self.spec.executor) && has(self.spec.executor.job)) == (has(oldSelf.spec.executor)
+            && has(oldSelf.spec.executor.job)) && (has(self.spec.executor) && has(self.spec.executor.replace))
+            == (has(oldSelf.spec.executor) && has(oldSelf.spec.executor.replace)))'
     served: true
     storage: true
     subresources:

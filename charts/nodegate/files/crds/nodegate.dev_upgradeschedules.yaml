@@ -600,8 +600,8 @@ spec:
                           rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
                       verify:
                         description: Verify is how long a node may take to come back
-                          from a reboot, to join, or to prove healthy. The default
-                          is 20m.
+                          from a reboot, to join, or to prove healthy, and how long
+                          a step's requests may keep failing. The default is 20m.
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:

@@ -30,7 +30,7 @@ tests:
       - *up
       - {series: 'nodegate_run_phase{run="r",phase="Waiting",reason="GatesClosed"}', values: 1+0x100}
       - {series: 'nodegate_run_expected_wait{run="r"}', values: 1+0x60 0+0x40}
-      - {series: 'nodegate_run_last_progress_timestamp_seconds{run="r"}', values: 0+0x100}
+      - {series: 'nodegate_run_last_progress_timestamp_seconds{run="r"}', values: 0+0x60 18000+0x40}
       - {series: 'nodegate_run_phase{run="done",phase="Succeeded"}', values: 1+0x100}
       - {series: 'nodegate_run_last_progress_timestamp_seconds{run="done"}', values: 0+0x100}
       - {series: 'nodegate_run_phase{run="busy",phase="Running"}', values: 1+0x100}
