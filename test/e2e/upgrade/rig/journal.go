@@ -1,4 +1,4 @@
-package upgrade_test
+package rig
 
 import (
 	"cmp"
@@ -16,9 +16,9 @@ import (
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-// journal plays the containers of a run's Jobs, and records them. A step is
+// Journal plays the containers of a run's Jobs, and records them. A step is
 // known by its name, or its hook's, and its node: "upgrade worker-1".
-type journal struct {
+type Journal struct {
 	mutex    sync.Mutex
 	played   []cluster.Step
 	handlers map[string]cluster.StepHandler
@@ -28,8 +28,8 @@ func title(step cluster.Step) string {
 	return strings.TrimSpace(cmp.Or(step.Env["NODEGATE_HOOK"], step.Name) + " " + step.Node)
 }
 
-// on replaces what a step does, for one node or for all. Nil restores it.
-func (j *journal) on(step string, handler cluster.StepHandler) {
+// On replaces what a step does, for one node or for all. Nil restores it.
+func (j *Journal) On(step string, handler cluster.StepHandler) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	if j.handlers == nil {
@@ -38,10 +38,10 @@ func (j *journal) on(step string, handler cluster.StepHandler) {
 	j.handlers[step] = handler
 }
 
-// hold keeps a step running until the returned function is called.
-func (j *journal) hold(step string) func() {
+// Hold keeps a step running until the returned function is called.
+func (j *Journal) Hold(step string) func() {
 	proceed := make(chan struct{})
-	j.on(step, func(ctx context.Context, step cluster.Step) cluster.StepResult {
+	j.On(step, func(ctx context.Context, step cluster.Step) cluster.StepResult {
 		select {
 		case <-proceed:
 			return c.SimulateStep(ctx, step)
@@ -54,13 +54,14 @@ func (j *journal) hold(step string) func() {
 	return letGo
 }
 
-func (j *journal) fail(step, output string) {
-	j.on(step, func(context.Context, cluster.Step) cluster.StepResult {
+// Fail makes a step exit 1 with this termination message.
+func (j *Journal) Fail(step, output string) {
+	j.On(step, func(context.Context, cluster.Step) cluster.StepResult {
 		return cluster.StepResult{ExitCode: 1, Message: output}
 	})
 }
 
-func (j *journal) handle(ctx context.Context, step cluster.Step) cluster.StepResult {
+func (j *Journal) handle(ctx context.Context, step cluster.Step) cluster.StepResult {
 	j.mutex.Lock()
 	j.played = append(j.played, step)
 	handler := j.handlers[title(step)]
@@ -74,16 +75,17 @@ func (j *journal) handle(ctx context.Context, step cluster.Step) cluster.StepRes
 	return handler(ctx, step)
 }
 
-func (j *journal) all() []cluster.Step {
+// All lists the steps that have begun, in order.
+func (j *Journal) All() []cluster.Step {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	return slices.Clone(j.played)
 }
 
-// titles lists the steps that have begun, in order, but for probes.
-func (j *journal) titles() []string {
+// Titles lists the steps that have begun, in order, but for probes.
+func (j *Journal) Titles() []string {
 	var titles []string
-	for _, step := range j.all() {
+	for _, step := range j.All() {
 		if step.Name != "probe" {
 			titles = append(titles, title(step))
 		}
@@ -91,24 +93,24 @@ func (j *journal) titles() []string {
 	return titles
 }
 
-// await returns a step once it has begun.
-func (j *journal) await(wanted string) cluster.Step {
+// Await returns a step once it has begun.
+func (j *Journal) Await(wanted string) cluster.Step {
 	GinkgoHelper()
 	var index int
 	j.follow(func() error {
-		if index = slices.IndexFunc(j.all(), func(step cluster.Step) bool { return title(step) == wanted }); index < 0 {
+		if index = slices.IndexFunc(j.All(), func(step cluster.Step) bool { return title(step) == wanted }); index < 0 {
 			return fmt.Errorf("%s never began", wanted)
 		}
 		return nil
 	})
-	return j.all()[index]
+	return j.All()[index]
 }
 
 // follow polls until check passes. Each new step renews its patience, so that
 // the length of a run is not timed. A repeated step does not, so a loop still fails.
-func (j *journal) follow(check func() error) {
+func (j *Journal) follow(check func() error) {
 	GinkgoHelper()
-	distinct := func() int { return sets.New(j.titles()...).Len() }
+	distinct := func() int { return sets.New(j.Titles()...).Len() }
 	for renewed := true; renewed; {
 		before := distinct()
 		Eventually(func() error {
@@ -121,9 +123,9 @@ func (j *journal) follow(check func() error) {
 	}
 }
 
-// probeWith answers probes as a healthy kubeadm node would, after edit has had its say.
-func (j *journal) probeWith(edit func(node string, facts *host.Facts)) {
-	j.on("probe", func(_ context.Context, step cluster.Step) cluster.StepResult {
+// ProbeWith answers probes as a healthy kubeadm node would, after edit has had its say.
+func (j *Journal) ProbeWith(edit func(node string, facts *host.Facts)) {
+	j.On("probe", func(_ context.Context, step cluster.Step) cluster.StepResult {
 		task, err := host.ParseTask([]byte(step.Env[host.TaskVariable]))
 		if err != nil {
 			return cluster.StepResult{ExitCode: host.ExitFailed, Message: host.Report{Error: err.Error()}.Encode()}
@@ -139,4 +141,18 @@ func (j *journal) probeWith(edit func(node string, facts *host.Facts)) {
 		edit(step.Node, &facts)
 		return cluster.StepResult{Message: host.Report{Facts: &facts}.Encode()}
 	})
+}
+
+// JoinAs plays a create Job. With no name it takes the one that it is offered.
+func JoinAs(name string) cluster.StepHandler {
+	return func(ctx context.Context, step cluster.Step) cluster.StepResult {
+		fresh := cluster.Node{Name: name, Version: step.Env["NODEGATE_TO_VERSION"], ControlPlane: step.Env["NODEGATE_ROLE"] != "worker"}
+		if name == "" {
+			fresh.Name = step.Env["NODEGATE_NEW_NODE"]
+		}
+		if err := c.AddNodes(ctx, fresh); err != nil {
+			return cluster.StepResult{ExitCode: 1, Message: err.Error()}
+		}
+		return cluster.StepResult{Message: name + "\n"}
+	}
 }

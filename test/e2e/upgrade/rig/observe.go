@@ -1,4 +1,4 @@
-package upgrade_test
+package rig
 
 import (
 	"context"
@@ -11,16 +11,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// observer sees every state that some objects pass through, which polling would not.
-type observer[T client.Object] struct {
+// Observer sees every state that some objects pass through, which polling would not.
+type Observer[T client.Object] struct {
 	mutex   sync.Mutex
 	objects map[string]T
 }
 
-// observe calls check with all the objects after each change, until the spec ends.
-func observe[T client.Object](ctx context.Context, resource, namespace string, example T, check func(map[string]T)) *observer[T] {
+// Observe calls check with all the objects after each change, until the spec ends.
+func Observe[T client.Object](ctx context.Context, resource, namespace string, example T, check func(map[string]T)) *Observer[T] {
 	GinkgoHelper()
-	o := &observer[T]{objects: map[string]T{}}
+	o := &Observer[T]{objects: map[string]T{}}
 	change := func(item any, deleted bool) {
 		o.mutex.Lock()
 		defer o.mutex.Unlock()
@@ -48,8 +48,8 @@ func observe[T client.Object](ctx context.Context, resource, namespace string, e
 	return o
 }
 
-// read runs assertions on what check has recorded.
-func (o *observer[T]) read(assertions func()) {
+// Read runs assertions on what check has recorded.
+func (o *Observer[T]) Read(assertions func()) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	assertions()
