@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,14 +17,28 @@ import (
 
 func spendTheBudget(ctx SpecContext) {
 	GinkgoHelper()
-	DeferCleanup(func(ctx SpecContext) { Expect(c.Kubectl(ctx, "uncordon", "worker-1", "worker-2").Err()).To(Succeed()) })
+	DeferCleanup(uncordonAll)
 	cordon(ctx, "worker-1")
 }
 
-// cordon reads kubectl's words, because it exits 0 when it is refused.
+// isCordonedAfter reads the Node, because kubectl cordon and uncordon exit 0 when they are refused.
+func isCordonedAfter(ctx SpecContext, verb, name string) (bool, error) {
+	c.Kubectl(ctx, verb, name)
+	var node corev1.Node
+	err := c.Client.Get(ctx, client.ObjectKey{Name: name}, &node)
+	return node.Spec.Unschedulable, err
+}
+
 func cordon(ctx SpecContext, node string) {
 	GinkgoHelper()
-	Eventually(func() string { return c.Kubectl(ctx, "cordon", node).Output() }).Should(ContainSubstring("node/" + node + " cordoned"))
+	Eventually(isCordonedAfter).WithArguments(ctx, "cordon", node).Should(BeTrue())
+}
+
+func uncordonAll(ctx SpecContext) {
+	GinkgoHelper()
+	for _, node := range nodes {
+		Expect(isCordonedAfter(ctx, "uncordon", node.Name)).To(BeFalse())
+	}
 }
 
 var _ = Describe("Notifications", func() {
@@ -44,6 +59,19 @@ var _ = Describe("Notifications", func() {
 			"Run told: worker-1 is done (2/3)",
 			"Run told: worker-2 is done (3/3)",
 			"Run told: "+finished))
+	})
+
+	It("name the node that an abort leaves unverified", func(ctx SpecContext) {
+		alreadyUpgraded(ctx, "cp-1")
+		failOn("worker-1", "no")
+		startRun(ctx, "left", "timeouts: {verify: 3s}")
+		awaitRun(ctx, "left", v1alpha1.ReasonStepFailed)
+		DeferCleanup(uncordonAll)
+		DeferCleanup(c.SetReady, "worker-1", true)
+		Expect(c.SetReady(ctx, "worker-1", false)).To(Succeed())
+
+		Expect(c.Nodegate(ctx, "abort").Err()).To(Succeed())
+		Eventually(slack.messages).Should(ContainElement(And(HavePrefix("Run left: aborted"), ContainSubstring("worker-1"))))
 	})
 
 	It("tell of a run that has waited too long", func(ctx SpecContext) {

@@ -1,0 +1,61 @@
+package trouble_test
+
+import (
+	"context"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/test/cluster"
+	"github.com/nodegate/nodegate/test/e2e/upgrade/rig"
+)
+
+var _ = Describe("a control-plane node whose Node goes while the run is on another", func() {
+	BeforeEach(func(ctx context.Context) { rig.AddNodes(ctx, cluster.Nodes(3, 0, rig.OldVersion)...) })
+
+	DescribeTable("stops the run until it is back and a person retries", func(ctx context.Context, spec, step string) {
+		run, finish := startHeldIn(ctx, spec, step+" cp-1")
+		Expect(c.RemoveNodes(ctx, "cp-3")).To(Succeed())
+		finish()
+		awaitLoss(ctx, run, "cp-3")
+		registerAgain(ctx, "cp-3")
+		Consistently(steps.Titles).Should(Equal([]string{step + " cp-1"}))
+
+		run.Steer(ctx, `"retries":1`)
+		run.Succeeds(ctx)
+		Expect(steps.Titles()).To(Equal([]string{step + " cp-1", step + " cp-2", step + " cp-3"}))
+		Expect(rig.Traces(ctx)).To(BeEmpty())
+	},
+		Entry("in an upgrade", byHost+"snapshot: {skip: true}", "upgrade"),
+		Entry("in a reboot", "reboot: Always", "reboot"),
+	)
+
+	It("keeps a drained node from its upgrade, through a retry, until it is skipped", func(ctx context.Context) {
+		run, finish := startHeldIn(ctx, rig.ByJob+rig.Hooks("name: slow, when: BeforeUpgrade, onNode: true"), "slow cp-1")
+		Expect(c.RemoveNodes(ctx, "cp-3")).To(Succeed())
+		finish()
+		awaitLoss(ctx, run, "cp-3")
+		run.Steer(ctx, `"retries":1`)
+		run.Shows(ctx, HaveField("Retries", BeEquivalentTo(1)))
+		awaitLoss(ctx, run, "cp-3")
+		Consistently(steps.Titles).ShouldNot(ContainElement(HavePrefix("upgrade")))
+
+		run.Steer(ctx, skip("cp-3"))
+		steps.Await("upgrade cp-2")
+	})
+})
+
+var _ = Describe("a member of etcd that had no Node when the run began", func() {
+	It("keeps the run off every host until it is skipped", func(ctx context.Context) {
+		rig.AddNodes(ctx, cluster.Nodes(2, 0, rig.NewVersion)...)
+		steps.ProbeWith(func(_ string, facts *host.Facts) { facts.EtcdMembers = []string{"cp-1", "cp-2", "cp-3"} })
+		run := rig.Start(ctx, "reboot: Always")
+		run.Shows(ctx, SatisfyAll(HaveField("Phase", v1alpha1.PhaseFailed), HaveField("Message", ContainSubstring("cp-3"))))
+		Expect(steps.Titles()).To(BeEmpty())
+
+		run.Steer(ctx, skip("cp-3"))
+		steps.Await("reboot cp-2")
+	})
+})

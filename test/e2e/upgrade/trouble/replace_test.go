@@ -1,0 +1,68 @@
+package trouble_test
+
+import (
+	"context"
+	"fmt"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/test/cluster"
+	"github.com/nodegate/nodegate/test/e2e/upgrade/rig"
+)
+
+var _ = Describe("a replacement", func() {
+	BeforeEach(func() {
+		steps.On("create worker-1", rig.JoinAs("fresh-1"))
+		steps.On("create worker-2", rig.JoinAs("fresh-2"))
+	})
+
+	DescribeTable("keeps the old node if, during the drain,", func(ctx context.Context, harm func(context.Context, string)) {
+		rig.AddWorkers(ctx, 1)
+		run, finish := startHeldInDrain(ctx, rig.ByReplacement, "worker-1")
+		harm(ctx, "fresh-1")
+		run.Steer(ctx, impatient)
+		finish()
+
+		run.Shows(ctx, SatisfyAll(HaveField("Phase", v1alpha1.PhaseFailed), HaveField("Message", ContainSubstring("fresh-1"))))
+		Expect(steps.Titles()).To(Equal([]string{"create worker-1"}))
+		Expect(rig.Nodes(ctx)).To(ContainElement(HaveField("Name", "worker-1")))
+	},
+		Entry("it stops being Ready", func(ctx context.Context, node string) { setReady(ctx, node, false) }),
+		Entry("it is lost", lose),
+	)
+
+	DescribeTable("keeps the run from succeeding while it is not Ready", func(ctx context.Context, workers int) {
+		rig.AddWorkers(ctx, workers)
+		run, finish := startHeldIn(ctx, rig.ByReplacement, fmt.Sprint("remove worker-", workers))
+		setReady(ctx, "fresh-1", false)
+		run.Steer(ctx, impatient)
+		finish()
+		Expect(run.Rests(ctx, v1alpha1.ReasonDeadlineExceeded).Message).To(ContainSubstring("fresh-1"))
+
+		setReady(ctx, "fresh-1", true)
+		run.Succeeds(ctx)
+	},
+		Entry("just after the old node's removal", 1),
+		Entry("at the end of the run", 2),
+	)
+
+	It("starts the soak", func(ctx context.Context) {
+		addLabelledWorkers(ctx, 2, "soaked")
+		run := rig.Start(ctx, rig.ByReplacement)
+		Expect(run.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonWindowOrSoak).Message).To(ContainSubstring("settled"))
+		Consistently(steps.Titles).Should(Equal([]string{"create worker-1", "remove worker-1"}))
+	})
+
+	It("is noticed if it joins after the deadline", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: "late"} })
+		run := rig.Start(ctx, rig.ByReplacement+"timeouts: {verify: 3s}")
+		run.Rests(ctx, v1alpha1.ReasonDeadlineExceeded)
+
+		rig.AddNodes(ctx, cluster.Node{Name: "late", Version: rig.NewVersion})
+		run.Succeeds(ctx)
+		Expect(steps.Titles()).To(Equal([]string{"create worker-1", "remove worker-1"}))
+	})
+})
