@@ -11,26 +11,55 @@ import (
 )
 
 // judgeBudgets refines the plan of a pod that has to go. It reads the pod's
-// workload only if a budget stands in the way.
+// workload only if its budgets' status does not settle the matter.
 func judgeBudgets(ctx context.Context, r *reader, p plan, all []*policyv1.PodDisruptionBudget, opts Options, now time.Time) (plan, error) {
+	p = p.under(all)
+	allowed := evictable(p.pod, p.budgets)
+	if allowed && !isDetached(p.pod) {
+		if len(p.budgets) == 0 || !isReady(p.pod) {
+			return p.evicting(), nil
+		}
+		if falseRoom, err := r.hasFalseRoom(ctx, p.budgets[0]); falseRoom || err != nil {
+			return p.held(ReasonBudgetInUse, "waits for a workload under budget "+p.Budgets[0]+" that has no pod"), err
+		}
+		if sparesByScale(p.budgets[0]) {
+			return p.evicting(), nil
+		}
+	}
+	s, err := r.standoff(ctx, p)
+	if err != nil {
+		return p, err
+	}
+	p.pod, p.peers = s.pod, slices.Concat(s.selected, s.own.pods)
+	switch {
+	case isDetached(p.pod):
+		return s.followSurge(p, opts, now), nil
+	case allowed && s.hasOwnRoom():
+		return p.evicting(), nil
+	}
+	p = s.judge(p, opts, now)
+	// Asking could succeed by chance, on room that a surge or a missing pod has just made.
+	if p.State == Waiting && (allowed || p.Reason == ReasonBudgetInUse || slices.ContainsFunc(s.selected, isSurging)) {
+		p.ask = false
+	}
+	return p, nil
+}
+
+func (p plan) under(all []*policyv1.PodDisruptionBudget) plan {
 	p.budgets, p.Budgets = nil, nil
 	for _, budget := range all {
 		if budget.Namespace == p.pod.Namespace && matches(budget.Spec.Selector, p.pod) {
 			p.budgets, p.Budgets = append(p.budgets, budget), append(p.Budgets, budget.Name)
 		}
 	}
-	if evictable(p.pod, p.budgets) {
-		if len(p.budgets) == 1 && isReady(p.pod) {
-			return p.is(Evicting, "", "goes as fast as budget "+p.Budgets[0]+" allows", ""), nil
-		}
-		return p.is(Evicting, "", "", ""), nil
+	return p
+}
+
+func (p plan) evicting() plan {
+	if len(p.budgets) == 1 && isReady(p.pod) {
+		return p.is(Evicting, "", "goes as fast as budget "+p.Budgets[0]+" allows", "")
 	}
-	s, err := r.standoff(ctx, p)
-	if err != nil {
-		return p, err
-	}
-	p.peers = slices.Concat(s.selected, s.own.pods)
-	return s.judge(p, opts, now), nil
+	return p.is(Evicting, "", "", "")
 }
 
 // evictable foretells the eviction API's answer.
@@ -60,7 +89,7 @@ func ration(plans []plan) {
 		}
 		budget := p.budgets[0]
 		if spent[budget]++; spent[budget] > budget.Status.DisruptionsAllowed {
-			plans[i] = p.is(Waiting, ReasonBudgetInUse, "waits its turn under budget "+budget.Name, "")
+			plans[i] = p.held(ReasonBudgetInUse, "waits its turn under budget "+budget.Name)
 		}
 	}
 }
@@ -71,15 +100,17 @@ func (r *reader) standoff(ctx context.Context, p plan) (standoff, error) {
 	if s.own, err = r.workloadOf(ctx, p.pod); err != nil {
 		return s, err
 	}
-	if isDetached(p.pod) { // which the mirror of its workload may not show yet
-		s.own.pods = slices.DeleteFunc(s.own.pods, func(pod *corev1.Pod) bool { return pod.UID == p.UID })
-	}
 	for _, budget := range p.budgets {
 		pods, err := r.podsSelected(ctx, budget.Namespace, budget.Spec.Selector)
 		if err != nil {
 			return s, err
 		}
 		s.selected = append(s.selected, pods...)
+	}
+	for _, pod := range slices.Concat(s.selected, s.own.detached) {
+		if pod.UID == p.UID && isDetached(pod) && !isDetached(s.pod) { // The watch of the node's pods lags.
+			s.pod = pod
+		}
 	}
 	if s.sharers, err = r.workloadsOf(ctx, s.selected); err != nil {
 		return s, err

@@ -18,19 +18,33 @@ import (
 // OwnerAnnotation names who cordoned a Node. Read it with [CordonOwner].
 const OwnerAnnotation = "nodegate.dev/cordoned-by"
 
-const fieldManager = "nodegate-drain"
+// drainingAnnotation marks a cordon that [Run] set, until that drain succeeds.
+// From then on the node may be under repair, so a failed Run leaves the cordon.
+const drainingAnnotation = "nodegate.dev/draining"
+
+const (
+	fieldManager = "nodegate-drain"
+	// notesManager writes what must not move the time of the cordon in the managed fields.
+	notesManager = "nodegate-drain-notes"
+)
 
 // Cordon marks a node unschedulable and, in the same write, records owner as
 // the one who did. A node that is already cordoned is left as it is.
 func Cordon(ctx context.Context, client kubernetes.Interface, node, owner string) error {
+	return cordon(ctx, client, node, owner, nil)
+}
+
+func cordon(ctx context.Context, client kubernetes.Interface, node, owner string, draining *string) error {
 	if owner == "" {
 		return errors.New("a cordon needs an owner")
 	}
-	err := patchNode(ctx, client, node, func(current *corev1.Node) *patch {
+	err := patchNode(ctx, client, node, fieldManager, func(current *corev1.Node) *patch {
 		if current.Spec.Unschedulable {
 			return nil
 		}
-		return cordonPatch(current, &owner, &nodeSpecPatch{Unschedulable: new(true)})
+		change := cordonPatch(current, &owner, &nodeSpecPatch{Unschedulable: new(true)})
+		change.Metadata.Annotations[drainingAnnotation] = draining
+		return change
 	})
 	if err != nil {
 		return fmt.Errorf("cordoning %s: %w", node, err)
@@ -40,9 +54,13 @@ func Cordon(ctx context.Context, client kubernetes.Interface, node, owner string
 
 // Uncordon lifts owner's cordon. Anyone else's cordon stays, and is no error.
 func Uncordon(ctx context.Context, client kubernetes.Interface, node, owner string) error {
-	err := patchNode(ctx, client, node, func(current *corev1.Node) *patch {
+	return uncordon(ctx, client, node, owner, false)
+}
+
+func uncordon(ctx context.Context, client kubernetes.Interface, node, owner string, onlyDraining bool) error {
+	err := patchNode(ctx, client, node, fieldManager, func(current *corev1.Node) *patch {
 		switch {
-		case owner == "" || current.Annotations[OwnerAnnotation] != owner:
+		case owner == "" || current.Annotations[OwnerAnnotation] != owner, onlyDraining && current.Annotations[drainingAnnotation] == "":
 			return nil
 		case CordonOwner(current) != owner:
 			return cordonPatch(current, nil, nil)
@@ -91,14 +109,29 @@ func lastWrite(object metav1.Object, field string) *metav1.ManagedFieldsEntry {
 	return nil
 }
 
+// cordonPatch also clears what an earlier drain has left on the node.
 func cordonPatch(node *corev1.Node, owner *string, spec *nodeSpecPatch) *patch {
 	change := annotate(node, OwnerAnnotation, owner)
+	change.Metadata.Annotations[drainingAnnotation], change.Metadata.Annotations[awaitedAnnotation] = nil, nil
 	change.Spec = spec
 	return change
 }
 
+func unmarkNode(ctx context.Context, client kubernetes.Interface, node, annotation string) error {
+	err := patchNode(ctx, client, node, notesManager, func(current *corev1.Node) *patch {
+		if current.Annotations[annotation] == "" {
+			return nil
+		}
+		return annotate(current, annotation, nil)
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("removing %s from %s: %w", annotation, node, err)
+	}
+	return nil
+}
+
 // patchNode applies what decide makes of the live node; nil means no change.
-func patchNode(ctx context.Context, client kubernetes.Interface, name string, decide func(*corev1.Node) *patch) error {
+func patchNode(ctx context.Context, client kubernetes.Interface, name, manager string, decide func(*corev1.Node) *patch) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
@@ -114,7 +147,7 @@ func patchNode(ctx context.Context, client kubernetes.Interface, name string, de
 		}
 		ctx, cancel := forWrite(ctx)
 		defer cancel()
-		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: manager})
 		return err
 	})
 }

@@ -15,6 +15,7 @@
 // because an operator is using it to guard data, is waited for. One that
 // allows nothing although every replica is Ready would block for ever, so
 // [Options.OnBlocked] says what to do about it. The zero value waits.
+// While any pod is [Blocked], no pod is evicted.
 //
 // # Permissions
 //
@@ -25,6 +26,7 @@
 //	pods/eviction                                create
 //	events                                       create
 //	persistentvolumeclaims                       get, list, watch
+//	persistentvolumes                            get (to see that a volume ties a pod to the node)
 //	poddisruptionbudgets.policy                  list, watch
 //	deployments, replicasets, statefulsets.apps  get, list, watch
 //	volumeattachments.storage.k8s.io             list, watch (for WaitForVolumes)

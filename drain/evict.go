@@ -12,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 )
 
@@ -77,8 +78,7 @@ func (d *drainer) askAll(ctx context.Context, plans []*plan) {
 				if stopped.Load() || ctx.Err() != nil || time.Now().After(until) {
 					break
 				}
-				p.err = d.ask(ctx, p.pod)
-				if p.answer = classify(p.err); p.answer == throttled {
+				if p.answer, p.err = d.askFor(ctx, p); p.answer == throttled {
 					stopped.Store(true)
 				}
 			}
@@ -105,10 +105,24 @@ func lanes(plans []*plan) [][]*plan {
 	return all
 }
 
-func (d *drainer) ask(ctx context.Context, pod *corev1.Pod) error {
+// askFor only tries the eviction of a pod that is to surge. A real one would
+// succeed if another drain's surge had just made room in the budget.
+func (d *drainer) askFor(ctx context.Context, p *plan) (answer, error) {
+	if p.step != stepSurge {
+		err := d.ask(ctx, p.pod, nil)
+		return classify(err), err
+	}
+	if err := d.ask(ctx, p.pod, []string{metav1.DryRunAll}); err != nil {
+		return classify(err), err
+	}
+	return outdated, nil
+}
+
+func (d *drainer) ask(ctx context.Context, pod *corev1.Pod, dryRun []string) error {
 	ctx, cancel := forWrite(ctx)
 	defer cancel()
 	options := d.deleteOptions(pod)
+	options.DryRun = dryRun
 	if d.opts.DisableEviction {
 		return d.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)
 	}
@@ -119,7 +133,7 @@ func (d *drainer) ask(ctx context.Context, pod *corev1.Pod) error {
 	}
 	// EvictV1 would sleep through up to ten Retry-After answers without a word.
 	return raw.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-		MaxRetries(0).Body(eviction).Do(ctx).Error()
+		VersionedParams(&metav1.CreateOptions{DryRun: dryRun}, scheme.ParameterCodec).MaxRetries(0).Body(eviction).Do(ctx).Error()
 }
 
 // deleteOptions carry the UID, so that a new pod of the same name is safe.

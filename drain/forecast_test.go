@@ -1,6 +1,7 @@
 package drain_test
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -74,6 +75,22 @@ func newShop() *shop {
 	return s
 }
 
+// addPeer adds a Ready pod of the same ReplicaSet on another node.
+func (s *shop) addPeer() *corev1.Pod {
+	peer := testPod("web-1-b", "ReplicaSet", "web-1")
+	peer.Labels, peer.Spec.NodeName = maps.Clone(s.pod.Labels), "worker-2"
+	s.budget.Status.CurrentHealthy++
+	s.more = append(s.more, peer)
+	return peer
+}
+
+// statefulPair makes the pod one of two that have a volume each, and cannot be spared.
+func (s *shop) statefulPair() {
+	s.claim(corev1.ReadWriteOnce)
+	s.addPeer()
+	s.deployment.Spec.Replicas, s.budget.Status.DesiredHealthy = new(int32(2)), 2
+}
+
 func (s *shop) mount(source corev1.VolumeSource, readOnly bool) {
 	s.pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: source}}
 	s.pod.Spec.Containers = []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "data", ReadOnly: readOnly}}}}
@@ -109,11 +126,17 @@ var forecasts = map[string]struct {
 }{
 	"zero by arithmetic": {func(*shop) {}, drain.Surging, "although Deployment web is fully Ready"},
 	"the zero options":   {func(s *shop) { s.opts = drain.Options{} }, drain.Blocked, "allow surge with --on-blocked"},
-	"room in the budget": {func(s *shop) { s.budget.Status.DisruptionsAllowed = 1 }, drain.Evicting, ""},
-	"a Pending pod":      {func(s *shop) { s.pod.Status = corev1.PodStatus{Phase: corev1.PodPending} }, drain.Evicting, ""},
-	"a finished pod":     {func(s *shop) { s.pod.Status.Phase, s.pod.OwnerReferences = corev1.PodFailed, nil }, drain.Gone, "has finished"},
-	"a static pod":       {func(s *shop) { s.pod.Annotations[corev1.MirrorPodAnnotationKey] = "x" }, drain.Skipped, "static"},
-	"a misspelt rule":    {func(s *shop) { s.pod.Annotations[drain.RuleAnnotation] = "skp" }, drain.Blocked, "skip or wait-completed"},
+	"room in the budget": {func(s *shop) { s.budget.Status.DesiredHealthy, s.budget.Status.DisruptionsAllowed = 0, 1 }, drain.Evicting, ""},
+	"room that a spare replica is about to take with it": {func(s *shop) { s.addPeer(); s.budget.Status.DisruptionsAllowed = 1 }, drain.Waiting, "catch up"},
+	"room that another pod's surge made": {func(s *shop) {
+		peer := s.addPeer()
+		peer.Labels[drain.SurgeLabel], peer.OwnerReferences = "true", testMeta("", "Deployment", "other").OwnerReferences
+		s.budget.Status.DisruptionsAllowed = 1
+	}, drain.Waiting, "web-1-b is being replaced"},
+	"a Pending pod":   {func(s *shop) { s.pod.Status = corev1.PodStatus{Phase: corev1.PodPending} }, drain.Evicting, ""},
+	"a finished pod":  {func(s *shop) { s.pod.Status.Phase, s.pod.OwnerReferences = corev1.PodFailed, nil }, drain.Gone, "has finished"},
+	"a static pod":    {func(s *shop) { s.pod.Annotations[corev1.MirrorPodAnnotationKey] = "x" }, drain.Skipped, "static"},
+	"a misspelt rule": {func(s *shop) { s.pod.Annotations[drain.RuleAnnotation] = "skp" }, drain.Blocked, "skip or wait-completed"},
 
 	"no selector":                   {func(s *shop) { s.budget.Spec.Selector = nil }, drain.Evicting, ""},
 	"an empty selector":             {func(s *shop) { s.budget.Spec.Selector = &metav1.LabelSelector{} }, drain.Surging, ""},
@@ -129,14 +152,21 @@ var forecasts = map[string]struct {
 	"an eviction in flight":    {func(s *shop) { s.budget.Status.DesiredHealthy = 0 }, drain.Waiting, "catch up"},
 	"an eviction cut short":    {func(s *shop) { s.budget.Status.DisruptedPods = map[string]metav1.Time{s.pod.Name: {}} }, drain.Waiting, "two minutes"},
 
-	"an operator's workload": {func(s *shop) { s.deployment.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
-	"an operator's budget":   {func(s *shop) { s.budget.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
+	"an operator's workload with data": {func(s *shop) { s.claim(corev1.ReadWriteOnce); s.deployment.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
+	"an operator's budget over data":   {func(s *shop) { s.claim(corev1.ReadWriteOnce); s.budget.OwnerReferences = operator }, drain.Waiting, "CephCluster ceph"},
+	"an operator's stateless workload": {func(s *shop) { s.deployment.OwnerReferences = operator }, drain.Blocked, "nodegate.dev/on-blocked=surge"},
+	"an operator's stateless workload with a replica down": {func(s *shop) {
+		s.deployment.OwnerReferences, s.deployment.Spec.Replicas = operator, new(int32(2))
+	}, drain.Waiting, "CephCluster ceph"},
+	"a stateful pair": {(*shop).statefulPair, drain.Blocked, "quorum"},
+	"a stateful pair, and a default added in bulk": {func(s *shop) { s.statefulPair(); s.deployment.Annotations = bulkDelete }, drain.Blocked, "quorum"},
+	"a stateful pair, annotated":                   {func(s *shop) { s.statefulPair(); s.deployment.Annotations[drain.OnBlockedAnnotation] = "delete" }, drain.Deleting, ""},
 	"an operator's workload, annotated": {func(s *shop) {
 		s.deployment.OwnerReferences, s.deployment.Annotations[drain.OnBlockedAnnotation] = operator, "delete"
 	}, drain.Deleting, ""},
 	"an operator's budget, and a default added in bulk": {func(s *shop) {
 		s.budget.OwnerReferences, s.deployment.Annotations = operator, bulkDelete
-	}, drain.Waiting, "CephCluster ceph"},
+	}, drain.Blocked, "CephCluster ceph"},
 	"an ordinary budget, and a default added in bulk": {func(s *shop) { s.deployment.Annotations = bulkDelete }, drain.Deleting, ""},
 	"a degraded workload, annotated": {func(s *shop) {
 		s.deployment.Spec.Replicas, s.deployment.Annotations[drain.OnBlockedAnnotation] = new(int32(2)), "delete"
@@ -161,7 +191,7 @@ var forecasts = map[string]struct {
 	"no maxSurge": {func(s *shop) {
 		s.deployment.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.Parse("0%"))}
 	}, drain.Deleting, "its maxSurge is 0"},
-	"a budget on the hash":  {func(s *shop) { s.budget.Spec.Selector.MatchLabels = s.pod.Labels }, drain.Deleting, "selects on pod-template-hash"},
+	"a budget on the hash":  {func(s *shop) { s.budget.Spec.Selector.MatchLabels = s.pod.Labels }, drain.Surging, ""},
 	"a budget wanting more": {func(s *shop) { s.budget.Status.DesiredHealthy = 2 }, drain.Deleting, "wants 2 pods and there are 1"},
 	"a volume for one node": {func(s *shop) { s.claim(corev1.ReadWriteOnce) }, drain.Deleting, "volume data cannot be shared"},
 	"a shared volume":       {func(s *shop) { s.claim(corev1.ReadWriteMany) }, drain.Surging, ""},

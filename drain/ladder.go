@@ -18,9 +18,13 @@ type step int
 const (
 	stepNone step = iota
 	stepSurge
+	stepFinishSurge
 	stepUndoSurge
 	stepDelete
 )
+
+// endsSurge is true of the steps that are taken without asking for an eviction first.
+func (s step) endsSurge() bool { return s == stepFinishSurge || s == stepUndoSurge }
 
 func isMarked(pod *corev1.Pod) bool { return pod.Annotations[deleteMark] != "" }
 
@@ -32,20 +36,28 @@ func (d *drainer) takeStep(ctx context.Context, p plan) (plan, error) {
 	if p.step == stepDelete {
 		return d.deletePastBudget(ctx, p)
 	}
-	fresh, err := d.rejudge(ctx, p)
-	if err != nil || fresh.step != p.step {
-		return fresh, err
+	var err error
+	if !p.givenUp {
+		planned := p.step
+		if p, err = d.rejudge(ctx, p); err != nil || p.step != planned {
+			return p, err
+		}
 	}
-	reason := "Surging"
-	if p.step == stepSurge {
-		err = detach(ctx, d.client, p.pod, time.Now())
-	} else {
-		reason, err = "SurgeUndone", reattach(ctx, d.client, p.pod, fresh.failure)
+	var reason string
+	switch p.step {
+	case stepSurge:
+		reason, err = "Surging", d.detach(ctx, p)
+	case stepFinishSurge:
+		if reason, err = "EvictedAfterSurge", d.ask(ctx, p.pod, nil); err == nil {
+			p = p.is(Terminating, ReasonBudgetTooTight, "was evicted after a surge", "")
+		}
+	default:
+		reason, err = "SurgeUndone", reattach(ctx, d.client, p.pod, p.record)
 	}
 	if err == nil {
-		d.record(ctx, fresh, corev1.EventTypeNormal, reason)
+		d.record(ctx, p, corev1.EventTypeNormal, reason)
 	}
-	return fresh, err
+	return p, err
 }
 
 // deletePastBudget removes at most one pod of a workload, however many drains
@@ -98,7 +110,7 @@ func (d *drainer) rejudge(ctx context.Context, p plan) (plan, error) {
 	if err != nil {
 		return p, err
 	}
-	p.step = stepNone
+	p.step, p.unplaced = stepNone, false
 	return judgeBudgets(ctx, live, p, budgets, d.opts, time.Now())
 }
 

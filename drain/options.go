@@ -17,7 +17,7 @@ const (
 	OnBlockedAnnotation = "nodegate.dev/on-blocked"
 	// OnBlockedDefaultAnnotation, with the same value as a workload's
 	// OnBlockedAnnotation, says that the latter was added in bulk. Nobody chose
-	// it for this workload, so it does not overrule an operator's guard.
+	// it for this workload, so it counts as no more than [Options.OnBlocked].
 	OnBlockedDefaultAnnotation = "nodegate.dev/on-blocked-default"
 	// RuleAnnotation on a pod is "skip" to leave the pod on the node, or
 	// "wait-completed" to let it finish instead of evicting it.
@@ -34,10 +34,11 @@ const (
 	// Wait keeps asking for the eviction.
 	Wait Action = "wait"
 	// Surge starts a replacement for a Deployment's pod on another node, and
-	// evicts the pod once the budget allows it. The Deployment is not changed.
+	// evicts the pod once that is Ready there. The Deployment is not changed.
 	Surge Action = "surge"
 	// Delete removes the pod in spite of its budget, one pod of a workload at a
-	// time. It never follows a surge whose replacement failed to start.
+	// time. It never follows a surge whose replacement failed to start. For a pod
+	// that may be a primary or part of a quorum, only [OnBlockedAnnotation] allows it.
 	Delete Action = "delete"
 )
 
@@ -91,12 +92,12 @@ type Options struct {
 	// SkipTerminatingAfter, if positive, stops waiting for a pod this long after
 	// its grace period ended. Pods on an unreachable node never go otherwise.
 	SkipTerminatingAfter time.Duration
-	// WaitForVolumes also waits until the departed pods' volumes have detached.
+	// WaitForVolumes also waits until the evicted pods' volumes have detached.
 	WaitForVolumes bool
 
 	// Started tells [Pass] when the drain began; zero means when the node was
 	// cordoned. A pod that its controller put on the cordoned node since then
-	// is left there, because it would keep coming back. A surge that failed
+	// is not evicted, because it would keep coming back. A surge that failed
 	// since then is not tried again.
 	Started time.Time
 	// Owner is the name under which [Run] cordons. Empty means "drain".

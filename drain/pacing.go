@@ -36,7 +36,7 @@ type basis struct {
 }
 
 func basisOf(p *plan) basis {
-	b := basis{step: p.step, evictable: p.State == Evicting}
+	b := basis{step: p.step, evictable: p.State == Evicting || p.step == stepFinishSurge}
 	if b.evictable && len(p.budgets) > 0 {
 		b.budgetVersion = p.budgets[0].ResourceVersion
 	}
@@ -81,6 +81,9 @@ func (as attempts) note(p *plan, b basis, stepped bool, now time.Time) {
 func (as attempts) next(plans []plan, now time.Time) time.Time {
 	soonest := now.Add(reminderInterval)
 	for _, p := range plans {
+		if renewal := now.Add(renewInterval / 2); p.surges() && renewal.Before(soonest) {
+			soonest = renewal
+		}
 		if again := as[p.UID].again; p.ask && again.Before(soonest) {
 			soonest = again
 		}

@@ -25,7 +25,10 @@ func Forecast(ctx context.Context, client kubernetes.Interface, node string, opt
 // Pass takes every step that can be taken now on a cordoned node, and returns
 // without waiting for any pod. Call it until the result is Done. It keeps its
 // state in the cluster, so any process can make the next call. A pod that is
-// held is a verdict, not an error.
+// held is a verdict, not an error. While any pod is [Blocked], none is evicted.
+//
+// Each call renews the drain's surges. After three minutes without a call,
+// nodegate's controller, if it is installed, undoes them.
 //
 // To give up, call [UndoSurges] and then [Uncordon].
 func Pass(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
@@ -44,6 +47,7 @@ type drainer struct {
 	node   string
 	opts   Options
 
+	lease       time.Duration
 	workers     int
 	attempts    attempts
 	arrivedLate func(*corev1.Pod) bool // Run knows; Pass goes by the clock
@@ -52,7 +56,7 @@ type drainer struct {
 
 func newDrainer(client kubernetes.Interface, node string, opts Options) (*drainer, error) {
 	opts, err := opts.withDefaults()
-	return &drainer{client: client, read: liveReader(client), node: node, opts: opts, workers: maxWorkers, attempts: attempts{}}, err
+	return &drainer{client: client, read: liveReader(client), node: node, opts: opts, lease: passLease, workers: maxWorkers, attempts: attempts{}}, err
 }
 
 func (d *drainer) forecast(ctx context.Context) (Result, error) {
@@ -79,24 +83,54 @@ func (d *drainer) pass(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{Node: d.node}, err
 	}
-	ration(plans)
+	holdForBlocked(plans)
+	holdTied(plans)
 	holdCritical(plans)
-	if err := d.act(ctx, plans); err != nil {
+	ration(plans)
+	if err := d.act(ctx, node, plans); err != nil {
 		return Result{Node: d.node}, err
 	}
-	return d.conclude(ctx, plans)
+	result, err := d.conclude(ctx, plans)
+	if err == nil && result.Done {
+		err = unmarkNode(ctx, d.client, d.node, awaitedAnnotation)
+		result.Done = err == nil
+	}
+	return result, err
 }
 
-func (d *drainer) act(ctx context.Context, plans []plan) error {
-	var due []*plan
+// act takes the steps of surges first, since what comes of them may hold the other pods.
+func (d *drainer) act(ctx context.Context, node *corev1.Node, plans []plan) error {
+	if err := d.renewSurges(ctx, plans); err != nil {
+		return err
+	}
+	var surging, others []*plan
 	for i := range plans {
-		if p := &plans[i]; p.ask && d.attempts.due(p, time.Now()) {
-			due = append(due, p)
+		if plans[i].surges() {
+			surging = append(surging, &plans[i])
+		} else {
+			others = append(others, &plans[i])
 		}
+	}
+	if err := d.actOn(ctx, node, surging); err != nil {
+		return err
+	}
+	holdForBlocked(plans)
+	holdForSurges(plans)
+	if err := d.actOn(ctx, node, others); err != nil {
+		return err
+	}
+	d.nextPass = d.attempts.next(plans, time.Now())
+	return nil
+}
+
+func (d *drainer) actOn(ctx context.Context, node *corev1.Node, plans []*plan) error {
+	due := slices.DeleteFunc(plans, func(p *plan) bool { return !p.ask || !d.attempts.due(p, time.Now()) })
+	if err := d.noteAwaited(ctx, node, due); err != nil {
+		return err
 	}
 	// On a slow client, pods that can go must not queue behind those that cannot.
 	sortFirst(due, func(p *plan) bool { return p.State == Evicting })
-	d.askAll(ctx, due)
+	d.askAll(ctx, slices.DeleteFunc(slices.Clone(due), func(p *plan) bool { return p.step.endsSurge() }))
 
 	for _, p := range due {
 		if err := ctx.Err(); err != nil {
@@ -106,7 +140,6 @@ func (d *drainer) act(ctx context.Context, plans []plan) error {
 			return fmt.Errorf("removing pod %s/%s: %w", p.Namespace, p.Name, err)
 		}
 	}
-	d.nextPass = d.attempts.next(plans, time.Now())
 	return nil
 }
 
@@ -114,7 +147,7 @@ func (d *drainer) act(ctx context.Context, plans []plan) error {
 // the budget itself leads to a step past it: a webhook's is never bypassed.
 func (d *drainer) followUp(ctx context.Context, p *plan) error {
 	basis := basisOf(p)
-	stepped := p.answer == overBudget && p.step != stepNone
+	stepped := p.answer == overBudget && p.step != stepNone || p.step.endsSurge()
 	if stepped {
 		after, err := d.takeStep(ctx, *p)
 		*p = after
@@ -137,8 +170,6 @@ func answered(p plan) plan {
 		return p
 	case p.answer == accepted && p.State == Deleting && p.step == stepNone:
 		return p.is(Terminating, "", "was deleted", "")
-	case p.answer == accepted && isDetached(p.pod):
-		return p.is(Terminating, ReasonBudgetTooTight, "was evicted after a surge", "")
 	case p.answer == accepted:
 		return p.is(Terminating, "", "was evicted", "")
 	case p.answer == namespaceEnding:
@@ -161,12 +192,12 @@ func (d *drainer) conclude(ctx context.Context, plans []plan) (result Result, er
 			result.RetryAfter = max(result.RetryAfter, time.Duration(seconds)*time.Second, time.Second)
 		}
 	}
-	if d.opts.WaitForVolumes && !slices.ContainsFunc(plans, plan.remains) {
-		if result.Volumes, err = d.read.detaching(ctx, d.node, plans); err != nil {
+	if !slices.ContainsFunc(plans, plan.remains) {
+		if err = d.await(ctx, &result, plans); err != nil {
 			return result, err
 		}
 	}
 	result.sort()
-	result.Done = len(result.Remaining()) == 0 && len(result.Volumes) == 0
+	result.Done = len(result.Remaining())+len(result.Volumes)+len(result.Replacements) == 0
 	return result, nil
 }

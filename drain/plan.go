@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // plan is a verdict, with what it takes to act on it.
@@ -19,8 +20,13 @@ type plan struct {
 
 	ask      bool // for its eviction, even if that will be refused: operators listen for it
 	step     step
-	failure  surgeRecord // for stepUndoSurge to leave behind
-	reviewAt time.Time   // when the verdict changes with nothing but time
+	reviewAt time.Time // when the verdict changes with nothing but time
+	goesLast bool      // under its budget, because it has no other node
+
+	record     surgeRecord           // for stepSurge or stepUndoSurge to write
+	deployment metav1.OwnerReference // for stepSurge to make the pod's controller
+	unplaced   bool                  // its surge has yet to find another node
+	givenUp    bool                  // its surge is undone for another pod's sake
 
 	answer answer
 	err    error
@@ -33,22 +39,21 @@ func (p plan) is(state State, reason Reason, message, remedy string) plan {
 
 func (p plan) remains() bool { return p.State != Skipped && p.State != Gone }
 
+func (p plan) surges() bool { return p.step == stepSurge || isSurging(p.pod) && p.State != Deleting }
+
 // survey makes a plan for each pod on the node, and changes nothing.
 func (d *drainer) survey(ctx context.Context, node *corev1.Node) ([]plan, error) {
 	pods, err := d.read.podsOn(ctx, d.node)
 	if err != nil {
 		return nil, err
 	}
-	// A surged pod has the first claim on the room that it made in its budget.
-	sortFirst(pods, isDetached)
-
 	now := time.Now()
 	d.opts.Started = cmp.Or(d.opts.Started, startOfDrain(node, now))
 	plans := make([]plan, len(pods))
 	for i, pod := range pods {
 		plans[i] = triage(pod, node, d.opts, d.isLate(pod, node), now)
 	}
-	if !slices.ContainsFunc(plans, func(p plan) bool { return p.State == Evicting }) {
+	if !slices.ContainsFunc(plans, func(p plan) bool { return p.State == Evicting || p.Reason == ReasonComesBack }) {
 		return plans, nil
 	}
 	return plans, d.weighBudgets(ctx, plans, now)
@@ -63,6 +68,11 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 	}
 	for i, p := range plans {
 		switch {
+		case p.Reason == ReasonComesBack:
+			// Left here, it would go down with the node, past its budget.
+			if p = p.under(budgets); len(p.budgets) > 0 && isReplica(p.pod) {
+				plans[i] = p.is(Blocked, ReasonComesBack, p.Message, comesBackRemedy)
+			}
 		case p.State != Evicting:
 		case d.opts.DisableEviction:
 			plans[i] = p.is(Deleting, "", "is deleted without regard to any budget", "")
@@ -72,7 +82,7 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 			}
 		}
 	}
-	return nil
+	return weighTies(ctx, d.read, plans)
 }
 
 // startOfDrain stands in for Options.Started. It is zero if nothing tells.
@@ -89,25 +99,6 @@ func (d *drainer) isLate(pod *corev1.Pod, node *corev1.Node) bool {
 		return d.arrivedLate(pod)
 	}
 	return node.Spec.Unschedulable && !d.opts.Started.IsZero() && pod.CreationTimestamp.After(d.opts.Started)
-}
-
-// holdCritical keeps system-critical pods, such as DNS and storage drivers,
-// until the others have gone: those may need them to shut down. They do not wait
-// for a pod that an operator guards, which may be serving their volumes and so
-// be waiting for them.
-func holdCritical(plans []plan) {
-	goesFirst := func(p plan) bool { return p.remains() && !isCritical(p.pod) && p.Reason != ReasonOperatorGuard }
-	if !slices.ContainsFunc(plans, goesFirst) {
-		return
-	}
-	for i, p := range plans {
-		if p.ask && p.remains() && isCritical(p.pod) && !isDetached(p.pod) {
-			plans[i].ask = false
-			if p.State != Blocked {
-				plans[i] = plans[i].is(Waiting, ReasonCritical, "is system-critical, so it goes last", "")
-			}
-		}
-	}
 }
 
 // sortFirst moves the items that match to the front, in their order.

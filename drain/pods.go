@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // systemPriority is that of system-cluster-critical, above any user's class.
@@ -92,10 +93,29 @@ func ignoresCordon(pod *corev1.Pod) bool {
 
 // ownerOf is the pod's controller, or the ReplicaSet that a surge took it from.
 func ownerOf(pod *corev1.Pod) *metav1.OwnerReference {
-	if isDetached(pod) {
-		return &pod.OwnerReferences[slices.IndexFunc(pod.OwnerReferences, isReplicaSet)]
+	if i := slices.IndexFunc(pod.OwnerReferences, isReplicaSet); i >= 0 && isDetached(pod) {
+		return &pod.OwnerReferences[i]
 	}
 	return metav1.GetControllerOfNoCopy(pod)
+}
+
+func ownedBy(pod *corev1.Pod, uid types.UID) bool {
+	owner := ownerOf(pod)
+	return owner != nil && owner.UID == uid
+}
+
+// isReplica reports whether the pod is one of a number that its controller keeps up.
+func isReplica(pod *corev1.Pod) bool {
+	owner := ownerOf(pod)
+	return owner != nil && (isReplicaSet(*owner) || owner.Kind == "StatefulSet")
+}
+
+func sameAs(pod *corev1.Pod) func(*corev1.Pod) bool {
+	return func(other *corev1.Pod) bool { return other.UID == pod.UID }
+}
+
+func isDeployment(owner metav1.OwnerReference) bool {
+	return owner.APIVersion == "apps/v1" && owner.Kind == "Deployment"
 }
 
 func isReplicaSet(owner metav1.OwnerReference) bool {
@@ -107,6 +127,8 @@ func isFinished(pod *corev1.Pod) bool {
 }
 
 func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !isFinished(pod) }
+
+func isSurging(pod *corev1.Pod) bool { return isActive(pod) && isDetached(pod) }
 
 func isReady(pod *corev1.Pod) bool {
 	return isActive(pod) && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue

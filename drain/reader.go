@@ -35,12 +35,17 @@ type reader struct {
 	client  kubernetes.Interface
 	mirrors *mirrors
 	answers map[query][]runtime.Object
+	// affinities holds the node affinity of PersistentVolumes, which needs no watch.
+	affinities map[string]*corev1.NodeSelector
 }
 
-type query struct{ resource, namespace, labels, fields string }
+type query struct {
+	resource, namespace, labels, fields string
+	limit                               int64 // for a live answer; a mirror has all
+}
 
 func liveReader(client kubernetes.Interface) *reader {
-	return &reader{client: client, answers: map[query][]runtime.Object{}}
+	return &reader{client: client, answers: map[query][]runtime.Object{}, affinities: map[string]*corev1.NodeSelector{}}
 }
 
 func (r *reader) node(ctx context.Context, name string) (*corev1.Node, error) {
@@ -49,6 +54,14 @@ func (r *reader) node(ctx context.Context, name string) (*corev1.Node, error) {
 		err = apierrors.NewNotFound(corev1.Resource("nodes"), name)
 	}
 	return node, err
+}
+
+// nodes returns at least limit nodes if there are that many, and all for zero.
+func (r *reader) nodes(ctx context.Context, limit int64) ([]*corev1.Node, error) {
+	if r.mirrors != nil {
+		limit = 0
+	}
+	return list[corev1.Node](ctx, r, r.client.CoreV1().Nodes(), query{resource: "nodes", limit: limit})
 }
 
 func (r *reader) podsOn(ctx context.Context, node string) ([]*corev1.Pod, error) {
@@ -168,7 +181,7 @@ func (r *reader) answer(ctx context.Context, q query, example runtime.Object, so
 	if objects, asked := r.answers[q]; asked {
 		return objects, nil
 	}
-	page, err := source.ListWithContext(ctx, metav1.ListOptions{})
+	page, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: q.limit})
 	if err != nil {
 		return nil, err
 	}

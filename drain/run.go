@@ -29,10 +29,13 @@ const (
 // watches, and rides out an API server that is away for a while.
 //
 // The result lists every pod that Run saw, those that left as [Gone]. On any
-// error Run has undone its surges and lifted the cordon of [Options.Owner];
-// if it could not, the error wraps [ErrNotUndone]. It wraps [ErrBlocked] if the
-// deadline passed with pods left. Nothing is evicted if a pod needs
-// [Options.Force] or [Options.DeleteEmptyDirData], or the cordon is refused.
+// error Run has undone its surges and lifted its cordon, or the one that a killed
+// Run of the same [Options.Owner] left; if it could not, the error wraps
+// [ErrNotUndone]. Any other cordon stays, also that of an earlier Run that
+// succeeded. The error wraps [ErrBlocked] if the deadline passed with pods left.
+//
+// Nothing is evicted while a pod is [Blocked]. Run then waits for the remedy,
+// unless that is [Options.Force] or [Options.DeleteEmptyDirData].
 func Run(ctx context.Context, client kubernetes.Interface, node string, opts Options) (Result, error) {
 	opts.Started = time.Now()
 	d, err := newDrainer(client, node, opts)
@@ -41,7 +44,7 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, opts Opt
 	}
 	ctx, stopWatches := context.WithCancel(ctx)
 	defer stopWatches()
-	d.read.mirrors = newMirrors(client)
+	d.read.mirrors, d.lease = newMirrors(client), runLease
 
 	r := &run{drainer: d, result: Result{Node: node}}
 	if err := r.prepare(ctx); err != nil {
@@ -83,7 +86,7 @@ func (r *run) prepare(ctx context.Context) error {
 }
 
 func (r *run) cordon(ctx context.Context) error {
-	err := Cordon(ctx, r.client, r.node, r.opts.Owner)
+	err := cordon(ctx, r.client, r.node, r.opts.Owner, new("true"))
 	if isDenial(err) {
 		return fmt.Errorf("%w: %w", ErrBlocked, err)
 	}
@@ -97,6 +100,9 @@ func (r *run) loop(ctx context.Context) error {
 		if err == nil && result.Done {
 			pause(ctx, time.Until(settled))
 			result.Done, err = r.nothingUnseen(ctx, result)
+		}
+		if err == nil && result.Done {
+			err = unmarkNode(ctx, r.client, r.node, drainingAnnotation)
 		}
 		switch {
 		case err == nil:
@@ -190,7 +196,7 @@ func (r *run) interrupted(ctx context.Context, lastFailure error) error {
 func (r *run) undo(ctx context.Context) error {
 	err := errors.Join(
 		persist(ctx, func(ctx context.Context) error { return UndoSurges(ctx, r.client, r.node) }),
-		persist(ctx, func(ctx context.Context) error { return Uncordon(ctx, r.client, r.node, r.opts.Owner) }),
+		persist(ctx, func(ctx context.Context) error { return uncordon(ctx, r.client, r.node, r.opts.Owner, true) }),
 	)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNotUndone, err)

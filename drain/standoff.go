@@ -37,49 +37,60 @@ func (s standoff) judge(p plan, opts Options, now time.Time) plan {
 	}
 	// Nothing but the workload's own annotation overrules a guard.
 	chosen := s.pod.Annotations[OnBlockedAnnotation] != "" || annotation != "" && !s.own.inBulk
-	overruled := chosen && actions[0] != Wait
-	if guarded, is := s.guard(p); is && !overruled {
+	if guarded, is := s.guard(p); is && (!chosen || actions[0] == Wait) {
 		return guarded
-	}
-	if isDetached(s.pod) && s.computable() {
-		return s.followSurge(p, opts, now)
 	}
 	if !isReady(s.pod) {
 		return p.is(Waiting, ReasonUnhealthy, "is not Ready, and "+s.refusal()+" while its workload is unhealthy",
 			"mend the workload, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget")
 	}
-	if cause := s.passingCause(); cause != "" {
+	failed := failedSurge(s.pod, opts.Started)
+	next := s.climb(p, actions, chosen, failed, now)
+	// The spare pod of a failed surge takes a moment to go, and its going changes nothing.
+	if cause := s.reasonToWait(); cause != "" && (failed.Failed == "" || next.State != Blocked) {
 		return p.is(Waiting, ReasonBudgetInUse, s.refusal()+" for now: "+cause, "")
 	}
-	return s.climb(p, actions, failedSurge(s.pod, opts.Started))
+	return next
 }
 
-// guard recognises the budgets that may be protecting more than availability,
-// and those that cannot be reasoned about.
-func (s standoff) guard(p plan) (plan, bool) {
-	operator := s.own.operator
-	for _, budget := range s.budgets {
-		operator = cmp.Or(operator, operatorOf(budget))
+// reasonToWait is passingCause for a pod that is not surging itself.
+func (s standoff) reasonToWait() string {
+	if i := slices.IndexFunc(s.selected, isSurging); i >= 0 {
+		return "pod " + s.selected[i].Name + " is being replaced"
 	}
-	switch {
-	case operator != "":
-		return p.is(Waiting, ReasonOperatorGuard, s.refusal()+", on behalf of "+operator,
-			"if this lasts, see why its operator keeps the pod"), true
-	case len(s.budgets) > 1:
-		return p.is(Blocked, ReasonBudgetOverlap, s.refusal(), "change their selectors so that only one selects the pod"), true
-	case s.syncFailure() != "":
-		return p.is(Blocked, ReasonBudgetBroken, s.refusal()+", as it cannot be computed: "+s.syncFailure(),
-			"give it a whole-number minAvailable, or narrow its selector"), true
-	case s.own.kind == "Job":
-		return p.is(Waiting, ReasonRunsToEnd, s.refusal()+" while "+s.own.String()+" runs", ""), true
-	case s.own.replicas == nil:
-		if cause := s.passingCause(); cause != "" {
-			return p.is(Waiting, ReasonBudgetInUse, s.refusal()+" for now: "+cause, ""), true
+	return s.passingCause()
+}
+
+// hasOwnRoom reports whether the budget could spare a pod without those that are
+// about to go anyway: the ones that surge, and the surplus after a surge is undone.
+func (s standoff) hasOwnRoom() bool {
+	lasting := countFunc(s.selected, func(pod *corev1.Pod) bool { return isReady(pod) && !isDetached(pod) })
+	for _, w := range s.sharers {
+		if w.replicas != nil {
+			ready := countFunc(s.selected, func(pod *corev1.Pod) bool { return isReady(pod) && !isDetached(pod) && ownedBy(pod, w.controller) })
+			lasting -= max(0, ready-*w.replicas)
 		}
-		return p.is(Blocked, ReasonBudgetTooTight, s.refusal()+", and no Deployment, StatefulSet or ReplicaSet vouches for the pod",
-			"relax the budget, or annotate the pod "+OnBlockedAnnotation+"=delete"), true
 	}
-	return p, false
+	return lasting > s.budgets[0].Status.DesiredHealthy
+}
+
+// spare is how many pods the budget lets go when every workload under it is whole.
+func (s standoff) spare() int32 {
+	budget := s.budgets[0]
+	if goesByScale(budget) {
+		return budget.Status.ExpectedPods - budget.Status.DesiredHealthy
+	}
+	whole, counted := countFunc(s.selected, isActive), map[string]bool{}
+	for _, w := range s.sharers {
+		if w.replicas == nil {
+			continue
+		}
+		whole -= countFunc(s.selected, func(pod *corev1.Pod) bool { return isActive(pod) && ownedBy(pod, w.controller) })
+		if !counted[w.String()] { // A rollout has several ReplicaSets.
+			whole, counted[w.String()] = whole+*w.replicas, true
+		}
+	}
+	return whole - budget.Status.DesiredHealthy
 }
 
 // passingCause says why the budget may yet allow an eviction by itself. It is
@@ -117,34 +128,43 @@ func (s standoff) passingCause() string {
 	return ""
 }
 
-// climb takes the first of the actions that can work.
-func (s standoff) climb(p plan, actions []Action, failed surgeRecord) plan {
+// climb takes the first of the actions that can work. They were chosen for this
+// workload, or else are a general option.
+func (s standoff) climb(p plan, actions []Action, chosen bool, failed surgeRecord, now time.Time) plan {
 	message := s.refusal()
 	if s.computable() {
 		message += " although " + s.own.String() + " is fully Ready"
 	}
-	obstacle, useless := s.surgeObstacle(failed), failed.Failed == surgeUseless
+	obstacle := s.surgeObstacle(failed)
+	deleteHelps := failed.Failed != surgeUseless && failed.Failed != surgeCameBack
 	for _, action := range actions {
 		switch {
 		case action == Surge && obstacle == "":
-			p.step = stepSurge
+			p.step, p.deployment = stepSurge, s.own.asController()
+			p.record = surgeRecord{Since: now.UTC(), Siblings: s.own.podsOn(s.pod.Spec.NodeName)}
 			return p.is(Surging, ReasonBudgetTooTight, message+", so a replacement starts first", "")
 		case action == Surge:
 			message += "; no surge, as " + obstacle
-		case action == Delete && !useless:
+		case action == Delete && deleteHelps && (chosen || !s.mayBeQuorum()):
 			p.step = stepDelete
 			return p.is(Deleting, ReasonBudgetTooTight, message+"; the pod is deleted in spite of it", "")
 		}
 	}
 	const how = " with --on-blocked or the annotation " + OnBlockedAnnotation
 	remedy := "relax the budget"
+	switch {
+	case failed.Failed == surgeCameBack:
+		return p.is(Blocked, ReasonComesBack, message, comesBackRemedy)
+	case obstacle == "":
+		remedy += ", or allow surge" + how
+	case s.mayBeQuorum():
+		return p.is(Blocked, ReasonQuorum, message+"; it keeps state and has peers, so it may be part of a quorum",
+			"if the others can do without it, relax the budget")
+	case deleteHelps:
+		remedy += ", or allow delete" + how
+	}
 	if failed.Failed == surgeUnschedulable {
 		remedy = "make room on another node and drain again, " + remedy
-	}
-	if obstacle == "" {
-		remedy += ", or allow surge" + how
-	} else if !useless {
-		remedy += ", or allow delete" + how
 	}
 	return p.is(Blocked, ReasonBudgetTooTight, message, remedy)
 }

@@ -2,9 +2,12 @@ package drain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // tyingVolume names a volume that a replacement on another node could not use
@@ -60,15 +63,71 @@ func (r *reader) claimsOf(ctx context.Context, pod *corev1.Pod) ([]*corev1.Persi
 	return claims, nil
 }
 
-// detaching names the volumes attached to the node that no staying pod uses.
-func (r *reader) detaching(ctx context.Context, node string, plans []plan) ([]string, error) {
+// volumeAffinities returns the nodes to which each of the pod's volumes is confined.
+func (r *reader) volumeAffinities(ctx context.Context, pod *corev1.Pod) ([]*corev1.NodeSelector, error) {
+	claims, err := r.claimsOf(ctx, pod)
+	if err != nil {
+		return nil, err
+	}
+	var affinities []*corev1.NodeSelector
+	for _, claim := range claims {
+		name := claim.Spec.VolumeName
+		if name == "" || ownedByPod(claim) {
+			continue
+		}
+		if _, known := r.affinities[name]; !known {
+			required, err := r.volumeAffinity(ctx, name)
+			if err != nil {
+				return nil, fmt.Errorf("reading persistentvolumes: %w", err)
+			}
+			r.affinities[name] = required
+		}
+		if required := r.affinities[name]; required != nil {
+			affinities = append(affinities, required)
+		}
+	}
+	return affinities, nil
+}
+
+// ownedByPod recognises an ephemeral volume, which a replacement gets anew.
+func ownedByPod(claim *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOfNoCopy(claim)
+	return owner != nil && owner.Kind == "Pod"
+}
+
+func (r *reader) volumeAffinity(ctx context.Context, name string) (*corev1.NodeSelector, error) {
+	ctx, cancel := forRead(ctx)
+	defer cancel()
+	volume, err := r.client.CoreV1().PersistentVolumes().Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err): // Roles written for 0.1.0 lack the right.
+		return nil, nil
+	case err != nil || volume.Spec.NodeAffinity == nil:
+		return nil, err
+	}
+	return volume.Spec.NodeAffinity.Required, nil
+}
+
+// volumesOf names the PersistentVolumes that are bound to the pod's claims.
+func (r *reader) volumesOf(ctx context.Context, pod *corev1.Pod) (volumes []string, err error) {
+	claims, err := r.claimsOf(ctx, pod)
+	for _, claim := range claims {
+		if claim.Spec.VolumeName != "" {
+			volumes = append(volumes, claim.Spec.VolumeName)
+		}
+	}
+	return volumes, err
+}
+
+// detaching names those of the noted volumes that are attached to the node, and that no staying pod uses.
+func (r *reader) detaching(ctx context.Context, node string, noted []string, plans []plan) ([]string, error) {
 	attachments, err := r.attachments(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var volumes []string
 	for _, attachment := range attachments {
-		if name := attachment.Spec.Source.PersistentVolumeName; attachment.Spec.NodeName == node && name != nil {
+		if name := attachment.Spec.Source.PersistentVolumeName; attachment.Spec.NodeName == node && name != nil && slices.Contains(noted, *name) {
 			volumes = append(volumes, *name)
 		}
 	}
@@ -76,13 +135,11 @@ func (r *reader) detaching(ctx context.Context, node string, plans []plan) ([]st
 		if p.State != Skipped || len(volumes) == 0 {
 			continue
 		}
-		claims, err := r.claimsOf(ctx, p.pod)
+		used, err := r.volumesOf(ctx, p.pod)
 		if err != nil {
 			return nil, err
 		}
-		for _, claim := range claims {
-			volumes = slices.DeleteFunc(volumes, func(name string) bool { return name == claim.Spec.VolumeName })
-		}
+		volumes = slices.DeleteFunc(volumes, func(name string) bool { return slices.Contains(used, name) })
 	}
 	slices.Sort(volumes)
 	return volumes, nil

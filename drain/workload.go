@@ -4,27 +4,45 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // workload is the top of a pod's chain of built-in controllers.
 type workload struct {
 	kind, name string
-	onBlocked  string // its OnBlockedAnnotation
-	inBulk     bool   // that annotation is only a default
-	operator   string // the custom resource that owns any link of the chain
+	uid        types.UID
+	controller types.UID // the first link of the chain
+	onBlocked  string    // its OnBlockedAnnotation
+	inBulk     bool      // that annotation is only a default
+	operator   string    // the custom resource that owns any link of the chain
 	// replicas is nil, and pods is empty, unless it is a kind that has replicas.
 	replicas *int32
 	pods     []*corev1.Pod
+	detached []*corev1.Pod     // by a surge, and so not among pods
+	labels   map[string]string // of the controller's template
 	strategy appsv1.DeploymentStrategy
 }
 
 func (w workload) String() string { return w.kind + " " + w.name }
+
+func (w workload) asController() metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: w.kind, Name: w.name, UID: w.uid, Controller: new(true)}
+}
+
+// podsOn names the workload's active pods on a node.
+func (w workload) podsOn(node string) (names []string) {
+	for _, pod := range w.pods {
+		if pod.Spec.NodeName == node && isActive(pod) {
+			names = append(names, pod.Name)
+		}
+	}
+	return names
+}
 
 // shortfall says how the workload falls short of full health, if it does. It
 // counts pods, because a workload's status lags and a budget's can mislead: one
@@ -45,7 +63,7 @@ func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 	if owner == nil {
 		return w, nil
 	}
-	w.kind, w.name = owner.Kind, owner.Name
+	w.kind, w.name, w.controller = owner.Kind, owner.Name, owner.UID
 	switch {
 	case isReplicaSet(*owner):
 		return r.replicaSetWorkload(ctx, w, pod.Namespace)
@@ -54,6 +72,7 @@ func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 		if set == nil {
 			return w, err
 		}
+		w.labels = set.Spec.Template.Labels
 		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
 	}
 	return w, nil
@@ -64,8 +83,9 @@ func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace s
 	if set == nil {
 		return w, err
 	}
+	w.labels = set.Spec.Template.Labels
 	owner := metav1.GetControllerOfNoCopy(set)
-	if owner == nil || owner.APIVersion != "apps/v1" || owner.Kind != "Deployment" {
+	if owner == nil || !isDeployment(*owner) {
 		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
 	}
 	w.operator = cmp.Or(w.operator, operatorOf(set))
@@ -85,7 +105,14 @@ func (r *reader) fill(ctx context.Context, w workload, top metav1.Object, replic
 	selector *metav1.LabelSelector, owns func(*corev1.Pod) bool,
 ) (workload, error) {
 	pods, err := r.podsSelected(ctx, top.GetNamespace(), selector)
-	w.pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !owns(pod) })
+	for _, pod := range pods {
+		if isDetached(pod) {
+			w.detached = append(w.detached, pod)
+		} else if owns(pod) {
+			w.pods = append(w.pods, pod)
+		}
+	}
+	w.uid = top.GetUID()
 	w.replicas = cmp.Or(replicas, new(int32(1)))
 	w.onBlocked = top.GetAnnotations()[OnBlockedAnnotation]
 	w.inBulk = w.onBlocked == top.GetAnnotations()[OnBlockedDefaultAnnotation]
@@ -108,13 +135,15 @@ func operatorOf(object metav1.Object) string {
 	return ""
 }
 
-func countReady(pods []*corev1.Pod) (ready int32) {
-	for _, pod := range pods {
-		if isReady(pod) {
-			ready++
+func countReady(pods []*corev1.Pod) int32 { return countFunc(pods, isReady) }
+
+func countFunc[T any](items []T, counts func(T) bool) (n int32) {
+	for _, item := range items {
+		if counts(item) {
+			n++
 		}
 	}
-	return ready
+	return n
 }
 
 func firstUnready(pods []*corev1.Pod) *corev1.Pod {

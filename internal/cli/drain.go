@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,6 +16,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodegate/nodegate/drain"
+)
+
+const (
+	// drainOwner is the same for every run of the command, so that a second run
+	// takes over from one that was killed.
+	drainOwner = "nodegate drain"
+
+	drainUndone = "Its surges are undone, and its cordon if that was ours."
 )
 
 type drainCommand struct {
@@ -30,9 +39,9 @@ func newDrainCommand(a *app) *cobra.Command {
 		Long: `Cordon a node and move its pods away. It needs nothing installed in the cluster.
 
 A budget that allows no eviction although every replica is Ready is dealt with as
---on-blocked says. Any other budget is waited for. A drain that times out or is
-interrupted undoes its cordon and its surges. Several nodes are drained one after
-another, up to the first that fails.
+--on-blocked says. Any other budget is waited for. While a pod is blocked, none is
+evicted. A drain that times out or is interrupted undoes its cordon and its surges.
+Several nodes are drained one after another, up to the first that fails.
 
 Exit codes: 0 drained, 1 an error, 2 blocked.`,
 		Example: `  # See what would happen to each pod
@@ -172,11 +181,6 @@ func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, n
 	opts.Progress = progress.update
 	result, err := drain.Run(ctx, client, node, opts)
 	progress.finish(result)
-	if err == nil {
-		if err := keepCordon(ctx, client, node); err != nil {
-			fmt.Fprintf(c.errOut, "Warning: a later drain of node/%s that fails will uncordon it: %s\n", node, printable(err.Error()))
-		}
-	}
 	if c.output != formatText && result.Pods != nil {
 		if err := c.printResult(result, err); err != nil {
 			return err
@@ -217,8 +221,8 @@ func (c *drainCommand) explain(result drain.Result, err error) error {
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", result.Node, printableLines(err.Error()))
 	case errors.Is(err, context.DeadlineExceeded):
 		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. %s\n", result.Node, &c.timeout, drainUndone)
-		printDrainObstacles(c.errOut, result.Remaining())
-		if len(result.Volumes) > 0 {
+		printDrainObstacles(c.errOut, slices.DeleteFunc(result.Remaining(), func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonHeld }))
+		if len(result.Volumes)+len(result.Replacements) > 0 {
 			fmt.Fprintln(c.errOut, result.Summary())
 		}
 	default:

@@ -96,7 +96,7 @@ func (p *drainProgress) update(result drain.Result) {
 func (p *drainProgress) line(pod drain.Verdict) string {
 	word := fmt.Sprintf("%-11s", strings.ToLower(string(pod.State)))
 	switch {
-	case pod.State == drain.Evicting, pod.Reason == drain.ReasonDaemonSet, pod.Reason == drain.ReasonStatic:
+	case pod.State == drain.Evicting, pod.Reason == drain.ReasonHeld, pod.Reason == drain.ReasonDaemonSet, pod.Reason == drain.ReasonStatic:
 		return ""
 	case pod.State == drain.Terminating && pod.Remedy == "":
 		return paint(p.out, yellow, word) + " " + podPath(pod)

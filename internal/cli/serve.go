@@ -29,6 +29,7 @@ import (
 	"github.com/nodegate/nodegate/internal/leader"
 	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/notify"
+	"github.com/nodegate/nodegate/internal/surges"
 	"github.com/nodegate/nodegate/upgrader"
 	"github.com/nodegate/nodegate/webhook"
 )
@@ -188,6 +189,10 @@ func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, o 
 		if err != nil {
 			return nil, err
 		}
+	}
+	// Only the upgrader has the right to patch pods.
+	if err := surges.Setup(mgr, clientset, surges.Options{ReportOnly: !o.upgrader}); err != nil {
+		return nil, err
 	}
 	routes := webhook.Routes(keeper, clientset.CoreV1())
 	if o.defaults {

@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/nodegate/nodegate/drain"
 )
 
 type budget = policyv1.PodDisruptionBudget
@@ -69,14 +67,17 @@ func overlapping(budgets []budget, pods []metav1.PartialObjectMetadata) []string
 }
 
 func checkBudgets(f *Facts) []Finding {
-	var tight, broken []string
+	var tight, broken, guarded []string
 	findings := cannotTell(f.budgets.err, f.overlaps.err)
 	for i := range f.budgets.value {
 		switch b := &f.budgets.value[i]; {
 		case operatorOwns(b): // It is zero on purpose, until the operator has made way.
+			if isTight(b) {
+				guarded = append(guarded, nameOf(b))
+			}
 		case cannotBeComputed(b):
 			broken = append(broken, nameOf(b))
-		case b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods && b.Status.DisruptionsAllowed == 0:
+		case isTight(b):
 			tight = append(tight, nameOf(b))
 		}
 	}
@@ -86,10 +87,18 @@ func checkBudgets(f *Facts) []Finding {
 		}
 	}
 	warn(tight, "these allow no eviction even with every pod Ready",
-		"add a replica or use maxUnavailable: 1; `nodegate drain NODE --dry-run` shows which pods it can move anyway, and "+drain.OnBlockedAnnotation+" covers the rest")
+		"add a replica or use maxUnavailable: 1; `nodegate drain NODE --dry-run` shows which pods it can move anyway, and the remedy for the rest")
 	warn(f.overlaps.value, "these select the same pod, which can then never be evicted", "change their selectors so that only one does")
 	warn(broken, "these cannot be computed", "give each a whole-number minAvailable, or narrow its selector")
+	if len(guarded) > 0 {
+		return orFine(findings, "only operators' budgets allow no eviction (%d checked); `nodegate drain NODE --dry-run` shows whether these block a drain: %s",
+			len(f.budgets.value), firstFew(guarded))
+	}
 	return orFine(findings, "no PodDisruptionBudget blocks a drain for ever (%d checked)", len(f.budgets.value))
+}
+
+func isTight(b *budget) bool {
+	return b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods && b.Status.DisruptionsAllowed == 0
 }
 
 func cannotBeComputed(b *budget) bool {

@@ -20,7 +20,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch, delete]
-  # Drains. A surge patches a pod's labels.
+  # Drains. A surge patches a pod's owners, and so does handing back one whose drain died.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, patch, delete]
@@ -36,6 +36,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list]

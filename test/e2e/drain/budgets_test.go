@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"context"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -23,6 +24,19 @@ var _ = Describe("budgets", func() {
 		fewestReady := s.watchReady(ctx, "web")
 		Expect(s.drain(ctx, wholeLadder).succeeds().Pods).To(HaveEach(verdict(drain.Gone, "", "was evicted")))
 		Expect(fewestReady()).To(Equal(3))
+	})
+
+	It("are kept though Kubernetes forgets a workload whose only pod has gone", func(ctx context.Context) {
+		budget := cluster.MaxUnavailable(s.namespace, "shared", "1")
+		budget.Spec.Selector = selecting("a", "b")
+		s.start(ctx, "a", 1, s.statefulSet("a", 1), budget)
+		s.start(ctx, "b", 1, s.statefulSet("b", 1))
+		s.awaitBudget(ctx, "shared", 2)
+		s.addNode(ctx)
+		s.slowPodCreation(ctx, 500*time.Millisecond)
+		fewestReady := s.watchReady(ctx, "a", "b")
+		s.drain(ctx, surge).succeeds()
+		Expect(fewestReady()).To(Equal(1))
 	})
 
 	It("that overlap are both named before the cordon, and not bypassed", func(ctx context.Context) {

@@ -86,7 +86,7 @@ var _ = Describe("nodegate drain", func() {
 		s.addNode(ctx)
 		Expect(run(ctx, 1, s.node, "--ignore-daemonsets=false").Stderr).To(ContainSubstring("DaemonSet logs"))
 		Expect(run(ctx, 0, "node/"+s.node).Stdout).To(MatchRegexp(`(?s)1 to move, 1 to stay\nsurging .*\ngone .*after a surge\nnode/\S+ drained in`))
-		Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("nodegate drain (done)"))
+		Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("nodegate drain"))
 	})
 
 	It("keeps the cordon of a drain that succeeded when a later one fails", func(ctx context.Context) {

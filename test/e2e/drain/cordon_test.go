@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodegate/nodegate/drain"
@@ -31,8 +32,8 @@ var _ = Describe("a cordon", func() {
 
 	It("is no longer ours once someone has uncordoned and cordoned again", func(ctx context.Context) {
 		Expect(drain.Cordon(ctx, c.Clientset, s.node, "us")).To(Succeed())
-		Expect(c.Kubectl(ctx, "uncordon", s.node).Err()).To(Succeed())
-		Expect(c.Kubectl(ctx, "cordon", s.node).Err()).To(Succeed())
+		s.kubectlCordon(ctx, false)
+		s.kubectlCordon(ctx, true)
 		Expect(drain.CordonOwner(s.liveNode(ctx))).To(BeEmpty())
 		Expect(drain.Uncordon(ctx, c.Clientset, s.node, "us")).To(Succeed())
 		Expect(s.cordoned(ctx)).To(BeTrue())
@@ -50,11 +51,35 @@ var _ = Describe("a cordon", func() {
 		BeforeEach(func(ctx context.Context) { s.startSingle(ctx, s.deployment("web", 1)) })
 
 		It("stays if an administrator set it", func(ctx context.Context) {
-			Expect(c.Kubectl(ctx, "cordon", s.node).Err()).To(Succeed())
+			s.kubectlCordon(ctx, true)
 			run := s.drain(ctx, drain.Options{})
 			run.holds(blocked)
 			run.interrupt()
 			Expect(s.cordoned(ctx)).To(BeTrue())
+		})
+
+		It("stays if an earlier drain succeeded, until its owner lifts it", func(ctx context.Context) {
+			s.drain(ctx, drain.Options{Owner: "rebooter", Leave: func(*corev1.Pod) bool { return true }}).succeeds()
+			s.expectUnmarked(ctx)
+			run := s.drain(ctx, drain.Options{Owner: "rebooter"})
+			run.holds(blocked)
+			run.interrupt()
+			Expect(drain.CordonOwner(s.liveNode(ctx))).To(Equal("rebooter"))
+			Expect(drain.Uncordon(ctx, c.Clientset, s.node, "rebooter")).To(Succeed())
+			Expect(s.cordoned(ctx)).To(BeFalse())
+		})
+
+		It("is lifted if a killed drain left it", func(ctx context.Context) {
+			killed := c.Command(ctx, "nodegate", "drain", s.node, "--on-blocked=wait")
+			Expect(killed.Start()).To(Succeed())
+			Eventually(s.cordoned).WithArguments(ctx).Should(BeTrue())
+			Expect(killed.Process.Kill()).To(Succeed())
+			Expect(killed.Wait()).NotTo(Succeed())
+			run := s.drain(ctx, drain.Options{Owner: "nodegate drain"})
+			run.holds(blocked)
+			run.interrupt()
+			Expect(s.cordoned(ctx)).To(BeFalse())
+			s.expectUnmarked(ctx)
 		})
 
 		It("is lifted even if the first try fails", func(ctx context.Context) {
@@ -74,7 +99,7 @@ var _ = Describe("a cordon", func() {
 		It("is not put back after someone has lifted it", func(ctx context.Context) {
 			run := s.drain(ctx, drain.Options{})
 			Eventually(s.cordoned).WithArguments(ctx).Should(BeTrue())
-			Expect(c.Kubectl(ctx, "uncordon", s.node).Err()).To(Succeed())
+			s.kubectlCordon(ctx, false)
 			Expect(run.wait()).To(MatchError(drain.ErrNotCordoned))
 			Expect(s.cordoned(ctx)).To(BeFalse())
 		})

@@ -46,6 +46,7 @@ var _ = Describe("a delete past a budget", func() {
 
 	It("takes a workload's pods one at a time", func(ctx context.Context) {
 		db := s.statefulSet("db", 3)
+		db.Annotations = map[string]string{drain.OnBlockedAnnotation: "delete"}
 		db.Spec.Template.Annotations[cluster.ReadyAfter] = "200ms"
 		s.start(ctx, "db", 3, db, cluster.MaxUnavailable(s.namespace, "db", "0"))
 		s.addNode(ctx)
@@ -81,6 +82,7 @@ var _ = Describe("a delete past a budget", func() {
 	It("removes one pod, wherever a second drain cuts into the first", func(ctx context.Context) {
 		other := s.addNode(ctx)
 		db := s.statefulSet("db", 2)
+		db.Annotations = map[string]string{drain.OnBlockedAnnotation: "delete"}
 		db.Spec.Template.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 			MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: db.Spec.Selector,
 		}}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,8 @@ var stories = rapid.Custom(func(t *rapid.T) (s story) {
 		kinds := []string{"Deployment", "Recreate", "StatefulSet"}
 		if trouble == "irreplaceable" {
 			kinds = kinds[:1]
+		} else if strings.HasPrefix(trouble, "operator") {
+			kinds = kinds[2:] // A stateless one is blocked, which would hold every other pod.
 		}
 		s.Workloads = append(s.Workloads, sample{
 			Trouble:  trouble,
@@ -73,6 +76,9 @@ func (w sample) start(ctx context.Context, s *scene) int {
 		deployment.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	case "StatefulSet":
 		workload = s.statefulSet("app", w.Replicas)
+		if !strings.HasPrefix(w.Trouble, "operator") {
+			workload.SetAnnotations(map[string]string{drain.OnBlockedAnnotation: "delete"})
+		}
 	}
 
 	switch w.Trouble {
@@ -136,9 +142,14 @@ func passUntilCrash(ctx context.Context, node string, writes int32) {
 		}
 		return response, err
 	})
-	for life.Err() == nil {
+	// A drain that only waits writes nothing, so it would never reach its crash.
+	for idle := 0; life.Err() == nil && idle < 5; {
+		before := sent.Load()
 		if result, err := drain.Pass(life, dying, node, wholeLadder); err == nil && result.Done {
 			return
+		}
+		if sent.Load() == before {
+			idle++
 		}
 	}
 }

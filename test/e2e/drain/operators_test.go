@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -16,45 +17,69 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-// onEviction registers a real admission webhook for the pod's evictions. It
+// admit registers a real admission webhook for what is created in a namespace. It
 // refuses with the code that answer returns, or allows if that is zero.
-func onEviction(ctx context.Context, pod *corev1.Pod, answer func() int32) {
+func admit(ctx context.Context, namespace, resource string, answer func(*admissionv1.AdmissionRequest) int32) {
 	GinkgoHelper()
-	var called atomic.Bool
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer GinkgoRecover()
 		var review admissionv1.AdmissionReview
-		Expect(json.NewDecoder(r.Body).Decode(&review)).To(Succeed())
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-		if called.Store(true); !*review.Request.DryRun {
-			if code := answer(); code != 0 {
-				review.Response.Allowed, review.Response.Result = false, &metav1.Status{Code: code, Message: "the operator will move it"}
-			}
+		if json.NewDecoder(r.Body).Decode(&review) != nil {
+			return // The API server has hung up.
 		}
-		Expect(json.NewEncoder(w).Encode(review)).To(Succeed())
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+		if code := answer(review.Request); code != 0 {
+			review.Response.Allowed, review.Response.Result = false, &metav1.Status{Code: code, Message: "the operator will move it"}
+		}
+		_ = json.NewEncoder(w).Encode(review)
 	}))
 	DeferCleanup(server.Close)
 	configuration := &registrationv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace},
+		ObjectMeta: metav1.ObjectMeta{Name: namespace},
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name: "operator.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNoneOnDryRun),
 			ClientConfig: registrationv1.WebhookClientConfig{
 				URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}),
 			},
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: pod.Namespace}},
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.Create},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods/eviction"}},
+				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{resource}},
 			}},
 		}},
 	}
 	Expect(c.Create(ctx, configuration)).To(Succeed())
 	DeferCleanup(func(ctx context.Context) error { return c.Client.Delete(ctx, configuration) })
+}
+
+// slowPodCreation plays a pod webhook that takes its time.
+func (s *scene) slowPodCreation(ctx context.Context, delay time.Duration) {
+	GinkgoHelper()
+	var called atomic.Bool
+	admit(ctx, s.namespace, "pods", func(request *admissionv1.AdmissionRequest) int32 {
+		if called.Store(true); !*request.DryRun {
+			time.Sleep(delay)
+		}
+		return 0
+	})
+	Eventually(func() bool { return c.Client.Create(ctx, s.barePod("probe"), client.DryRunAll) == nil && called.Load() }).Should(BeTrue())
+}
+
+// onEviction answers the pod's evictions, and lets dry runs through.
+func onEviction(ctx context.Context, pod *corev1.Pod, answer func() int32) {
+	GinkgoHelper()
+	var called atomic.Bool
+	admit(ctx, pod.Namespace, "pods/eviction", func(request *admissionv1.AdmissionRequest) int32 {
+		if called.Store(true); *request.DryRun {
+			return 0
+		}
+		return answer()
+	})
 	Eventually(func() bool {
 		c.Clientset.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 			Param("dryRun", "All").Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}}).Do(ctx)
@@ -80,6 +105,35 @@ var _ = Describe("a pod that an operator guards", func() {
 		Expect(run.succeeds().Pods).To(ConsistOf(verdict(drain.Gone, "", "was evicted")))
 	})
 
+	It("is waited for while its budget selects the primary, though no custom resource owns anything", func(ctx context.Context) {
+		budget := cluster.MinAvailable(s.namespace, "db", "1")
+		budget.Spec.Selector.MatchLabels["role"] = "primary"
+		primary := &s.start(ctx, "db", 1, s.statefulSet("db", 1))[0]
+		merge(ctx, primary, `{"metadata":{"labels":{"role":"primary"}}}`)
+		s.start(ctx, "db", 1, budget)
+		s.addNode(ctx)
+
+		run := s.drain(ctx, wholeLadder)
+		run.holds(And(verdict(drain.Waiting, drain.ReasonOperatorGuard, "primary"), HaveField("String()", Not(ContainSubstring("delete")))))
+		s.expectAsBefore(ctx, primary)
+		merge(ctx, primary, `{"metadata":{"labels":{"role":"replica"}}}`)
+		Expect(run.succeeds().Pods).To(ConsistOf(verdict(drain.Gone, "", "was evicted")))
+	})
+
+	It("is blocked if it is stateless, and moves by the annotation that the remedy names", func(ctx context.Context) {
+		gateway := ownedBy("Gateway", s.deployment("gateway", 1))
+		s.start(ctx, "gateway", 1, gateway, ownedBy("Gateway", cluster.MinAvailable(s.namespace, "gateway", "1")))
+		s.addNode(ctx)
+		dryRun := c.Nodegate(ctx, "drain", s.node, "--dry-run")
+		Expect(dryRun.ExitCode).To(Equal(2))
+		Expect(dryRun.Stdout).To(ContainSubstring("annotate Deployment gateway with nodegate.dev/on-blocked=surge"))
+
+		merge(ctx, gateway, `{"metadata":{"annotations":{%q:"surge"}}}`, drain.OnBlockedAnnotation)
+		fewestReady := s.watchReady(ctx, "gateway")
+		s.drain(ctx, surge).succeeds()
+		Expect(fewestReady()).To(Equal(1))
+	})
+
 	It("does not hold up the pods whose leaving frees it", func(ctx context.Context) {
 		budget := cluster.MinAvailable(s.namespace, "storage", "1")
 		s.start(ctx, "storage", 1, ownedBy("InstanceManager", s.barePod("storage")), budget)
@@ -97,8 +151,10 @@ var _ = Describe("a pod that an operator guards", func() {
 		run.succeeds()
 	})
 
-	It("is not surged, though it looks like any single replica, and its budgets are read afresh", func(ctx context.Context) {
-		pod := s.start(ctx, "osd", 1, ownedBy("CephCluster", s.deployment("osd", 1)))[0]
+	It("is not deleted, though it looks like any single replica with a volume, and its budgets are read afresh", func(ctx context.Context) {
+		osd := ownedBy("CephCluster", s.deployment("osd", 1))
+		s.mountClaim(ctx, &osd.Spec.Template.Spec, "data", nil)
+		pod := s.start(ctx, "osd", 1, osd)[0]
 		s.addNode(ctx)
 		Expect(must(drain.Forecast(ctx, c.Clientset, s.node, wholeLadder)).Pods).To(ConsistOf(verdict(drain.Evicting, "")))
 

@@ -19,26 +19,36 @@ import (
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-// attachVolume gives the pod a bound ReadWriteOnce claim, attached to the scene's node.
-func (s *scene) attachVolume(ctx context.Context, pod *corev1.PodSpec, name string) *storagev1.VolumeAttachment {
+// mountClaim gives the pod a bound ReadWriteOnce claim, and returns the name of its volume.
+func (s *scene) mountClaim(ctx context.Context, pod *corev1.PodSpec, name string, affinity *corev1.VolumeNodeAffinity) string {
 	GinkgoHelper()
-	meta := metav1.ObjectMeta{Name: s.namespace + "-" + name}
+	volume := s.namespace + "-" + name
 	size, once := corev1.ResourceList{"storage": resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	attachment := &storagev1.VolumeAttachment{ObjectMeta: meta, Spec: storagev1.VolumeAttachmentSpec{
-		Attacher: "example.com", NodeName: s.node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: new(meta.Name)},
-	}}
-	Expect(c.Create(ctx, attachment,
-		&corev1.PersistentVolume{ObjectMeta: meta, Spec: corev1.PersistentVolumeSpec{
-			Capacity: size, AccessModes: once, PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
-		}},
-		&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}, Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: once, VolumeName: meta.Name, Resources: corev1.VolumeResourceRequirements{Requests: size},
-		}},
-	)).To(Succeed())
-	pod.NodeName = s.node // so as not to wait for the claim to be bound
+	Expect(c.Create(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}, Spec: corev1.PersistentVolumeSpec{
+		Capacity: size, AccessModes: once, NodeAffinity: affinity,
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
+	}})).To(Succeed())
+	// A claim that the controller sees before its volume is not looked at again for 15 s.
+	Eventually(c.Clientset.CoreV1().PersistentVolumes().Get).WithArguments(ctx, volume, metav1.GetOptions{}).Should(
+		HaveField("Status.Phase", corev1.VolumeAvailable))
+	Expect(c.Create(ctx, &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name},
+		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: once, VolumeName: volume, Resources: corev1.VolumeResourceRequirements{Requests: size}},
+	})).To(Succeed())
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
 	}})
+	return volume
+}
+
+// attachVolume gives the pod a claim whose volume is attached to the scene's node.
+func (s *scene) attachVolume(ctx context.Context, pod *corev1.PodSpec, name string) *storagev1.VolumeAttachment {
+	GinkgoHelper()
+	volume := s.mountClaim(ctx, pod, name, nil)
+	attachment := &storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: volume}, Spec: storagev1.VolumeAttachmentSpec{
+		Attacher: "example.com", NodeName: s.node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &volume},
+	}}
+	Expect(c.Create(ctx, attachment)).To(Succeed())
 	return attachment
 }
 
@@ -115,7 +125,7 @@ var _ = Describe("the pods of a node", func() {
 		web := s.deployment("web", 2)
 		web.Spec.Template.Annotations[cluster.TerminateAfter] = "1h"
 		pods := s.start(ctx, "web", 2, web)
-		Expect(c.Kubectl(ctx, "cordon", s.node).Err()).To(Succeed())
+		s.kubectlCordon(ctx, true)
 		Expect(c.Client.Delete(ctx, &pods[0])).To(Succeed())
 
 		run := s.drain(ctx, drain.Options{})
@@ -191,5 +201,35 @@ var _ = Describe("the pods of a node", func() {
 		Consistently(run.ended).ShouldNot(BeClosed())
 		Expect(c.Client.Delete(ctx, attachment)).To(Succeed())
 		run.succeeds()
+		s.expectUnmarked(ctx)
+	})
+
+	It("are followed by passes that share no memory, and no other volume is awaited", func(ctx context.Context) {
+		s.attachVolume(ctx, &corev1.PodSpec{}, "stuck")
+		db := s.barePod("db")
+		attachment := s.attachVolume(ctx, &db.Spec, "db")
+		s.start(ctx, "db", 1, db)
+		Expect(drain.Cordon(ctx, c.Clientset, s.node, "test")).To(Succeed())
+		pass := func() (drain.Result, error) {
+			return drain.Pass(ctx, c.Clientset, s.node, drain.Options{Force: true, WaitForVolumes: true})
+		}
+		Eventually(pass).Should(HaveField("Volumes", ConsistOf(attachment.Name)))
+		Consistently(pass).Should(HaveField("Done", false))
+		Expect(c.Client.Delete(ctx, attachment)).To(Succeed())
+		Eventually(pass).Should(HaveField("Done", true))
+		s.expectUnmarked(ctx)
+	})
+
+	It("leave no note of their volumes when the drain gives up", func(ctx context.Context) {
+		db := s.barePod("db")
+		s.attachVolume(ctx, &db.Spec, "db")
+		s.start(ctx, "db", 1, db)
+		s.kubectlCordon(ctx, true)
+		opts := drain.Options{Force: true, WaitForVolumes: true}
+		run := s.drain(ctx, opts)
+		Eventually(run.latest.Load).Should(HaveField("Volumes", HaveLen(1)))
+		run.interrupt()
+		s.expectUnmarked(ctx)
+		s.drain(ctx, opts).succeeds()
 	})
 })

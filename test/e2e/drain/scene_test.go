@@ -4,16 +4,19 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
@@ -112,6 +115,19 @@ func (s *scene) liveNode(ctx context.Context) *corev1.Node {
 
 func (s *scene) cordoned(ctx context.Context) bool { return s.liveNode(ctx).Spec.Unschedulable }
 
+// kubectlCordon looks at the Node, because kubectl exits 0 even when it is refused.
+func (s *scene) kubectlCordon(ctx context.Context, cordoned bool) {
+	GinkgoHelper()
+	result := c.Kubectl(ctx, map[bool]string{true: "cordon", false: "uncordon"}[cordoned], s.node)
+	Expect(s.cordoned(ctx)).To(Equal(cordoned), result.Output())
+}
+
+// expectUnmarked checks that the node has no annotation of ours but the owner of its cordon.
+func (s *scene) expectUnmarked(ctx context.Context) {
+	GinkgoHelper()
+	Expect(s.liveNode(ctx).Annotations).NotTo(HaveKey(And(HavePrefix("nodegate.dev/"), Not(Equal(drain.OwnerAnnotation)))))
+}
+
 // expectAsBefore checks that the pod is its workload's only one, with no trace of a drain.
 func (s *scene) expectAsBefore(ctx context.Context, pod *corev1.Pod) {
 	GinkgoHelper()
@@ -126,11 +142,11 @@ func merge(ctx context.Context, object client.Object, format string, args ...any
 	Expect(c.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))).To(Succeed())
 }
 
-// watchReady follows every change to a workload's pods. The function that it
+// watchReady follows every change to the workloads' pods. The function that it
 // returns gives the fewest that have been Ready at any instant.
-func (s *scene) watchReady(ctx context.Context, name string) func() int {
+func (s *scene) watchReady(ctx context.Context, names ...string) func() int {
 	GinkgoHelper()
-	pods, selector := c.Clientset.CoreV1().Pods(s.namespace), "app="+name
+	pods, selector := c.Clientset.CoreV1().Pods(s.namespace), metav1.FormatLabelSelector(selecting(names...))
 	list := must(pods.List(ctx, metav1.ListOptions{LabelSelector: selector}))
 	watcher := must(pods.Watch(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: list.ResourceVersion}))
 	DeferCleanup(watcher.Stop)
@@ -162,4 +178,31 @@ func (s *scene) watchReady(ctx context.Context, name string) func() int {
 		defer mutex.Unlock()
 		return fewest
 	}
+}
+
+// awaitBudget waits until the disruption controller has counted that many healthy pods.
+func (s *scene) awaitBudget(ctx context.Context, name string, healthy int) {
+	GinkgoHelper()
+	Eventually(func() (*policyv1.PodDisruptionBudget, error) {
+		return c.Clientset.PolicyV1().PodDisruptionBudgets(s.namespace).Get(ctx, name, metav1.GetOptions{})
+	}).Should(HaveField("Status", And(HaveField("CurrentHealthy", BeEquivalentTo(healthy)), HaveField("ExpectedPods", BeEquivalentTo(healthy)))))
+}
+
+// watchDemand follows a budget. The function that it returns gives the fewest healthy pods that it has asked for.
+func (s *scene) watchDemand(ctx context.Context, name string) func() int32 {
+	GinkgoHelper()
+	budgets := c.Clientset.PolicyV1().PodDisruptionBudgets(s.namespace)
+	budget := must(budgets.Get(ctx, name, metav1.GetOptions{}))
+	watcher := must(budgets.Watch(ctx, metav1.SingleObject(budget.ObjectMeta)))
+	DeferCleanup(watcher.Stop)
+	var lowest atomic.Int32
+	lowest.Store(budget.Status.DesiredHealthy)
+	go func() {
+		for event := range watcher.ResultChan() {
+			if budget, ok := event.Object.(*policyv1.PodDisruptionBudget); ok {
+				lowest.Store(min(lowest.Load(), budget.Status.DesiredHealthy))
+			}
+		}
+	}()
+	return lowest.Load
 }

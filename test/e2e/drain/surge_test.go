@@ -31,9 +31,7 @@ var _ = Describe("a surge", func() {
 
 			result := s.drain(ctx, surge).succeeds()
 
-			// A pod may slip through the room that another's surge made, and so need none of its own.
-			surged := verdict(drain.Gone, drain.ReasonBudgetTooTight, "evicted after a surge")
-			Expect(result.Pods).To(And(ContainElement(surged), HaveEach(Or(surged, verdict(drain.Gone, "", "was evicted")))))
+			Expect(result.Pods).To(HaveEach(verdict(drain.Gone, drain.ReasonBudgetTooTight, "evicted after a surge")))
 			Expect(s.pods(ctx, "web")).To(And(HaveLen(replicas), HaveEach(HaveField("Spec.NodeName", spare))))
 			Expect(fewestReady()).To(Equal(replicas))
 			after := must(c.Clientset.AppsV1().Deployments(s.namespace).Get(ctx, "web", metav1.GetOptions{}))
@@ -44,6 +42,64 @@ var _ = Describe("a surge", func() {
 		Entry("under maxUnavailable: 0", 3, newBudget(cluster.MaxUnavailable), "0", false),
 		Entry("of a paused Deployment", 1, newBudget(cluster.MinAvailable), "1", true),
 	)
+
+	DescribeTable("takes nothing from a budget that two apps share, though pods are slow to be created",
+		func(ctx context.Context, newBudget newBudget, amount string) {
+			budget := newBudget(s.namespace, "shared", amount)
+			budget.Spec.Selector = &metav1.LabelSelector{}
+			s.start(ctx, "web", 1, s.deployment("web", 1), budget)
+			s.start(ctx, "api", 1, s.deployment("api", 1))
+			s.awaitBudget(ctx, "shared", 2)
+			s.addNode(ctx)
+			s.slowPodCreation(ctx, 300*time.Millisecond)
+			web, api, lowest := s.watchReady(ctx, "web"), s.watchReady(ctx, "api"), s.watchDemand(ctx, "shared")
+
+			Expect(s.drain(ctx, surge).succeeds().Pods).To(HaveEach(verdict(drain.Gone, drain.ReasonBudgetTooTight, "evicted after a surge")))
+			Expect([]int{web(), api()}).To(HaveEach(1))
+			Expect(lowest()).To(BeEquivalentTo(2), "the budget asked for fewer pods")
+		},
+		Entry("under maxUnavailable: 0", newBudget(cluster.MaxUnavailable), "0"),
+		Entry("under minAvailable: 100%", newBudget(cluster.MinAvailable), "100%"),
+		Entry("under minAvailable: 2", newBudget(cluster.MinAvailable), "2"),
+	)
+
+	It("keeps the pod until its replacement is Ready, even if its budget goes", func(ctx context.Context) {
+		budget := cluster.MinAvailable(s.namespace, "web", "1")
+		pod := s.startIrreplaceable(ctx, s.deployment("web", 1), budget)[0]
+		s.addNode(ctx)
+		run := s.drain(ctx, surge)
+		run.holds(verdict(drain.Surging, drain.ReasonBudgetTooTight, "until replacement web-"))
+		Expect(c.Client.Delete(ctx, budget)).To(Succeed())
+		run.holds(verdict(drain.Surging, drain.ReasonBudgetTooTight, "until replacement web-"))
+		run.interrupt()
+		s.expectAsBefore(ctx, &pod)
+	})
+
+	It("is no success if the replacement lands on the cordoned node, and no other pod is evicted", func(ctx context.Context) {
+		web := s.deployment("web", 1)
+		web.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+		cluster.Prefer(&web.Spec.Template.Spec, s.node)
+		s.startSingle(ctx, web)
+		api := s.start(ctx, "api", 1, s.deployment("api", 1))[0]
+		s.addNode(ctx)
+		fewestReady := s.watchReady(ctx, "web")
+
+		s.drain(ctx, wholeLadder).holds(verdict(drain.Blocked, drain.ReasonComesBack, "in spite of the cordon", "nodegate.dev/drain=skip"))
+		s.expectAsBefore(ctx, &api)
+		Expect(fewestReady()).To(Equal(1))
+	})
+
+	It("that version 0.1.0 began is seen through", func(ctx context.Context) {
+		pod := s.startSingle(ctx, s.deployment("web", 1))
+		fewestReady := s.watchReady(ctx, "web")
+		s.kubectlCordon(ctx, true)
+		detachAsReleased(ctx, pod, time.Now())
+		spare := s.addNode(ctx)
+		s.start(ctx, "web", 2)
+		s.drain(ctx, surge).succeeds()
+		Expect(s.pods(ctx, "web")).To(ConsistOf(HaveField("Spec.NodeName", spare)))
+		Expect(fewestReady()).To(Equal(1))
+	})
 
 	It("is not tried unless asked for", func(ctx context.Context) {
 		pod := s.startSingle(ctx, s.deployment("web", 1))
@@ -157,6 +213,13 @@ var _ = Describe("a surge", func() {
 		It("is undone by UndoSurges", func(ctx context.Context) {
 			Expect(drain.UndoSurges(ctx, c.Clientset, s.node)).To(Succeed())
 			s.expectAsBefore(ctx, pod)
+		})
+
+		It("is undone after its ReplicaSet has gone", func(ctx context.Context) {
+			Expect(c.Client.Delete(ctx, &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: pod.OwnerReferences[0].Name}})).To(Succeed())
+			Eventually(s.pods).WithArguments(ctx, "web").Should(ContainElement(And(HaveField("UID", pod.UID), HaveField("OwnerReferences", HaveLen(1)))))
+			Expect(drain.UndoSurges(ctx, c.Clientset, s.node)).To(Succeed())
+			Eventually(s.pods).WithArguments(ctx, "web").ShouldNot(ContainElement(HaveField("UID", pod.UID)))
 		})
 
 		It("leaves no pod when the Deployment is deleted", func(ctx context.Context) {

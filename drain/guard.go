@@ -1,0 +1,91 @@
+package drain
+
+import (
+	"cmp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// controllerLabels are those that Kubernetes adds to a template's.
+var controllerLabels = []string{hashLabel, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel}
+
+// guard recognises the budgets that may be protecting more than availability,
+// and those that cannot be reasoned about.
+func (s standoff) guard(p plan) (plan, bool) {
+	switch {
+	case s.selectsRole():
+		return p.is(Waiting, ReasonOperatorGuard, s.refusal()+" while the pod has its role, such as primary, in "+s.own.String(),
+			"if this lasts, move that role to another pod"), true
+	case s.operator() != "":
+		return s.operatorGuard(p), true
+	case len(s.budgets) > 1:
+		return p.is(Blocked, ReasonBudgetOverlap, s.refusal(), "change their selectors so that only one selects the pod"), true
+	case s.syncFailure() != "":
+		return p.is(Blocked, ReasonBudgetBroken, s.refusal()+", as it cannot be computed: "+s.syncFailure(),
+			"give it a whole-number minAvailable, or narrow its selector"), true
+	case s.own.kind == "Job":
+		return p.is(Waiting, ReasonRunsToEnd, s.refusal()+" while "+s.own.String()+" runs", ""), true
+	case s.own.replicas == nil:
+		if cause := s.reasonToWait(); cause != "" {
+			return p.is(Waiting, ReasonBudgetInUse, s.refusal()+" for now: "+cause, ""), true
+		}
+		return p.is(Blocked, ReasonBudgetTooTight, s.refusal()+", and no Deployment, StatefulSet or ReplicaSet vouches for the pod",
+			"relax the budget, or annotate the pod "+OnBlockedAnnotation+"=delete"), true
+	}
+	return p, false
+}
+
+// operatorGuard waits for an operator that has data to move. One that runs a
+// stateless Deployment has nothing to prepare, and never lifts its budget.
+func (s standoff) operatorGuard(p plan) plan {
+	message := s.refusal() + ", on behalf of " + s.operator()
+	if s.own.kind != "Deployment" || keepsState(s.pod, s.claims) || !s.computable() || !isReady(s.pod) || s.reasonToWait() != "" {
+		return p.is(Waiting, ReasonOperatorGuard, message, "if this lasts, see why its operator keeps the pod")
+	}
+	action := Surge
+	if s.surgeObstacle(surgeRecord{}) != "" {
+		action = Delete
+	}
+	return p.is(Blocked, ReasonOperatorGuard, message+", although "+s.own.String()+" is fully Ready and keeps no data",
+		"add a replica through "+s.operator()+", or annotate "+s.own.String()+" with "+OnBlockedAnnotation+"="+string(action))
+}
+
+func (s standoff) operator() string {
+	operator := s.own.operator
+	for _, budget := range s.budgets {
+		operator = cmp.Or(operator, operatorOf(budget))
+	}
+	return operator
+}
+
+// selectsRole reports whether a budget picks the pod by a label that it was given
+// while it ran, as Patroni labels a primary. Whoever gave it can move it.
+func (s standoff) selectsRole() bool {
+	if len(s.own.labels) == 0 {
+		return false
+	}
+	created := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(s.own.labels, nil)}}
+	for _, key := range controllerLabels {
+		if value, has := s.pod.Labels[key]; has {
+			created.Labels[key] = value
+		}
+	}
+	return slices.ContainsFunc(s.budgets, func(budget *policyv1.PodDisruptionBudget) bool { return !matches(budget.Spec.Selector, created) })
+}
+
+// mayBeQuorum reports whether the pod keeps state and has peers that do.
+// Nothing in the API tells a quorum from replicas that are independent.
+func (s standoff) mayBeQuorum() bool {
+	statefulPeer := func(pod *corev1.Pod) bool { return pod.UID != s.pod.UID && isActive(pod) && keepsState(pod, nil) }
+	return keepsState(s.pod, s.claims) && (s.own.replicas != nil && *s.own.replicas > 1 || slices.ContainsFunc(s.selected, statefulPeer))
+}
+
+func keepsState(pod *corev1.Pod, claims []*corev1.PersistentVolumeClaim) bool {
+	owner := ownerOf(pod)
+	return owner != nil && owner.Kind == "StatefulSet" || tyingVolume(pod, claims) != ""
+}

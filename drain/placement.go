@@ -1,0 +1,159 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// comesBackRemedy is for a pod whose replacement ignores the cordon.
+const comesBackRemedy = "keep its workload from tolerating the cordon or naming the node, or annotate its pods " +
+	RuleAnnotation + "=skip to let them go down with the node"
+
+// sampleOfNodes is enough to find a place for most pods, without listing a large cluster.
+const sampleOfNodes = 50
+
+// tie says why a pod's replacement could not start on another node. The zero value is no tie.
+type tie struct {
+	cause   string
+	passing bool // a node that is out of service could take it
+}
+
+// pinningRule names what in the pod's own spec keeps its replacement on its node.
+func pinningRule(pod *corev1.Pod) string {
+	if lastWrite(pod, "nodeName") != nil || namesOnly(&pod.Spec, pod.Spec.NodeName) {
+		return "it asks for this node by name"
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			if term.TopologyKey == corev1.LabelHostname && matches(term.LabelSelector, pod) {
+				return "its pod affinity keeps its replicas on one node"
+			}
+		}
+	}
+	return ""
+}
+
+// tieAmong goes by selectors, taints and volumes. Whether a node has room is left to the scheduler.
+func tieAmong(nodes []*corev1.Node, pod *corev1.Pod, volumes []*corev1.NodeSelector) tie {
+	result := tie{cause: "no other node suits its selector, tolerations and volumes"}
+	selects := selectorOf(&pod.Spec)
+	for _, node := range nodes {
+		if node.Name == pod.Spec.NodeName || !selects(node) || !reaches(node, volumes) || isReserved(node, &pod.Spec) {
+			continue
+		}
+		if admits(node, &pod.Spec) {
+			return tie{}
+		}
+		result = tie{cause: "the other nodes that suit it, such as " + node.Name + ", are out of service", passing: true}
+	}
+	return result
+}
+
+func reaches(node *corev1.Node, volumes []*corev1.NodeSelector) bool {
+	return !slices.ContainsFunc(volumes, func(required *corev1.NodeSelector) bool {
+		matches, err := schedulinghelpers.MatchNodeSelectorTerms(node, required)
+		return err == nil && !matches
+	})
+}
+
+// isReserved leaves out the taints that Kubernetes sets and lifts by itself.
+func isReserved(node *corev1.Node, spec *corev1.PodSpec) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") && !tolerates(spec, taint)
+	})
+}
+
+func (r *reader) tieOf(ctx context.Context, pod *corev1.Pod) (tie, error) {
+	if ownerOf(pod) == nil {
+		return tie{cause: "no controller would recreate it"}, nil
+	}
+	if rule := pinningRule(pod); rule != "" {
+		return tie{cause: rule}, nil
+	}
+	volumes, err := r.volumeAffinities(ctx, pod)
+	if err != nil {
+		return tie{}, err
+	}
+	nodes, err := r.nodes(ctx, sampleOfNodes)
+	if t := tieAmong(nodes, pod, volumes); err != nil || t == (tie{}) || len(nodes) < sampleOfNodes {
+		return t, err
+	}
+	nodes, err = r.nodes(ctx, 0)
+	return tieAmong(nodes, pod, volumes), err
+}
+
+// tiedPlan is the plan of a pod that, once evicted, stays down or comes back.
+type tiedPlan struct {
+	*plan
+	tie
+}
+
+// weighTies finds the budgets that allow an eviction now, but would not allow the last one.
+func weighTies(ctx context.Context, r *reader, plans []plan) error {
+	groups := map[*policyv1.PodDisruptionBudget][]*plan{}
+	for i, p := range plans {
+		if len(p.budgets) == 1 && p.State != Blocked && isReady(p.pod) && !isDetached(p.pod) {
+			groups[p.budgets[0]] = append(groups[p.budgets[0]], &plans[i])
+		}
+	}
+	for _, group := range groups {
+		if len(group) == 1 && !ignoresCordon(group[0].pod) {
+			continue
+		}
+		tied, spare, err := r.tiedIn(ctx, group)
+		if err != nil {
+			return err
+		}
+		judgeTies(tied, len(group), spare)
+	}
+	return nil
+}
+
+// tiedIn also returns how many pods the group's budget can spare. It leaves out
+// the pods of operators, which may lift the budget when they see the cordon.
+func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, spare int32, err error) {
+	for _, p := range group {
+		t, err := r.tieOf(ctx, p.pod)
+		if err != nil {
+			return nil, 0, err
+		}
+		if t == (tie{}) {
+			continue
+		}
+		s, err := r.standoff(ctx, *p)
+		if err != nil {
+			return nil, 0, err
+		}
+		if s.operator() == "" && !s.selectsRole() && (s.own.replicas != nil || ownerOf(p.pod) == nil) {
+			tied, spare = append(tied, tiedPlan{p, t}), s.spare()
+		}
+	}
+	return tied, spare, nil
+}
+
+// judgeTies judges the tied pods among the total that one budget has on the node.
+func judgeTies(tied []tiedPlan, total int, spare int32) {
+	// A surge disturbs nothing, so it may find out whether a node is added for it.
+	goes := slices.ContainsFunc(tied, func(t tiedPlan) bool { return t.State == Evicting || t.State == Deleting })
+	limit := max(spare, 1) // A delete gets one pod past a budget that spares none.
+	lasting := countFunc(tied, func(t tiedPlan) bool { return !t.passing })
+	for _, t := range tied {
+		message := fmt.Sprintf("%s; %d pods under budget %s cannot move, and it spares %d", t.cause, len(tied), t.Budgets[0], max(spare, 0))
+		switch {
+		case !t.passing && isReplica(t.pod) && ignoresCordon(t.pod):
+			*t.plan = t.is(Blocked, ReasonComesBack, "would come back in spite of the cordon, as "+t.cause, comesBackRemedy)
+		case goes && lasting > limit && !t.passing:
+			*t.plan = t.is(Blocked, ReasonNoOtherNode, message, "let another node take them, or relax the budget")
+		case goes && len(tied) > int(limit):
+			*t.plan = t.held(ReasonNoOtherNode, message)
+		default:
+			t.goesLast = total > len(tied) && len(tied) >= int(spare)
+		}
+	}
+}

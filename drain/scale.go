@@ -1,0 +1,63 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// goesByScale is false for a whole-number minAvailable, which expects whatever pods exist.
+func goesByScale(budget *policyv1.PodDisruptionBudget) bool {
+	return budget.Spec.MaxUnavailable != nil || budget.Spec.MinAvailable != nil && budget.Spec.MinAvailable.Type == intstr.String
+}
+
+// sparesByScale recognises a budget under which no pod needs a surge.
+func sparesByScale(budget *policyv1.PodDisruptionBudget) bool {
+	return goesByScale(budget) && budget.Status.ExpectedPods > budget.Status.DesiredHealthy
+}
+
+// hasFalseRoom reports whether a budget allows an eviction only because a
+// workload under it has no pod at all. The disruption controller finds workloads
+// through their pods, so it forgets one whose only pod has gone until the next is created.
+func (r *reader) hasFalseRoom(ctx context.Context, budget *policyv1.PodDisruptionBudget) (bool, error) {
+	if !goesByScale(budget) {
+		return false, nil
+	}
+	scale, err := r.scaleUnder(ctx, budget)
+	return scale > budget.Status.ExpectedPods && budget.Status.CurrentHealthy <= desiredAt(budget.Spec, scale), err
+}
+
+// scaleUnder adds up the replicas of the workloads whose pods the budget would select.
+func (r *reader) scaleUnder(ctx context.Context, budget *policyv1.PodDisruptionBudget) (scale int32, err error) {
+	add := func(template corev1.PodTemplateSpec, replicas *int32) {
+		if matches(budget.Spec.Selector, &corev1.Pod{ObjectMeta: template.ObjectMeta}) {
+			scale += *cmp.Or(replicas, new(int32(1)))
+		}
+	}
+	apps, namespace := r.client.AppsV1(), budget.Namespace
+	deployments, err := list[appsv1.Deployment](ctx, r, apps.Deployments(namespace), query{resource: "deployments", namespace: namespace})
+	if err != nil {
+		return 0, err
+	}
+	for _, deployment := range deployments {
+		add(deployment.Spec.Template, deployment.Spec.Replicas)
+	}
+	sets, err := list[appsv1.StatefulSet](ctx, r, apps.StatefulSets(namespace), query{resource: "statefulsets", namespace: namespace})
+	for _, set := range sets {
+		add(set.Spec.Template, set.Spec.Replicas)
+	}
+	return scale, err
+}
+
+// desiredAt is the healthy pods that a budget asks for at that scale. The API server has validated its amounts.
+func desiredAt(spec policyv1.PodDisruptionBudgetSpec, scale int32) int32 {
+	amount, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(spec.MaxUnavailable, spec.MinAvailable), int(scale), true)
+	if spec.MaxUnavailable != nil {
+		return scale - int32(amount)
+	}
+	return int32(amount)
+}
