@@ -15,7 +15,11 @@ import (
 	"github.com/nodegate/nodegate/internal/doctor"
 )
 
-const windDownInterval = time.Second / 4
+const (
+	windDownInterval = time.Second / 4
+	// removalTime is ample for Helm to remove the controller once the hook has ended.
+	removalTime = 20 * time.Second
+)
 
 func newWindDownCommand(a *app) *cobra.Command {
 	// Helm gives a hook five minutes, and prints its log only if it ends by then.
@@ -26,11 +30,13 @@ func newWindDownCommand(a *app) *cobra.Command {
 		Long: `Abort every run that has not ended, wait until the controller has undone what they set,
 and name the nodes that are still cordoned.
 
-helm uninstall runs this by itself. Run it yourself before you remove nodegate in any other way,
-and suspend every schedule first: it does not stop one from starting the next run.
+A node whose host was touched is returned to service only if it passes verification. A schedule's
+tick in the next 20 seconds is waited for, and its run aborted too.
 
-Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never cut short.
-Exits 2 at once if a step has failed on a node: only a person returns that to service.`,
+helm uninstall runs this by itself. Run it yourself before you remove nodegate in any other way,
+and suspend every schedule first: a later tick would start another run.
+
+Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never cut short.`,
 		Example: "  nodegate wind-down\n  nodegate wind-down --timeout 1h",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -55,32 +61,48 @@ func (a *app) endRuns(ctx context.Context, timeout time.Duration) error {
 	} else if err != nil {
 		return err
 	}
-	for _, run := range runs.unfinished() {
-		if i := slices.IndexFunc(run.Status.Active, func(node v1alpha1.ActiveNode) bool { return node.Failed }); i >= 0 && !run.Spec.Abort {
-			fmt.Fprintf(a.errOut, "Nothing was changed: a step of run %s has failed on %s, which an abort would return to service.\n"+
-				"Look at it, and then use: nodegate retry %[1]s, or: nodegate abort %[1]s\n", run.Name, printable(run.Status.Active[i].Name))
-			return exitBlocked
+	started, deadline := time.Now(), time.After(timeout)
+	// The bound is for a schedule that ticks so often that it leaves no gap.
+	for ticks := started.Add(2 * removalTime); ; {
+		// Schedules are read first: one stores its next tick only after it has created its run.
+		tickNear := time.Now().Before(ticks) && isTickNear(ctx, c)
+		// The API server may be what a run is upgrading.
+		if latest, err := listRuns(ctx, c); err == nil {
+			runs = latest
 		}
-	}
-	deadline := time.After(timeout)
-	for open := runs.needingController(); len(open) > 0; {
+		open := runs.needingController()
+		if len(open) == 0 && !tickNear {
+			return nil
+		}
+		if slices.ContainsFunc(open, func(run v1alpha1.ClusterUpgrade) bool { return run.CreationTimestamp.Time.Before(started) }) {
+			ticks = time.Now().Add(2 * removalTime)
+		}
 		err := a.abortAll(ctx, c, open)
 		select {
 		case <-ctx.Done():
 			return errors.New("interrupted; the runs that were aborted go on undoing their work")
 		case <-deadline:
-			if err != nil {
+			if err != nil || len(open) == 0 {
 				return err
 			}
 			return a.explainOpenRuns(open)
 		case <-time.After(windDownInterval):
 		}
-		// The API server may be what a run is upgrading.
-		if latest, err := listRuns(ctx, c); err == nil {
-			open = latest.needingController()
-		}
 	}
-	return nil
+}
+
+// isTickNear reports whether a schedule may start a run before the controller is gone, which
+// nobody would then undo. Waiting for that run leaves the schedules as their owners wrote them.
+func isTickNear(ctx context.Context, c client.Reader) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var schedules v1alpha1.UpgradeScheduleList
+	if err := c.List(ctx, &schedules); err != nil {
+		return true
+	}
+	return slices.ContainsFunc(schedules.Items, func(s v1alpha1.UpgradeSchedule) bool {
+		return s.Status.NextScheduleTime != nil && time.Until(s.Status.NextScheduleTime.Time).Abs() < removalTime
+	})
 }
 
 // needingController includes a run that has ended but keeps its finalizer until its Jobs are tidied.
@@ -103,11 +125,6 @@ func (a *app) abortAll(ctx context.Context, c client.Client, runs runList) error
 			return fmt.Errorf("aborting run %s: %w", run.Name, err)
 		}
 		fmt.Fprintf(a.out, "Aborted run %s.\n", run.Name)
-		for _, node := range run.Status.Active {
-			if node.Committed {
-				fmt.Fprintf(a.out, "Look at node %s: it was at the step %s, and may return to service unverified.\n", printable(node.Name), printable(node.Step.Name))
-			}
-		}
 	}
 	return nil
 }
@@ -118,6 +135,7 @@ func (a *app) explainOpenRuns(runs runList) error {
 	}
 	fmt.Fprintln(a.errOut, `
 nodegate has not undone its work yet, so it must stay for now. Try again once the run has ended.
+To keep it after a helm uninstall, run: helm rollback RELEASE REVISION, with the last revision of helm history.
 If its pods cannot run, see "Uninstall" in docs/install.md.`)
 	return exitBlocked
 }

@@ -38,6 +38,39 @@ var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"),
 		expectEverythingAt(ctx, oldVersion)
 	})
 
+	It("is told at once why a node refused to reboot", func(ctx context.Context) {
+		kubectl(ctx, "apply", "--filename=testdata/agent.yaml")
+		kubectl(ctx, "rollout", "status", "daemonset/agent", "--timeout=5m")
+		on(ctx, "worker2", "systemctl mask reboot.target; touch /var/run/reboot-required")
+
+		expectRefusal(ctx, "refused", nodegate(ctx, "reboot", "--name=refused", "--yes"))
+
+		Expect(execute(ctx, nil, "nodegate", "abort", "refused")).To(exitWith(0))
+		Eventually(getRun).WithArguments(ctx, "refused").Should(HaveField("Status.Phase", v1alpha1.PhaseAborted))
+		Expect(cordoned(ctx)).To(BeEmpty(), "the node has its kubelet back, and passes verification")
+	})
+
+	It("does not succeed while a rebooted node has no pod network, and goes on after the repair", func(ctx context.Context) {
+		createSSHSecret(ctx)
+		want, settings := boots(ctx), labSettings()
+		settings.Executor.SSH = &v1alpha1.SSHExecutor{SecretName: "ssh", User: lab.SSHUser}
+		settings.Timeouts.Verify = "45s"
+		expectRefusal(ctx, "no-cni", nodegateWith(ctx, settings, "reboot", "--name=no-cni", "--yes"))
+
+		on(ctx, "worker2", "systemctl unmask reboot.target; mv /usr/lib/cni/bridge /root")
+		Expect(execute(ctx, nil, "nodegate", "retry", "no-cni")).To(exitWith(0))
+		Expect(execute(ctx, nil, "nodegate", "status", "no-cni", "--watch")).NotTo(exitWith(0))
+		Expect(getRun(ctx, "no-cni")).To(HaveField("Status.Failure", And(HaveField("Node", "worker2"), HaveField("Message", ContainSubstring("agent")))))
+		Expect(cordoned(ctx)).To(ConsistOf("worker2"))
+
+		on(ctx, "worker2", "mv /root/bridge /usr/lib/cni")
+		Eventually(getRun).WithArguments(ctx, "no-cni").Should(HaveField("Status.Phase", v1alpha1.PhaseSucceeded))
+		Expect(kubectl(ctx, "get", "pods", "--selector=app=agent", "--output=jsonpath={.items[*].status.containerStatuses[*].ready}")).To(Equal("true true"))
+		Expect(cordoned(ctx)).To(BeEmpty())
+		want["worker2"]++
+		Expect(boots(ctx)).To(Equal(want))
+	})
+
 	It("gets a run from a schedule that finds the release in the repository", func(ctx context.Context) {
 		// kubeadm keeps its backups in a directory of this name, so it will fail on this node.
 		on(ctx, "worker1", "rm -rf /etc/kubernetes/tmp; touch /etc/kubernetes/tmp")
@@ -107,6 +140,14 @@ var _ = Describe("A cluster with faults on its nodes", Ordered, Label("repair"),
 		Expect(on(ctx, old.Name, "systemctl show --property=ActiveState --value kubelet")).To(Equal("inactive"))
 	})
 })
+
+// expectRefusal checks a run that has met the masked reboot.target of worker2.
+func expectRefusal(ctx context.Context, name string, command result) {
+	GinkgoHelper()
+	Expect(command).NotTo(exitWith(0))
+	Expect(command.Output).To(MatchRegexp("the node refused to reboot: .*Call to Reboot failed"))
+	Expect(getRun(ctx, name)).To(HaveField("Status.Failure", And(HaveField("Node", "worker2"), HaveField("Message", Not(ContainSubstring("boot ID"))))))
+}
 
 func scheduledRun(g Gomega, ctx context.Context) v1alpha1.ClusterUpgrade {
 	var runs v1alpha1.ClusterUpgradeList
