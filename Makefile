@@ -14,6 +14,7 @@ BENCH     ?= .
 LAB       ?= !long
 FAULTS    ?= 1000
 SEED      ?= 1
+SHARDS    ?= 6
 TIMES     ?= 10
 FUZZTIME  ?= 1m
 
@@ -26,7 +27,7 @@ SUITES    = ./test/e2e/upgrade $(shell go list -f '{{range .XTestImports}}{{if e
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./test/cluster/programs/cmd
 
-.PHONY: help build demo cluster-up cluster-down test deflake fuzz faults bench lint generate lab-up lab-down lab-test image dist dist-check
+.PHONY: help build demo cluster-up cluster-down test deflake fuzz faults sweeps sabotages bench lint generate lab-up lab-down lab-test image dist dist-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -64,8 +65,18 @@ fuzz: ## Fuzz the parsers and the admission handlers, each in turn (FUZZTIME=1m)
 	  go test -vet=off -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$package || exit; \
 	done
 
-faults: ## Inject faults into runs, and show that the observer can fail (FAULTS=1000 SEED=1)
-	NODEGATE_FAULTS=$(FAULTS) NODEGATE_FAULT_SEED=$(SEED) go test -vet=off -count 1 -v -timeout 6h ./test/faults -ginkgo.v -ginkgo.timeout=6h
+FAULT_SUITE = go test -vet=off -count 1 -v -timeout 6h ./test/faults -run TestFaults -ginkgo.v -ginkgo.timeout=6h
+
+# The build comes first, so that the shards do not each compile nodegate. GOGC spares their control planes CPU.
+faults: build ## Inject random faults into runs (FAULTS=1000 SEED=1 SHARDS=6)
+	@$(TOOL) fetch
+	GOGC=400 NODEGATE_FAULTS=$(FAULTS) NODEGATE_FAULT_SEED=$(SEED) NODEGATE_FAULT_SHARDS=$(SHARDS) $(FAULT_SUITE) -ginkgo.label-filter=random
+
+sweeps: ## Kill the controller at each write of a run
+	$(FAULT_SUITE) -ginkgo.label-filter=sweep
+
+sabotages: ## Break nodegate on purpose, and show that the observer objects
+	$(FAULT_SUITE) -ginkgo.label-filter=sabotage
 
 bench: ## Benchmarks beside their baselines (BENCH=pattern)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 2h $(PACKAGES)

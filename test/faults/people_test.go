@@ -2,38 +2,17 @@ package faults_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/test/cluster"
 )
-
-func (t *trial) addWorker(ctx context.Context) (string, bool) {
-	name := fmt.Sprint("worker-new-", t.faults)
-	Expect(t.AddNodes(ctx, cluster.Node{Name: name, Version: oldVersion})).To(Succeed())
-	return name, true
-}
-
-// removeWorker prefers one that is cordoned, and leaves two.
-func (t *trial) removeWorker(ctx context.Context) (string, bool) {
-	workers := slices.DeleteFunc(t.nodes(ctx), func(node corev1.Node) bool { return !isWorker(node) })
-	if len(workers) <= 2 {
-		return "", false
-	}
-	if out := cordoned(workers); len(out) > 0 {
-		workers = out
-	}
-	name := pick(t, workers).Name
-	t.destroyed = true
-	Expect(t.RemoveNodes(ctx, name)).To(Succeed())
-	return name, true
-}
 
 func cordoned(nodes []corev1.Node) []corev1.Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(node corev1.Node) bool { return !node.Spec.Unschedulable })
@@ -45,8 +24,13 @@ func (t *trial) uncordon(ctx context.Context) (string, bool) {
 		return "", false
 	}
 	node := pick(t, out)
-	Expect(t.Client.Patch(ctx, &node, merge(`{"spec":{"unschedulable":null}}`))).To(Succeed())
+	Expect(t.liftCordon(ctx, node.Name)).To(Succeed())
 	return node.Name, true
+}
+
+func (t *trial) liftCordon(ctx context.Context, name string) error {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	return client.IgnoreNotFound(t.Client.Patch(ctx, node, merge(`{"spec":{"unschedulable":null}}`)))
 }
 
 // cordonForAWhile races the run for every node in turn, through the webhook, and
@@ -58,7 +42,8 @@ func cordonForAWhile(ctx context.Context, t *trial) {
 		// With the version in the patch, a cordon that succeeds is ours and not the run's.
 		node := &nodes[i]
 		cordon := merge(`{"metadata":{"resourceVersion":%q},"spec":{"unschedulable":true}}`, node.ResourceVersion)
-		if !node.Spec.Unschedulable && t.Client.Patch(ctx, node, cordon) == nil {
+		// One that is NotReady is out already, and its cordon would take nothing from the budget.
+		if !node.Spec.Unschedulable && !t.machines.isDown(node.Name) && t.Client.Patch(ctx, node, cordon) == nil {
 			t.log("  cordoned %s", node.Name)
 			ours = append(ours, node)
 		}
@@ -68,9 +53,15 @@ func cordonForAWhile(ctx context.Context, t *trial) {
 		return t.api.writes.Load() >= enough || status.Phase == v1alpha1.PhaseWaiting || time.Now().After(longest)
 	})
 	for _, node := range ours {
-		Expect(t.Client.Get(ctx, client.ObjectKeyFromObject(node), node)).To(Succeed())
-		Expect(node.Spec.Unschedulable).To(BeTrue(), "the run lifted someone else's cordon of %s", node.Name)
-		Expect(t.Client.Patch(ctx, node, merge(`{"spec":{"unschedulable":null}}`))).To(Succeed())
+		err := t.Client.Get(ctx, client.ObjectKeyFromObject(node), node)
+		if apierrors.IsNotFound(err) {
+			continue // The run has replaced it.
+		}
+		Expect(err).NotTo(HaveOccurred())
+		if _, lifted := t.vouchedFor.Load(node.UID); !lifted {
+			Expect(node.Spec.Unschedulable).To(BeTrue(), "the run lifted someone else's cordon of %s", node.Name)
+		}
+		Expect(t.liftCordon(ctx, node.Name)).To(Succeed())
 	}
 }
 
@@ -90,11 +81,16 @@ func resume(ctx context.Context, t *trial) {
 }
 
 func (t *trial) skip(ctx context.Context) (string, bool) {
-	run := t.run.Load()
+	run := t.stored(ctx)
 	if len(run.Status.Active) == 0 || len(run.Spec.Skip) > 0 {
 		return "", false
 	}
 	name := pick(t, run.Status.Active).Name
-	order(fmt.Sprintf(`"skip":[{"node":%q}]`, name))(t, ctx)
-	return name, true
+	return name, t.tryEdit(ctx, run, skipping(name))
+}
+
+func skipping(node string) func(*v1alpha1.ClusterUpgradeSpec) {
+	return func(spec *v1alpha1.ClusterUpgradeSpec) {
+		spec.Skip = append(spec.Skip, v1alpha1.SkippedNode{Node: node})
+	}
 }

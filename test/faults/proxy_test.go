@@ -44,6 +44,23 @@ type trap struct {
 	spare  int
 	caught chan string
 	fate   chan fate
+	// sequel, if it is set before the fate is told, runs once the write is over and before nodegate learns of that.
+	sequel func()
+}
+
+func (t *trap) finish() {
+	if t != nil && t.sequel != nil {
+		t.sequel()
+	}
+}
+
+// lets holds the write until its fate is told. A nil trap holds nothing.
+func (t *trap) lets(request *http.Request) bool {
+	if t == nil {
+		return true
+	}
+	t.caught <- request.Method + " " + request.URL.Path
+	return <-t.fate == delivered
 }
 
 // proxy stands between nodegate and a server.
@@ -80,27 +97,28 @@ func newProxy(server string, next http.RoundTripper) *proxy {
 func (p *proxy) RoundTrip(request *http.Request) (*http.Response, error) {
 	p.requests.Add(1)
 	isWrite := request.Method != http.MethodGet && runsBusiness.MatchString(request.URL.Path) && !request.URL.Query().Has("dryRun")
-	if p.severed.Load() || (isWrite && !p.lets(before, request)) {
+	if p.severed.Load() {
+		return nil, errDropped
+	}
+	if !isWrite {
+		return p.next.RoundTrip(request)
+	}
+	early := p.spring(before)
+	defer early.finish()
+	if !early.lets(request) {
 		return nil, errDropped
 	}
 	response, err := p.next.RoundTrip(request)
-	if err != nil || !isWrite || response.StatusCode >= http.StatusMultipleChoices {
+	if err != nil || response.StatusCode >= http.StatusMultipleChoices {
 		return response, err
 	}
 	p.writes.Add(1)
-	if !p.lets(after, request) {
+	late := p.spring(after)
+	defer late.finish()
+	if !late.lets(request) {
 		return nil, errors.Join(errDropped, response.Body.Close())
 	}
 	return response, nil
-}
-
-func (p *proxy) lets(now moment, request *http.Request) bool {
-	sprung := p.spring(now)
-	if sprung == nil {
-		return true
-	}
-	sprung.caught <- request.Method + " " + request.URL.Path
-	return <-sprung.fate == delivered
 }
 
 func (p *proxy) spring(now moment) *trap {

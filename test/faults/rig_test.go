@@ -38,6 +38,7 @@ type rig struct {
 	// Only the leader runs, except while the other takes over.
 	leader, standby *cluster.Replica
 	trials, faults  int
+	tally           tally
 }
 
 // newRig runs the given binary, or else the checkout's.
@@ -45,7 +46,7 @@ func newRig(ctx context.Context, binary string) *rig {
 	c, err := cluster.Start(ctx, cluster.Options{Prometheus: true, Binary: binary})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(c.Stop)
-	r := &rig{Cluster: c, alerts: newProxy(c.Prometheus.URL, http.DefaultTransport)}
+	r := &rig{Cluster: c, tally: newTally(), alerts: newProxy(c.Prometheus.URL, http.DefaultTransport)}
 	values := cluster.PolicyValues(fmt.Sprintf(policy, r.alerts.URL, budget)) +
 		fmt.Sprintf("env: [{name: KUBECONFIG, value: %q}]\n", r.proxyAPIServer())
 	r.release, err = c.Install(ctx, cluster.InstallOptions{Values: values, Replicas: 2})

@@ -19,27 +19,32 @@ import (
 const (
 	// patience bounds what is expected to happen; it costs nothing when it does.
 	patience = 2 * time.Minute
-	glance   = 50 * time.Millisecond
+	glance   = 100 * time.Millisecond
 )
 
 var (
 	// wanted is how many random faults to inject. Zero means the short set.
 	wanted int
-	seed   uint64
+	// shards is how many processes share them, each with a cluster of its own.
+	shards int
+	seed   int
 )
 
+// setting reads a number from the environment.
+func setting(t *testing.T, name string, fallback, least int) int {
+	t.Helper()
+	value, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(fallback)))
+	if err != nil || value < least {
+		t.Fatalf("%s is %q, not a whole number of at least %d", name, os.Getenv(name), least)
+	}
+	return value
+}
+
 func TestFaults(t *testing.T) {
-	var err error
-	if wanted, err = strconv.Atoi(cmp.Or(os.Getenv("NODEGATE_FAULTS"), "0")); err != nil || wanted < 0 {
-		t.Fatalf("NODEGATE_FAULTS is %q, not a count", os.Getenv("NODEGATE_FAULTS"))
-	}
-	if seed, err = strconv.ParseUint(cmp.Or(os.Getenv("NODEGATE_FAULT_SEED"), "1"), 10, 64); err != nil {
-		t.Fatalf("NODEGATE_FAULT_SEED: %v", err)
-	}
+	wanted, seed = setting(t, "NODEGATE_FAULTS", 0, 0), setting(t, "NODEGATE_FAULT_SEED", 1, 0)
+	shards = min(setting(t, "NODEGATE_FAULT_SHARDS", 1, 1), max(wanted, 1))
 	suite, reporter := GinkgoConfiguration()
-	if wanted == 0 {
-		suite.LabelFilter = cmp.Or(suite.LabelFilter, "!long")
-	}
+	suite.LabelFilter = cmp.Or(suite.LabelFilter, "!long")
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(patience)
 	SetDefaultEventuallyPollingInterval(glance)
@@ -48,32 +53,64 @@ func TestFaults(t *testing.T) {
 }
 
 // dice gives each purpose a sequence of its own, so that one's draws do not shift another's.
-func dice(purpose int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(purpose))) }
+func dice(purpose int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), uint64(purpose))) }
 
-// deal shuffles whole packs of faults, so that even a short set has every kind.
-func deal() []fault {
-	pack, count := quickFaults, len(quickFaults)
-	if wanted > 0 {
-		pack, count = slices.Concat(quickFaults, slowFaults), wanted
-	}
-	var dealt []fault
-	for shuffler := dice(0); len(dealt) < count; {
-		for _, i := range shuffler.Perm(len(pack)) {
-			dealt = append(dealt, pack[i])
-		}
-	}
-	return dealt[:count]
+// deck deals faults from shuffled packs, so that every kind comes as often as its share of a pack.
+type deck struct {
+	pack, left []fault
+	shuffler   *rand.Rand
 }
 
-var _ = Describe("runs keep the five rules", func() {
-	It("under random faults", Label("random"), func(ctx context.Context) {
-		r := newRig(ctx, "")
-		for left := deal(); len(left) > 0; {
-			t := r.begin(ctx, scenarios[r.trials%len(scenarios)])
-			for len(left) > 0 && t.inject(ctx, left[0], t.dice.IntN(8)) {
-				left = left[1:]
+func (d *deck) addPack() {
+	for _, i := range d.shuffler.Perm(len(d.pack)) {
+		d.left = append(d.left, d.pack[i])
+	}
+}
+
+// play injects the first fault that fits the run, and reports false if none does.
+// Those that do not fit yet keep their places at the front.
+func (d *deck) play(ctx context.Context, t *trial) bool {
+	i := slices.IndexFunc(d.left, func(f fault) bool { return f.fits == nil || f.fits(t) })
+	if i < 0 {
+		return false
+	}
+	f := d.left[i]
+	if d.left = slices.Delete(d.left, i, i+1); !t.inject(ctx, f, t.dice.IntN(8)) {
+		d.left = slices.Insert(d.left, min(i+2, len(d.left)), f)
+	}
+	return true
+}
+
+// injectRandom injects count faults or, with zero, each quick one once.
+func injectRandom(ctx context.Context, count int) tally {
+	d := &deck{pack: slices.Concat(commonFaults, commonFaults, rareFaults, slowFaults), shuffler: dice(0)}
+	if count == 0 {
+		d.pack = slices.Concat(commonFaults, rareFaults)
+	}
+	d.addPack()
+	r, enough := newRig(ctx, ""), cmp.Or(count, len(d.pack))
+	for r.faults < enough {
+		// Shards have consecutive seeds, and so begin with different scenarios.
+		t := r.begin(ctx, scenarios[(seed+r.trials)%len(scenarios)])
+		for r.faults < enough && !t.isOver() {
+			switch {
+			case d.play(ctx, t):
+			case count > 0:
+				d.addPack()
+			default:
+				t.revive(ctx)
+				time.Sleep(glance)
 			}
-			t.mustPass(ctx)
 		}
-	})
+		t.mustPass(ctx)
+	}
+	return r.tally
+}
+
+var _ = It("runs keep the rules under random faults", Label("random"), func(ctx context.Context) {
+	if shards > 1 {
+		runShards(ctx).print()
+	} else {
+		injectRandom(ctx, wanted).report()
+	}
 })

@@ -8,7 +8,7 @@ import (
 )
 
 // Each life of the controller makes one write, so the kills visit all of them in turn.
-var _ = DescribeTable("a run keeps the five rules when killed", Label("long", "sweep"), func(ctx context.Context, kill fault, writes int) {
+var _ = DescribeTable("a run keeps the rules when killed", Label("long", "sweep"), func(ctx context.Context, kill fault, writes int) {
 	t := newRig(ctx, "").begin(ctx, smallUpgrade)
 	for t.inject(ctx, kill, writes) {
 		Expect(t.faults).To(BeNumerically("<", 60), "each life repeats a write of the last")

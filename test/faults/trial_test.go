@@ -3,8 +3,9 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,9 +38,17 @@ type trial struct {
 	over chan struct{}
 	// failures may be read once the trial is over.
 	failures []v1alpha1.Failure
-	// killed says that the leader is down on purpose; destroyed, that a step had cause to fail.
-	killed, destroyed bool
-	stopWatching      context.CancelFunc
+	// killed says that the leader is down on purpose; destroyed, that a step had cause to fail; deleted, that a Node was.
+	killed, destroyed, deleted bool
+	// held is the write at which a harm is being done.
+	held *trap
+	// mayFailFrom is the count of the proxy's writes from which the run may be kept from succeeding, and doomed says that it was.
+	mayFailFrom int64
+	doomed      atomic.Bool
+	// removed holds the names of nodes that are gone for good, and vouchedFor the UIDs of those that the person on call has uncordoned.
+	removed, vouchedFor sync.Map
+	stopWatching        context.CancelFunc
+	mechanic            sync.WaitGroup
 }
 
 func (r *rig) begin(ctx context.Context, s scenario) *trial {
@@ -47,6 +56,9 @@ func (r *rig) begin(ctx context.Context, s scenario) *trial {
 	t := &trial{
 		rig: r, scenario: s, name: fmt.Sprint("run-", r.trials), began: time.Now(),
 		dice: dice(r.trials), machines: &machines{cluster: r.Cluster}, over: make(chan struct{}),
+	}
+	if t.mayFailFrom = math.MaxInt64; r.trials%2 == 1 {
+		t.mayFailFrom = r.api.writes.Load() + t.dice.Int64N(150)
 	}
 	t.log("%s: %s, NODEGATE_FAULTS=%d NODEGATE_FAULT_SEED=%d", t.name, s.name, wanted, seed)
 	t.run.Store(&v1alpha1.ClusterUpgrade{})
@@ -65,13 +77,14 @@ func (r *rig) begin(ctx context.Context, s scenario) *trial {
 		t.clear(ctx)
 	})
 
-	Expect(r.AddNodes(ctx, cluster.Nodes(s.controlPlanes, s.workers, oldVersion)...)).To(Succeed())
+	Expect(r.AddNodes(ctx, cluster.Nodes(s.controlPlanes, s.workers, s.from)...)).To(Succeed())
 	t.original = r.nodes(ctx)
 	t.deploy(ctx)
 	t.recorder, err = observer.Record(watching, dynamic.NewForConfigOrDie(r.Config))
 	Expect(err).NotTo(HaveOccurred())
 	Expect(r.Apply(ctx, s.manifest(t.name, t.namespace)).Err()).NotTo(HaveOccurred())
 	go t.attend(watching)
+	t.mechanic.Go(func() { t.repair(watching) })
 	return t
 }
 
@@ -88,13 +101,14 @@ func (t *trial) explain(ctx context.Context, logged []int) {
 	}
 }
 
-// inject lets the run make so many writes first. It reports false if the run was over before the fault's turn.
+// inject lets the run make so many writes first. It reports false if the fault found no chance.
 func (t *trial) inject(ctx context.Context, f fault, writes int) bool {
 	where, struck := f.strike(ctx, t, writes)
 	if !struck {
 		return false
 	}
 	t.faults++
+	t.tally.Faults[f.name]++
 	t.log("fault %d: %s %s", t.faults, f.name, where)
 	if f.mend != nil {
 		f.mend(ctx, t)
@@ -108,6 +122,14 @@ func (t *trial) revive(ctx context.Context) {
 	Expect(t.killed || t.leader.Running()).To(BeTrue(), "the leader has exited by itself")
 	Expect(t.leader.Start(ctx)).To(Succeed())
 	t.killed = false
+}
+
+// stored is the run as the API server has it now.
+func (t *trial) stored(ctx context.Context) *v1alpha1.ClusterUpgrade {
+	GinkgoHelper()
+	run := &v1alpha1.ClusterUpgrade{}
+	Expect(t.Client.Get(ctx, client.ObjectKey{Name: t.name}, run)).To(Succeed())
+	return run
 }
 
 func (t *trial) isOver() bool {
@@ -130,36 +152,11 @@ func (t *trial) verdict(ctx context.Context) []observer.Violation {
 	GinkgoHelper()
 	t.revive(ctx)
 	<-t.over
+	t.mechanic.Wait()
 	status := t.run.Load().Status
 	t.log("%s: %s", status.Phase, status.Message)
 	Eventually(t.recorder.Current).WithContext(ctx).Should(Succeed())
 	return t.recorder.Judge(budget)
-}
-
-// mustPass also asks that the run did its work: one that does nothing breaks no rule.
-func (t *trial) mustPass(ctx context.Context) {
-	GinkgoHelper()
-	Expect(t.verdict(ctx)).To(BeEmpty())
-	Eventually(t.leader.Metrics).WithContext(ctx).Should(ContainSubstring("\nnodegate_nodes_in_maintenance 0\n"), "a slot is left")
-	if !t.destroyed {
-		// The deadlines are short, and a busy machine can miss one.
-		Expect(t.failures).NotTo(ContainElement(HaveField("Reason", Not(BeElementOf(v1alpha1.ReasonDeadlineExceeded, v1alpha1.ReasonNodesSkipped)))))
-	}
-	if run := t.run.Load(); !run.Spec.Abort {
-		Expect(run.Status.Phase).To(Equal(v1alpha1.PhaseSucceeded))
-		t.mustHaveFinishedNodes(ctx)
-	}
-	t.clear(ctx)
-}
-
-func (t *trial) mustHaveFinishedNodes(ctx context.Context) {
-	GinkgoHelper()
-	for _, node := range t.nodes(ctx) {
-		if i := slices.IndexFunc(t.original, func(old corev1.Node) bool { return old.UID == node.UID }); i >= 0 {
-			Expect(node.Status.NodeInfo.KubeletVersion).To(Equal(t.scenario.version), node.Name)
-			Expect(node.Status.NodeInfo.BootID).NotTo(Equal(t.original[i].Status.NodeInfo.BootID), "%s was not rebooted", node.Name)
-		}
-	}
 }
 
 // clear makes room for the next trial, once.
@@ -168,11 +165,12 @@ func (t *trial) clear(ctx context.Context) {
 		return
 	}
 	t.stopWatching()
+	t.mechanic.Wait()
 	t.stopWatching, t.recorder = nil, nil
 	t.api.restore()
 	Expect(t.leader.Start(ctx)).To(Succeed())
 	Expect(t.Client.DeleteAllOf(ctx, &v1alpha1.ClusterUpgrade{})).To(Succeed())
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.StatefulSet{}, &policyv1.PodDisruptionBudget{}} {
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.StatefulSet{}, &appsv1.DaemonSet{}, &policyv1.PodDisruptionBudget{}} {
 		Expect(t.Client.DeleteAllOf(ctx, kind, client.InNamespace(t.namespace))).To(Succeed())
 	}
 	for _, node := range t.nodes(ctx) {

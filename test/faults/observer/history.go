@@ -1,4 +1,4 @@
-// Package observer records what happens in a cluster and judges it by five rules.
+// Package observer records what happens in a cluster and judges it by eight rules.
 //
 // It shares no code with nodegate, so a mistake there cannot excuse itself here.
 // Every change carries etcd's revision, which puts the changes of all kinds in
@@ -33,6 +33,9 @@ import (
 const (
 	// ClosedGate marks a ConfigMap that exists only while a gate is not open.
 	ClosedGate = "test.nodegate.dev/closed-gate"
+	// Unseen marks a ConfigMap that exists from just before a fault on a node until
+	// the controller can read again. Its data names the node under the key "node".
+	Unseen = "test.nodegate.dev/unseen"
 	// Protected marks the disruption budgets to judge. Their minAvailable is a count.
 	Protected = "test.nodegate.dev/protected"
 )
@@ -59,6 +62,7 @@ func Record(ctx context.Context, client dynamic.Interface) (*Recorder, error) {
 	add(core.WithResource("nodes"), "", func() metav1.Object { return &corev1.Node{} })
 	add(core.WithResource("pods"), "", func() metav1.Object { return &corev1.Pod{} })
 	add(core.WithResource("configmaps"), ClosedGate, func() metav1.Object { return &corev1.ConfigMap{} })
+	add(core.WithResource("configmaps"), Unseen, func() metav1.Object { return &unseenFault{} })
 	add(appsv1.SchemeGroupVersion.WithResource("deployments"), "", func() metav1.Object { return &appsv1.Deployment{} })
 	add(batchv1.SchemeGroupVersion.WithResource("jobs"), "", func() metav1.Object { return &batchv1.Job{} })
 	add(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), Protected, func() metav1.Object { return &policyv1.PodDisruptionBudget{} })

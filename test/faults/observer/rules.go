@@ -11,10 +11,15 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-const ourDomain = "nodegate.dev/"
+const (
+	ourDomain   = "nodegate.dev/"
+	cordonOwner = ourDomain + "cordoned-by"
+	replaces    = ourDomain + "replaces"
+	aCordon     = "a cordon"
+)
 
 func (w *world) checkNode(before, after *corev1.Node) {
 	if after.Spec.Unschedulable && !before.Spec.Unschedulable {
@@ -26,17 +31,18 @@ func (w *world) checkNode(before, after *corev1.Node) {
 			w.violate(Order, "%s was rebooted again", after.Name)
 		}
 	}
-	if is.KubeletVersion != was.KubeletVersion && !isControlPlane(after) {
+	if is.KubeletVersion != was.KubeletVersion {
 		w.checkSkew(after)
+	}
+	if release(after).Minor() > release(before).Minor()+1 {
+		w.violate(Order, "%s went from %s straight to %s", after.Name, was.KubeletVersion, is.KubeletVersion)
 	}
 }
 
 func (w *world) checkCordon(node *corev1.Node) {
 	var out []string
-	for _, other := range all[*corev1.Node](w) {
-		if !other.Spec.Unschedulable {
-			continue
-		}
+	cordoned := slices.DeleteFunc(all[*corev1.Node](w), func(other *corev1.Node) bool { return !other.Spec.Unschedulable })
+	for _, other := range slices.Concat(cordoned, w.goneInMaintenance()) {
 		out = append(out, other.Name)
 		if isControlPlane(node) && isControlPlane(other) {
 			w.violate(Budget, "control plane %s was cordoned beside %s", node.Name, other.Name)
@@ -66,8 +72,8 @@ func (w *world) trackGate(closed bool) {
 }
 
 func (w *world) checkSkew(worker *corev1.Node) {
-	release := func(node *corev1.Node) *version.Version {
-		return version.MustParseGeneric(node.Status.NodeInfo.KubeletVersion)
+	if isControlPlane(worker) {
+		return
 	}
 	for _, other := range all[*corev1.Node](w) {
 		if isControlPlane(other) && release(other).LessThan(release(worker)) {
@@ -90,14 +96,18 @@ func workOf(pod *corev1.Pod) string {
 	if step == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return ""
 	}
+	for _, container := range pod.Spec.Containers {
+		for _, variable := range container.Env {
+			if variable.Name == "NODEGATE_HOOK" && variable.Value != "" {
+				step = "hook " + variable.Value
+			}
+		}
+	}
 	return fmt.Sprintf("%s of %s for %s", step, pod.Annotations[ourDomain+"target-node"], pod.Labels[ourDomain+"run"])
 }
 
 // checkRemoval counts the pods itself, and does not believe a budget's status.
 func (w *world) checkRemoval(pod *corev1.Pod) {
-	if !slices.ContainsFunc(all[*corev1.Node](w), func(node *corev1.Node) bool { return node.Name == pod.Spec.NodeName }) {
-		return // It went with its node.
-	}
 	for _, budget := range all[*policyv1.PodDisruptionBudget](w) {
 		outside := func(pod *corev1.Pod) bool {
 			return pod.Namespace != budget.Namespace || !labels.SelectorFromSet(budget.Spec.Selector.MatchLabels).Matches(labels.Set(pod.Labels))
@@ -123,22 +133,22 @@ func (w *world) checkStatus(r *run) {
 // checkEnding expects that whoever else cordoned a node has lifted that again.
 func (w *world) checkEnding() {
 	for _, r := range all[*run](w) {
-		if status := r.Status; status.Phase != "Succeeded" && status.Phase != "Aborted" {
+		if status := r.Status; status.Phase != succeeded && status.Phase != "Aborted" {
 			w.violate(Ending, "%s has not ended: %s: %s", r.Name, status.Phase, status.Message)
 			return
 		}
 	}
 	for _, object := range w.objects {
-		for _, trace := range tracesOn(object) {
+		for _, trace := range w.tracesOn(object) {
 			w.violate(Ending, "%s is left with %s", object.GetName(), trace)
 		}
 	}
 }
 
-func tracesOn(object metav1.Object) []string {
+func (w *world) tracesOn(object metav1.Object) []string {
 	switch object := object.(type) {
 	case *corev1.Node:
-		return tracesOnNode(object)
+		return slices.DeleteFunc(tracesOnNode(object), func(trace string) bool { return w.leftOnPurpose(object, trace) })
 	case *corev1.Pod:
 		if object.Labels[ourDomain+"step"] == "" && object.DeletionTimestamp == nil {
 			return ourKeys(object)
@@ -159,10 +169,25 @@ func tracesOn(object metav1.Object) []string {
 	return nil
 }
 
+// leftOnPurpose allows the cordon of a node that the run names as unverified, and
+// the mark by which a later run finds the replacement of a node that is still there.
+func (w *world) leftOnPurpose(node *corev1.Node, trace string) bool {
+	switch trace {
+	case aCordon, cordonOwner:
+		return slices.ContainsFunc(all[*run](w), func(r *run) bool {
+			listed := slices.ContainsFunc(r.Status.Unverified, func(left activeNode) bool { return left.Name == node.Name })
+			return listed && strings.Contains(r.Status.Message, node.Name)
+		})
+	case replaces:
+		return w.objects[types.UID(node.Annotations[replaces])] != nil
+	}
+	return false
+}
+
 func tracesOnNode(node *corev1.Node) []string {
 	traces := ourKeys(node)
 	if node.Spec.Unschedulable {
-		traces = append(traces, "a cordon")
+		traces = append(traces, aCordon)
 	}
 	if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded {
 		traces = append(traces, corev1.LabelNodeExcludeBalancers)
