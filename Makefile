@@ -14,6 +14,7 @@ BENCH     ?= .
 LAB       ?= !long
 FAULTS    ?= 1000
 SEED      ?= 1
+SHARDS    ?= 4
 SHARDS    ?= 6
 TIMES     ?= 10
 FUZZTIME  ?= 1m

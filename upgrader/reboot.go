@@ -58,8 +58,11 @@ func (t *task) reboot(ctx context.Context) (outcome, error) {
 
 	out, err := t.followJob(ctx, j)
 	switch {
-	case err != nil || out.result == resultBusy:
+	case err != nil:
 		return out, err
+	case out.result == resultBusy && !rebooted:
+		out.message = awaiting.message + ": " + out.message
+	case out.result == resultBusy:
 	case rebooted:
 		return done, nil
 	case out.result == resultDone:

@@ -41,7 +41,7 @@ status:
   snapshot: {node: cp-1, path: /snapshots/a.db, bytes: 412000000, time: 2026-12-01T11:35:00Z}`,
 	))).To(Equal(`v1-34-3  Failed (StepFailed for 12m): cp-1: kubeadm exited 1
   target:   v1.32.4 -> v1.34.3, now at v1.33.5 (1 of 2), 0/3 nodes done, began 30m ago
-  nodes:    cp-1 stays as upgrade left it, and cordoned; skip or abort would return it to service unverified
+  nodes:    cp-1 stays as upgrade left it, and keeps its slot
   output:   timed out
             rolled back
   snapshot: /snapshots/a.db on cp-1, 412.0 MB, taken 25m ago

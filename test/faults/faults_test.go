@@ -31,9 +31,10 @@ type strike func(ctx context.Context, t *trial, writes int) (string, bool)
 type harm func(*trial, context.Context) (string, bool)
 
 var (
-	killBefore     = fault{name: "kill before a write", strike: atWrite(before, dropped, (*trial).kill)}
-	killAfter      = fault{name: "kill after a write", strike: atWrite(after, dropped, (*trial).kill)}
-	prometheusAway = fault{name: "stop Prometheus", strike: atWrite(after, delivered, (*trial).stopPrometheus), mend: startPrometheus}
+	killBefore       = fault{name: "kill before a write", strike: atWrite(before, dropped, (*trial).kill)}
+	killAfter        = fault{name: "kill after a write", strike: atWrite(after, dropped, (*trial).kill)}
+	prometheusAway   = fault{name: "stop Prometheus", strike: atWrite(after, delivered, (*trial).stopPrometheus), mend: startPrometheus}
+	notReadyAtTheEnd = fault{name: "NotReady at the end", fits: (*trial).isOnTheLastNode, strike: atTheEnd(breakDown(anyNode, untilNamed))}
 
 	commonFaults = []fault{
 		killBefore, killAfter, prometheusAway,
@@ -67,7 +68,7 @@ var (
 	slowFaults = []fault{
 		{name: "kill the API server", strike: atWrite(after, dropped, (*trial).killAPIServer), mend: startAPIServer},
 		{name: "lose the leader", strike: atWrite(after, dropped, (*trial).loseLeader)},
-		{name: "NotReady at the end", fits: (*trial).isOnTheLastNode, strike: atTheEnd(breakDown(anyNode, untilNamed))},
+		notReadyAtTheEnd,
 	}
 )
 
