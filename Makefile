@@ -14,7 +14,6 @@ BENCH     ?= .
 LAB       ?= !long
 FAULTS    ?= 1000
 SEED      ?= 1
-SHARDS    ?= 4
 SHARDS    ?= 6
 TIMES     ?= 10
 FUZZTIME  ?= 1m
