@@ -7,8 +7,9 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.work/lint
 VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 ARCHES    ?= amd64,arm64
-# The longest suite goes first, so that the others run beside it.
-PACKAGES  ?= ./test/e2e/upgrade ./...
+# The longest suites go first, so that the others run beside them.
+LONGEST   = ./test/e2e/upgrade/trouble ./test/e2e/upgrade ./test/e2e/drain ./test/e2e/chart
+PACKAGES  ?= $(LONGEST) ./...
 RACE      ?= -race
 BENCH     ?= .
 LAB       ?= !long
@@ -23,7 +24,7 @@ GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds doc
 # Modules with code of their own; those under test/tools only pin programs.
 MODULES   = . $(filter-out test/tools,$(patsubst %/go.mod,%,$(wildcard test/*/go.mod)))
 # The packages whose tests are Ginkgo's, the longest first.
-SUITES    = ./test/e2e/upgrade $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
+SUITES    = $(LONGEST) $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./test/cluster/programs/cmd
 
@@ -48,7 +49,7 @@ cluster-down: ## Stop it
 
 test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/... RACE=)
 	@$(TOOL) fetch
-	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 3 -vet=off -timeout 30m $(PACKAGES)
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 4 -vet=off -timeout 30m $(PACKAGES)
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
 
 deflake: ## All tests in random order, until one fails (TIMES=10)

@@ -175,7 +175,7 @@ func (t *task) inPlaceSteps() []step {
 		},
 		t.hooks(v1alpha1.AfterNode, step{}),
 		[]step{
-			{name: stepConfirm, doing: "verifying again", reason: v1alpha1.ReasonVerifying, do: (*task).confirm, deadline: verify, unless: !hasHooks(spec, v1alpha1.AfterNode)},
+			{name: stepConfirm, doing: "verifying again", reason: v1alpha1.ReasonVerifying, do: (*task).confirmAfterHooks, deadline: verify, atomic: true, unless: !hasHooks(spec, v1alpha1.AfterNode)},
 			{name: "uncordon", doing: "uncordoning", reason: v1alpha1.ReasonRestoring, do: (*task).uncordon, atomic: true},
 			{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, atomic: true},
 		},

@@ -78,7 +78,7 @@ func (p *pass) noticeLosses(ctx context.Context, retried bool) error {
 		case current != nil && (retried || ordered):
 			adopt(node, current)
 		case !ordered:
-			node.Failed, node.Message = true, lostMessage(p.run, node.Name, current != nil)
+			node.Failed, node.Message = true, lostMessage(p.run, node, current != nil)
 			failLost(status, node.Name, node.Step.Name, node.Message)
 		}
 	}
@@ -86,8 +86,7 @@ func (p *pass) noticeLosses(ctx context.Context, retried bool) error {
 	// The cache is asked first, which spares a request for each of them.
 	missing, err := p.firstMissing(ctx, slices.DeleteFunc(p.accountedFor(), func(name string) bool { return p.nodeNamed(name) != nil }))
 	if missing != "" && !aborting(p.run) {
-		failLost(status, missing, status.Step.Name, fmt.Sprintf("its Node was deleted. Bring it back, then: nodegate retry %s. "+
-			"If it is gone for good, remove its etcd member if it had one, then: nodegate skip %[1]s %s --reason \"<why>\"", p.run.Name, missing))
+		failLost(status, missing, status.Step.Name, "its Node was deleted. "+waysOn(p.run, missing))
 	}
 	return err
 }
@@ -135,12 +134,16 @@ func adopt(node *v1alpha1.ActiveNode, current *corev1.Node) {
 	}
 }
 
-func lostMessage(run *v1alpha1.ClusterUpgrade, node string, back bool) string {
+func lostMessage(run *v1alpha1.ClusterUpgrade, node *v1alpha1.ActiveNode, back bool) string {
 	if back {
 		return "its Node was deleted during the work, and has registered again. Finish and verify it with: nodegate retry " + run.Name
 	}
-	return fmt.Sprintf("its Node was deleted during the work, and it counts as out of service. Bring it back, then: nodegate retry %s. "+
-		"Or go on without it: nodegate skip %[1]s %s --reason \"<why>\"", run.Name, node)
+	return "its Node was deleted during the work, and it counts as out of service. " + waysOn(run, node.Name)
+}
+
+func waysOn(run *v1alpha1.ClusterUpgrade, lost string) string {
+	return fmt.Sprintf("Bring it back, then: nodegate retry %s. "+
+		"If it is gone for good, remove its etcd member if it had one, then: nodegate skip %[1]s %s --reason \"<why>\"", run.Name, lost)
 }
 
 // failLost replaces any failure but another node's loss.

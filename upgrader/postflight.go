@@ -115,6 +115,8 @@ func (f *fleet) achievement() string {
 	finished := nodeSet(f.run.Status.Done).size()
 	var parts []string
 	switch {
+	case f.run.Spec.Version == "" && finished == 0 && len(f.run.Spec.Skip) > 0:
+		parts = []string{"no node is left to reboot"}
 	case f.run.Spec.Version == "" && finished == 0:
 		parts = []string{"no node needed a reboot"}
 	case f.run.Spec.Version == "":

@@ -37,7 +37,7 @@ func (t *task) verifyPutBack(ctx context.Context) (outcome, error) {
 	switch {
 	case err == nil && out.result == resultDone:
 		t.forgetUnverified(t.state.Name)
-		t.note("%s was put back unfinished after work on its host began, and is healthy", t.state.Name)
+		t.note("%s was put back unfinished, and is healthy", t.state.Name)
 	case orderedOut(t.run, t.state.Name) && (t.gone || t.left(briefWait(&t.run.Spec)) <= 0):
 		if err != nil {
 			out.message = err.Error()

@@ -36,6 +36,15 @@ func (t *task) confirm(ctx context.Context) (outcome, error) {
 	return awaitNone(faults), err
 }
 
+// confirmAfterHooks finishes a healthy node even under an abort: putting it back would repeat its clean-up hooks.
+func (t *task) confirmAfterHooks(ctx context.Context) (outcome, error) {
+	out, err := t.confirm(ctx)
+	if (err != nil || out.result != resultDone) && mustLeave(t.run, t.state) {
+		return leave, nil
+	}
+	return out, err
+}
+
 func awaitNone(faults []string) outcome {
 	if len(faults) > 0 {
 		return busy("%s", strings.Join(faults, "; ")).within(quickPoll)

@@ -159,12 +159,15 @@ var _ = Describe("the pods of a node", func() {
 		Expect(c.Create(ctx, web)).To(Succeed())
 		Eventually(s.pods).WithArguments(ctx, "web").Should(HaveLen(1))
 		late := s.pods(ctx, "web")[0]
+		bind := sync.OnceFunc(func() {
+			Expect(c.Clientset.CoreV1().Pods(s.namespace).Bind(ctx, &corev1.Binding{
+				ObjectMeta: metav1.ObjectMeta{Name: late.Name}, Target: corev1.ObjectReference{Name: s.node},
+			}, metav1.CreateOptions{})).To(Succeed())
+		})
 		result := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
 			response, err := send(request)
 			if request.Method == http.MethodPatch {
-				Expect(c.Clientset.CoreV1().Pods(s.namespace).Bind(ctx, &corev1.Binding{
-					ObjectMeta: metav1.ObjectMeta{Name: late.Name}, Target: corev1.ObjectReference{Name: s.node},
-				}, metav1.CreateOptions{})).To(Succeed())
+				bind()
 			}
 			return response, err
 		}), s.node, drain.Options{}).succeeds()

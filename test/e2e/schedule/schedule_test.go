@@ -3,6 +3,7 @@ package schedule_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -152,10 +153,14 @@ var _ = Describe("An UpgradeSchedule", func() {
 
 		holdSteps(ctx)
 		Expect(c.Nodegate(ctx, "abort").Err()).To(Succeed())
-		Eventually(ctx, runs).Should(HaveLen(3))
+		Eventually(ctx, runs).Should(ContainElement(HaveField("Status.Reason", v1alpha1.ReasonRebooting)))
 		awaitTick(ctx, "one")
 		awaitTick(ctx, "two")
-		Expect(runs(ctx)).To(HaveLen(3))
+		// If both ticks came before either run had begun, the second run queues.
+		all, err := runs(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(len(all)).To(BeNumerically("<=", 4))
+		Expect(slices.DeleteFunc(all, func(run v1alpha1.ClusterUpgrade) bool { return len(run.Status.Active) == 0 })).To(HaveLen(1))
 	})
 
 	It("starts a tick that it missed while down, and only once if it dies before recording that", func(ctx SpecContext) {

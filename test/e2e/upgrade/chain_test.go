@@ -114,23 +114,6 @@ var _ = Describe("a chained upgrade", func() {
 		Expect(status.Notes).To(ConsistOf("worker-1 stays cordoned, because someone else cordoned it"))
 	})
 
-	It("skips a node that is deleted, and treats a new one of its name as new", func(ctx context.Context) {
-		rig.AddWorkers(ctx, 1)
-		steps.Hold("upgrade worker-1")
-		upgrade := rig.Start(ctx, rig.ByJob)
-		steps.Await("upgrade worker-1")
-		upgrade.Steer(ctx, `"paused":true`)
-
-		steps.On("upgrade worker-1", nil)
-		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
-		rig.AddNodes(ctx, cluster.Node{Name: "worker-1", Version: rig.OldVersion})
-		upgrade.Steer(ctx, `"paused":false`)
-
-		Expect(upgrade.Succeeds(ctx).Notes).To(ConsistOf("worker-1 was deleted during its maintenance, and is skipped"))
-		Expect(steps.Titles()).To(Equal([]string{"upgrade worker-1", "upgrade worker-1"}))
-		Expect(rig.Traces(ctx)).To(BeEmpty())
-	})
-
 	It("makes a second run wait for the first", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 1)
 		finish := steps.Hold("upgrade")

@@ -105,7 +105,7 @@ var _ = Describe("the control plane", func() {
 		Expect(c.SetReady(ctx, "cp-3", true)).To(Succeed())
 		steps.Await("upgrade cp-1")
 		Expect(c.RemoveNodes(ctx, "cp-1")).To(Succeed())
-		Expect(upgrade.Rests(ctx, v1alpha1.ReasonStepFailed).Message).To(ContainSubstring("etcd can spare another member"))
+		Expect(upgrade.Rests(ctx, v1alpha1.ReasonNodeLost).Message).To(ContainSubstring("remove its etcd member"))
 		Expect(steps.Titles()).To(Equal([]string{"slow cp-1", "upgrade cp-1"}))
 	})
 

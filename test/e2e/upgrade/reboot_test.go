@@ -88,7 +88,7 @@ var _ = Describe("a run of reboots", func() {
 			reboots := rig.Start(ctx, rebootByJob+rig.Hooks("name: smoke, when: AfterNode"))
 			reboots.Rests(ctx, v1alpha1.ReasonStepFailed)
 			reboots.Steer(ctx, `"skip":[{"node":"worker-1"}]`)
-			Expect(reboots.Succeeds(ctx).Notes).To(ConsistOf(HavePrefix("worker-1 was skipped after")))
+			Expect(reboots.Succeeds(ctx).Message).To(Equal("no node is left to reboot; worker-1 was skipped, but needs no further work"))
 			Expect(steps.Titles()).To(Equal([]string{"reboot worker-1", "smoke worker-1"}))
 		})
 

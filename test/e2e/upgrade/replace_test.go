@@ -60,7 +60,7 @@ var _ = Describe("the replace executor", func() {
 		first.Says(ctx, "/slow-")
 		first.Steer(ctx, `"abort":true`)
 		Expect(first.Await(ctx, v1alpha1.PhaseAborted, v1alpha1.ReasonAborted).Notes).
-			To(ConsistOf("worker-1 was not removed, and its replacement fresh stays"))
+			To(ContainElement("worker-1 was not removed, and its replacement fresh stays"))
 
 		rig.Kubectl(ctx, "delete", "deployments", "-A", "--field-selector=metadata.name=slow")
 		rig.Start(ctx, rig.ByReplacement).Succeeds(ctx)

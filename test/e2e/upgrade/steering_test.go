@@ -45,7 +45,7 @@ var _ = Describe("a pause", func() {
 })
 
 var _ = Describe("an abort during a node's upgrade", func() {
-	It("says that the node has not been verified", func(ctx context.Context) {
+	It("verifies the node, and says that it is unfinished", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 1)
 		finish := steps.Hold("upgrade")
 		upgrade := rig.Start(ctx, rig.ByJob)
@@ -54,7 +54,7 @@ var _ = Describe("an abort during a node's upgrade", func() {
 		upgrade.Says(ctx, "aborting")
 		finish()
 		Expect(upgrade.Await(ctx, v1alpha1.PhaseAborted, v1alpha1.ReasonAborted).Notes).
-			To(ConsistOf("worker-1 was put back after work on its host began, and has not been verified"))
+			To(ConsistOf("worker-1 was put back unfinished, and is healthy"))
 	})
 })
 
@@ -108,13 +108,20 @@ func inHook(point, node string) reach {
 		if node == "" {
 			step = "slow"
 		}
-		upgrade, finish := inJob(step, fmt.Sprintf("reboot: Always\nhooks: [{name: slow, when: %s, template: %s}]", point, rig.Template))(ctx, begin)
-		if point == "AfterNode" {
-			return upgrade, finish
-		}
+		upgrade, _ := inJob(step, fmt.Sprintf("reboot: Always\nhooks: [{name: slow, when: %s, template: %s}]", point, rig.Template))(ctx, begin)
 		// The abort must stop this hook by itself.
 		return upgrade, func() {}
 	}
+}
+
+func inVerification(ctx context.Context, begin func(string) rig.Run) (rig.Run, func()) {
+	steps.On("upgrade", func(ctx context.Context, step cluster.Step) cluster.StepResult {
+		_ = c.SetReady(ctx, step.Node, false) // The entry times out if this fails.
+		return c.SimulateStep(ctx, step)
+	})
+	upgrade := begin("")
+	upgrade.Says(ctx, "the node is not Ready")
+	return upgrade, func() { Expect(c.SetReady(ctx, "worker-1", true)).To(Succeed()) }
 }
 
 func saying(text, extra string, prepare func(context.Context)) reach {
@@ -167,12 +174,7 @@ var _ = DescribeTable("an abort leaves no taint, label, cordon or parked workloa
 	Entry("in a worker's upgrade", rig.NewVersion, inJob("upgrade worker-1", "reboot: Always")),
 	Entry("in a hook before the reboot", rig.NewVersion, inHook("BeforeReboot", "worker-1")),
 	Entry("in the reboot", rig.NewVersion, inJob("reboot worker-1", "reboot: Always")),
-	Entry("while verifying", rig.NewVersion, saying("the node is not Ready", "", func(context.Context) {
-		steps.On("upgrade", func(ctx context.Context, step cluster.Step) cluster.StepResult {
-			_ = c.SetReady(ctx, step.Node, false) // The entry times out if this fails.
-			return c.SimulateStep(ctx, step)
-		})
-	})),
+	Entry("while verifying", rig.NewVersion, reach(inVerification)),
 	Entry("in a hook after the node", rig.NewVersion, inHook("AfterNode", "worker-1")),
 	Entry("in a pool's soak", rig.NewVersion, saying("soaks until", "pools: [{name: canary, soak: 1h, selector: {matchLabels: {kubernetes.io/hostname: worker-1}}}]", nil)),
 	Entry("awaiting an approval", rig.NewVersion, saying("approve", "pools: [{name: canary, approval: true, selector: {matchLabels: {kubernetes.io/hostname: worker-1}}}]", nil)),

@@ -13,11 +13,9 @@ import (
 	"github.com/nodegate/nodegate/test/e2e/upgrade/rig"
 )
 
-const reasonNodeLost = v1alpha1.Reason("NodeLost")
-
 func awaitLoss(ctx context.Context, run rig.Run, node string) v1alpha1.ClusterUpgradeStatus {
 	GinkgoHelper()
-	status := run.Await(ctx, v1alpha1.PhaseFailed, reasonNodeLost)
+	status := run.Await(ctx, v1alpha1.PhaseFailed, v1alpha1.ReasonNodeLost)
 	Expect(status.Failure.Node).To(Equal(node))
 	Expect(status.Message).To(ContainSubstring(node))
 	return status
@@ -76,7 +74,7 @@ var _ = Describe("a worker that is lost", func() {
 		run.Shows(ctx, HaveField("Retries", BeEquivalentTo(1)))
 		awaitLoss(ctx, run, "worker-1")
 		registerAgain(ctx, "worker-1")
-		Consistently(run.Status).WithContext(ctx).Should(HaveField("Reason", reasonNodeLost))
+		Consistently(run.Status).WithContext(ctx).Should(HaveField("Reason", v1alpha1.ReasonNodeLost))
 		Expect(steps.Titles()).To(HaveLen(1))
 
 		run.Steer(ctx, `"retries":2`)

@@ -48,14 +48,15 @@ var _ = Describe("a control-plane node whose Node goes while the run is on anoth
 })
 
 var _ = Describe("a member of etcd that had no Node when the run began", func() {
-	It("keeps the run off every host until it is skipped", func(ctx context.Context) {
+	It("keeps the run off every host until it is removed", func(ctx context.Context) {
 		rig.AddNodes(ctx, cluster.Nodes(2, 0, rig.NewVersion)...)
 		steps.ProbeWith(func(_ string, facts *host.Facts) { facts.EtcdMembers = []string{"cp-1", "cp-2", "cp-3"} })
 		run := rig.Start(ctx, "reboot: Always")
 		run.Shows(ctx, SatisfyAll(HaveField("Phase", v1alpha1.PhaseFailed), HaveField("Message", ContainSubstring("cp-3"))))
 		Expect(steps.Titles()).To(BeEmpty())
 
-		run.Steer(ctx, skip("cp-3"))
-		steps.Await("reboot cp-2")
+		steps.ProbeWith(func(_ string, facts *host.Facts) { facts.EtcdMembers = []string{"cp-1", "cp-2"} })
+		run.Steer(ctx, `"retries":1`)
+		run.Succeeds(ctx)
 	})
 })

@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/test/cluster"
 	"github.com/nodegate/nodegate/test/e2e/upgrade/rig"
 )
@@ -17,15 +16,17 @@ var _ = Describe("a slot that is deleted during a hook", func() {
 		rig.Kubectl(ctx, "delete", "configmap", "-n", release.Namespace, "nodegate-slots")
 	}
 
-	It("is asked for again before the cordon", func(ctx context.Context) {
+	It("is asked for again before the cordon, and someone else may have been quicker", func(ctx context.Context) {
 		rig.AddNodes(ctx, cluster.Nodes(3, 0, rig.OldVersion)...)
 		run, finish := startHeldIn(ctx, rig.ByJob+rig.Hooks("name: slow, when: BeforeDrain"), "slow cp-1")
+		release.Replicas[0].Stop()
 		deleteSlots(ctx)
-		Eventually(cordoning(ctx, "cp-2")).Should(BeTrue())
+		rig.Kubectl(ctx, "patch", "node", "cp-2", "-p", `{"metadata":{"annotations":{"nodegate.dev/break-glass":"test"}},"spec":{"unschedulable":true}}`)
 		taken := false
 		seen := rig.Observe(ctx, "nodes", "", &corev1.Node{}, func(nodes map[string]*corev1.Node) {
 			taken = taken || (nodes["cp-1"] != nil && nodes["cp-1"].Spec.Unschedulable)
 		})
+		Expect(release.Replicas[0].Start(ctx)).To(Succeed())
 		finish()
 
 		run.Shows(ctx, HaveField("Active", Not(ContainElement(HaveField("Name", "cp-1")))))
@@ -36,18 +37,17 @@ var _ = Describe("a slot that is deleted during a hook", func() {
 		run.Succeeds(ctx)
 	})
 
-	DescribeTable("is asked for again before a Job on the host", func(ctx context.Context, spec string) {
+	DescribeTable("is back before a Job on the host", func(ctx context.Context, spec, step string) {
 		rig.AddWorkers(ctx, 2)
-		run, finish := startHeldIn(ctx, spec, "slow worker-1")
+		steps.Hold(step)
+		_, finish := startHeldIn(ctx, spec, "slow worker-1")
 		deleteSlots(ctx)
-		setReady(ctx, "worker-2", false)
 		finish()
 
-		run.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonGatesClosed)
-		Expect(isCordoned(ctx, "worker-1")).To(BeFalse())
-		Expect(steps.Titles()).To(Equal([]string{"slow worker-1"}))
+		steps.Await(step)
+		Expect(rig.Kubectl(ctx, "get", "configmap", "-n", release.Namespace, "nodegate-slots", "-o", "yaml")).To(ContainSubstring("worker-1"))
 	},
-		Entry("that upgrades", byHost+rig.Hooks("name: slow, when: BeforeUpgrade, onNode: true")),
-		Entry("that reboots", rebootByHost+rig.Hooks("name: slow, when: BeforeReboot, onNode: true")),
+		Entry("that upgrades", byHost+rig.Hooks("name: slow, when: BeforeUpgrade, onNode: true"), "upgrade worker-1"),
+		Entry("that reboots", rebootByHost+rig.Hooks("name: slow, when: BeforeReboot, onNode: true"), "reboot worker-1"),
 	)
 })

@@ -22,8 +22,8 @@ var _ = Describe("a run that gets no further", func() {
 		rig.AddNodes(ctx, cluster.Node{Name: "flapper", Version: rig.NewVersion})
 		run := rig.Start(ctx, byHost)
 		progress := run.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonWindowOrSoak).LastProgressTime.Time
-		// Times are kept in whole seconds.
-		Eventually(time.Now).Should(BeTemporally(">", progress.Add(3*time.Second)))
+		// A soak that begins within five seconds of the last progress is taken for that node's own.
+		Eventually(time.Now).Should(BeTemporally(">", progress.Add(7*time.Second)))
 		flap := func() {
 			GinkgoHelper()
 			setReady(ctx, "flapper", false)
