@@ -2,6 +2,7 @@ package drain
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -44,7 +45,8 @@ func (s standoff) guard(p plan) (plan, bool) {
 // stateless Deployment has nothing to prepare, and never lifts its budget.
 func (s standoff) operatorGuard(p plan) plan {
 	message := s.refusal() + ", on behalf of " + s.operator()
-	if s.own.kind != "Deployment" || keepsState(s.pod, s.claims) || !s.computable() || !isReady(s.pod) || s.reasonToWait() != "" {
+	stateless := (s.own.kind == "Deployment" || s.own.kind == "ReplicaSet") && !keepsState(s.pod, s.claims)
+	if !stateless || s.isLonghorns() || !s.computable() || !isReady(s.pod) || s.reasonToWait() != "" {
 		return p.is(Waiting, ReasonOperatorGuard, message, "if this lasts, see why its operator keeps the pod")
 	}
 	action := Surge
@@ -56,11 +58,26 @@ func (s standoff) operatorGuard(p plan) plan {
 }
 
 func (s standoff) operator() string {
+	if s.isLonghorns() {
+		return "Longhorn"
+	}
 	operator := s.own.operator
 	for _, budget := range s.budgets {
 		operator = cmp.Or(operator, operatorOf(budget))
 	}
 	return operator
+}
+
+// isLonghorns recognises two budgets that have no owner, and that Longhorn deletes once every volume has detached.
+func (s standoff) isLonghorns() bool {
+	return s.pod.Spec.ServiceAccountName == "longhorn-service-account" && slices.Contains([]string{"csi-attacher", "csi-provisioner"}, s.budgets[0].Name)
+}
+
+// isPrimary recognises a primary with a workload of its own, as Bitnami's charts deploy one.
+func (s standoff) isPrimary() bool {
+	return keepsState(s.pod, s.claims) && slices.ContainsFunc(slices.Collect(maps.Values(s.pod.Labels)), func(value string) bool {
+		return value == "primary" || value == "master" || value == "leader"
+	})
 }
 
 // selectsRole reports whether a budget picks the pod by a label that it was given

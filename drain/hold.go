@@ -56,7 +56,7 @@ func holdTied(plans []plan) {
 // holdCritical keeps system-critical pods, such as DNS and storage drivers,
 // until the others have gone: those may need them to shut down. They do not wait
 // for a pod that may be waiting for them, such as one that an operator guards
-// because it serves their volumes.
+// because it serves their volumes. One that surges is never missed, and need not wait.
 func holdCritical(plans []plan) {
 	goesFirst := func(p plan) bool {
 		return p.remains() && !isCritical(p.pod) && p.Reason != ReasonOperatorGuard && !p.goesLast
@@ -65,7 +65,7 @@ func holdCritical(plans []plan) {
 		return
 	}
 	for i, p := range plans {
-		if p.ask && p.remains() && isCritical(p.pod) && !isDetached(p.pod) {
+		if p.ask && p.remains() && isCritical(p.pod) && !p.surges() {
 			plans[i] = p.held("", "").is(Waiting, ReasonCritical, "is system-critical, so it goes last", "")
 		}
 	}

@@ -91,7 +91,7 @@ func (d *drainer) pass(ctx context.Context) (Result, error) {
 		return Result{Node: d.node}, err
 	}
 	result, err := d.conclude(ctx, plans)
-	if err == nil && result.Done {
+	if err == nil && result.Done && d.opts.WaitForVolumes {
 		err = unmarkNode(ctx, d.client, d.node, awaitedAnnotation)
 		result.Done = err == nil
 	}
@@ -125,7 +125,7 @@ func (d *drainer) act(ctx context.Context, node *corev1.Node, plans []plan) erro
 
 func (d *drainer) actOn(ctx context.Context, node *corev1.Node, plans []*plan) error {
 	due := slices.DeleteFunc(plans, func(p *plan) bool { return !p.ask || !d.attempts.due(p, time.Now()) })
-	if err := d.noteAwaited(ctx, node, due); err != nil {
+	if err := d.noteVolumes(ctx, node, due); err != nil {
 		return err
 	}
 	// On a slow client, pods that can go must not queue behind those that cannot.
@@ -192,12 +192,12 @@ func (d *drainer) conclude(ctx context.Context, plans []plan) (result Result, er
 			result.RetryAfter = max(result.RetryAfter, time.Duration(seconds)*time.Second, time.Second)
 		}
 	}
-	if !slices.ContainsFunc(plans, plan.remains) {
-		if err = d.await(ctx, &result, plans); err != nil {
+	if d.opts.WaitForVolumes && !slices.ContainsFunc(plans, plan.remains) {
+		if result.Volumes, err = d.detaching(ctx, plans); err != nil {
 			return result, err
 		}
 	}
 	result.sort()
-	result.Done = len(result.Remaining())+len(result.Volumes)+len(result.Replacements) == 0
+	result.Done = len(result.Remaining())+len(result.Volumes) == 0
 	return result, nil
 }

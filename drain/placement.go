@@ -11,9 +11,8 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// comesBackRemedy is for a pod whose replacement ignores the cordon.
-const comesBackRemedy = "keep its workload from tolerating the cordon or naming the node, or annotate its pods " +
-	RuleAnnotation + "=skip to let them go down with the node"
+const noOtherNodeRemedy = "let another node take them, or relax the budget; if an autoscaler will add a node, annotate their workload " +
+	OnBlockedAnnotation + "=wait"
 
 // sampleOfNodes is enough to find a place for most pods, without listing a large cluster.
 const sampleOfNodes = 50
@@ -98,12 +97,12 @@ type tiedPlan struct {
 func weighTies(ctx context.Context, r *reader, plans []plan) error {
 	groups := map[*policyv1.PodDisruptionBudget][]*plan{}
 	for i, p := range plans {
-		if len(p.budgets) == 1 && p.State != Blocked && isReady(p.pod) && !isDetached(p.pod) {
+		if len(p.budgets) == 1 && p.State != Blocked && p.State != Skipped && !p.returned && isActive(p.pod) && !isDetached(p.pod) {
 			groups[p.budgets[0]] = append(groups[p.budgets[0]], &plans[i])
 		}
 	}
 	for _, group := range groups {
-		if len(group) == 1 && !ignoresCordon(group[0].pod) {
+		if (len(group) == 1 && !ignoresCordon(group[0].pod)) || !slices.ContainsFunc(group, func(p *plan) bool { return isReady(p.pod) }) {
 			continue
 		}
 		tied, spare, err := r.tiedIn(ctx, group)
@@ -115,8 +114,8 @@ func weighTies(ctx context.Context, r *reader, plans []plan) error {
 	return nil
 }
 
-// tiedIn also returns how many pods the group's budget can spare. It leaves out
-// the pods of operators, which may lift the budget when they see the cordon.
+// tiedIn also returns how many pods the group's budget can spare. It leaves out the pods
+// of operators, which may lift the budget when they see the cordon, and those whose owners ask us to wait.
 func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, spare int32, err error) {
 	for _, p := range group {
 		t, err := r.tieOf(ctx, p.pod)
@@ -130,7 +129,7 @@ func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, sp
 		if err != nil {
 			return nil, 0, err
 		}
-		if s.operator() == "" && !s.selectsRole() && (s.own.replicas != nil || ownerOf(p.pod) == nil) {
+		if s.operator() == "" && !s.selectsRole() && !s.asksToWait() && (s.own.replicas != nil || ownerOf(p.pod) == nil) {
 			tied, spare = append(tied, tiedPlan{p, t}), s.spare()
 		}
 	}
@@ -140,16 +139,18 @@ func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, sp
 // judgeTies judges the tied pods among the total that one budget has on the node.
 func judgeTies(tied []tiedPlan, total int, spare int32) {
 	// A surge disturbs nothing, so it may find out whether a node is added for it.
-	goes := slices.ContainsFunc(tied, func(t tiedPlan) bool { return t.State == Evicting || t.State == Deleting })
+	goes := slices.ContainsFunc(tied, func(t tiedPlan) bool {
+		return t.State == Evicting || t.State == Deleting || t.Reason == ReasonUnhealthy
+	})
 	limit := max(spare, 1) // A delete gets one pod past a budget that spares none.
 	lasting := countFunc(tied, func(t tiedPlan) bool { return !t.passing })
 	for _, t := range tied {
 		message := fmt.Sprintf("%s; %d pods under budget %s cannot move, and it spares %d", t.cause, len(tied), t.Budgets[0], max(spare, 0))
 		switch {
-		case !t.passing && isReplica(t.pod) && ignoresCordon(t.pod):
+		case !t.passing && isReplica(t.pod) && ignoresCordon(t.pod) && lasting > spare:
 			*t.plan = t.is(Blocked, ReasonComesBack, "would come back in spite of the cordon, as "+t.cause, comesBackRemedy)
 		case goes && lasting > limit && !t.passing:
-			*t.plan = t.is(Blocked, ReasonNoOtherNode, message, "let another node take them, or relax the budget")
+			*t.plan = t.is(Blocked, ReasonNoOtherNode, message, noOtherNodeRemedy)
 		case goes && len(tied) > int(limit):
 			*t.plan = t.held(ReasonNoOtherNode, message)
 		default:

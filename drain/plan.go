@@ -21,6 +21,7 @@ type plan struct {
 	ask      bool // for its eviction, even if that will be refused: operators listen for it
 	step     step
 	reviewAt time.Time // when the verdict changes with nothing but time
+	returned bool      // to the node, in spite of the cordon
 	goesLast bool      // under its budget, because it has no other node
 
 	record     surgeRecord           // for stepSurge or stepUndoSurge to write
@@ -68,11 +69,6 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 	}
 	for i, p := range plans {
 		switch {
-		case p.Reason == ReasonComesBack:
-			// Left here, it would go down with the node, past its budget.
-			if p = p.under(budgets); len(p.budgets) > 0 && isReplica(p.pod) {
-				plans[i] = p.is(Blocked, ReasonComesBack, p.Message, comesBackRemedy)
-			}
 		case p.State != Evicting:
 		case d.opts.DisableEviction:
 			plans[i] = p.is(Deleting, "", "is deleted without regard to any budget", "")
@@ -81,6 +77,9 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 				return err
 			}
 		}
+	}
+	if err := weighReturned(ctx, d.read, plans, budgets); err != nil {
+		return err
 	}
 	return weighTies(ctx, d.read, plans)
 }

@@ -34,7 +34,7 @@ const (
 	ReasonDaemonSet Reason = "DaemonSet" // a DaemonSet controls it
 	ReasonStatic    Reason = "Static"    // it mirrors a kubelet's static pod
 	ReasonExcluded  Reason = "Excluded"  // by Options.Leave or RuleAnnotation
-	ReasonComesBack Reason = "ComesBack" // its controller ignores the cordon; under a budget it is Blocked
+	ReasonComesBack Reason = "ComesBack" // its controller ignores the cordon; Blocked if its budget cannot spare it
 )
 
 // Why a pod is held, or needs more than an eviction.
@@ -46,7 +46,7 @@ const (
 	ReasonCritical       Reason = "Critical"       // system-critical pods go last
 	ReasonBudgetInUse    Reason = "BudgetInUse"    // other replicas are down or moving
 	ReasonBudgetTooTight Reason = "BudgetTooTight" // zero with every replica Ready
-	ReasonQuorum         Reason = "Quorum"         // as BudgetTooTight, for a pod that keeps state and has peers
+	ReasonQuorum         Reason = "Quorum"         // as BudgetTooTight, for a pod that keeps state, and has peers or is a primary
 	ReasonNoOtherNode    Reason = "NoOtherNode"    // more pods are tied to the node than their budget spares
 	ReasonHeld           Reason = "Held"           // another pod is Blocked, or its surge goes first
 	ReasonBudgetOverlap  Reason = "BudgetOverlap"  // several budgets select it
@@ -95,8 +95,6 @@ type Result struct {
 	Pods []Verdict `json:"pods"`
 	// Volumes names the PersistentVolumes that have yet to detach.
 	Volumes []string `json:"volumes,omitempty"`
-	// Replacements names the workloads that ignore the cordon, and have yet to place an evicted pod's replacement.
-	Replacements []string `json:"replacements,omitempty"`
 	// RetryAfter is set when the API server asked for a pause before the next pass.
 	RetryAfter time.Duration `json:"-"`
 }
@@ -124,8 +122,6 @@ func (r Result) Summary() string {
 	switch {
 	case len(pods) > 0:
 		return count(len(pods), "pod") + " left: " + firstFew(pods, "; ")
-	case len(r.Replacements) > 0:
-		return "a replacement could still come to the node: " + firstFew(r.Replacements, ", ")
 	case len(r.Volumes) > 0:
 		return count(len(r.Volumes), "volume") + " still attached: " + firstFew(r.Volumes, ", ")
 	}

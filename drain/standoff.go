@@ -36,7 +36,7 @@ func (s standoff) judge(p plan, opts Options, now time.Time) plan {
 		}
 	}
 	// Nothing but the workload's own annotation overrules a guard.
-	chosen := s.pod.Annotations[OnBlockedAnnotation] != "" || annotation != "" && !s.own.inBulk
+	chosen := s.choice() != ""
 	if guarded, is := s.guard(p); is && (!chosen || actions[0] == Wait) {
 		return guarded
 	}
@@ -51,6 +51,19 @@ func (s standoff) judge(p plan, opts Options, now time.Time) plan {
 		return p.is(Waiting, ReasonBudgetInUse, s.refusal()+" for now: "+cause, "")
 	}
 	return next
+}
+
+// choice is the annotation of the pod or its workload, unless that is only a default.
+func (s standoff) choice() string {
+	if s.own.inBulk {
+		return s.pod.Annotations[OnBlockedAnnotation]
+	}
+	return cmp.Or(s.pod.Annotations[OnBlockedAnnotation], s.own.onBlocked)
+}
+
+func (s standoff) asksToWait() bool {
+	actions, err := ParseActions(s.choice())
+	return err == nil && slices.Equal(actions, []Action{Wait})
 }
 
 // reasonToWait is passingCause for a pod that is not surging itself.
@@ -145,7 +158,7 @@ func (s standoff) climb(p plan, actions []Action, chosen bool, failed surgeRecor
 			return p.is(Surging, ReasonBudgetTooTight, message+", so a replacement starts first", "")
 		case action == Surge:
 			message += "; no surge, as " + obstacle
-		case action == Delete && deleteHelps && (chosen || !s.mayBeQuorum()):
+		case action == Delete && deleteHelps && (chosen || !s.mayBeQuorum() && !s.isPrimary()):
 			p.step = stepDelete
 			return p.is(Deleting, ReasonBudgetTooTight, message+"; the pod is deleted in spite of it", "")
 		}
@@ -160,6 +173,8 @@ func (s standoff) climb(p plan, actions []Action, chosen bool, failed surgeRecor
 	case s.mayBeQuorum():
 		return p.is(Blocked, ReasonQuorum, message+"; it keeps state and has peers, so it may be part of a quorum",
 			"if the others can do without it, relax the budget")
+	case s.isPrimary():
+		return p.is(Blocked, ReasonQuorum, message+"; it keeps state and is labelled as a primary", "if it may be down for a while, relax the budget")
 	case deleteHelps:
 		remedy += ", or allow delete" + how
 	}

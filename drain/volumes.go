@@ -118,29 +118,3 @@ func (r *reader) volumesOf(ctx context.Context, pod *corev1.Pod) (volumes []stri
 	}
 	return volumes, err
 }
-
-// detaching names those of the noted volumes that are attached to the node, and that no staying pod uses.
-func (r *reader) detaching(ctx context.Context, node string, noted []string, plans []plan) ([]string, error) {
-	attachments, err := r.attachments(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var volumes []string
-	for _, attachment := range attachments {
-		if name := attachment.Spec.Source.PersistentVolumeName; attachment.Spec.NodeName == node && name != nil && slices.Contains(noted, *name) {
-			volumes = append(volumes, *name)
-		}
-	}
-	for _, p := range plans {
-		if p.State != Skipped || len(volumes) == 0 {
-			continue
-		}
-		used, err := r.volumesOf(ctx, p.pod)
-		if err != nil {
-			return nil, err
-		}
-		volumes = slices.DeleteFunc(volumes, func(name string) bool { return slices.Contains(used, name) })
-	}
-	slices.Sort(volumes)
-	return volumes, nil
-}

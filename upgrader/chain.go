@@ -131,6 +131,8 @@ func (t *task) poolSteps() []step {
 // undoSteps follow a failure or an abort, once no node is moving.
 func (t *task) undoSteps() []step {
 	begun := !isIdle(t.run) && t.run.Status.Plan.Complete && !t.run.Status.Plan.Blocked()
+	// At the start the run sets up by itself, and at the end no work is left that needs it.
+	needsSetUp := !slices.Contains([]string{string(v1alpha1.BeforeRun), string(v1alpha1.AfterRun), stepSucceed}, group(t.run.Status.Step.Name))
 	return slices.Concat(
 		[]step{
 			t.stopJobsStep(),
@@ -140,7 +142,7 @@ func (t *task) undoSteps() []step {
 		t.hooks(v1alpha1.AfterRun, step{unless: !begun, lenient: true}),
 		[]step{{name: stepAwaitRepair, doing: "undone", reason: v1alpha1.ReasonRestoring, do: (*task).awaitRepair}},
 		// What the clean-up hooks took down is set up again before the run goes on.
-		t.hooks(v1alpha1.BeforeRun, step{unless: !begun || !cleansUp(&t.run.Spec) || group(t.run.Status.Step.Name) == string(v1alpha1.BeforeRun)}),
+		t.hooks(v1alpha1.BeforeRun, step{unless: !begun || !cleansUp(&t.run.Spec) || !needsSetUp}),
 	)
 }
 

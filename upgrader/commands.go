@@ -34,6 +34,9 @@ func mayMove(run *v1alpha1.ClusterUpgrade, node *v1alpha1.ActiveNode) bool {
 // takeOrders applies what the spec asks of a run that has failed or is backing off.
 func takeOrders(run *v1alpha1.ClusterUpgrade) (retried bool) {
 	status := &run.Status
+	if aborting(run) && status.AbortTime == nil {
+		status.AbortTime = new(stamp())
+	}
 	// A retry waits for the undo list, which stops the Job that it would otherwise run beside.
 	retry := run.Spec.Retries > status.Retries && (status.Failure == nil || (status.Undo != nil && status.Undo.Name == stepAwaitRepair))
 	if retry {

@@ -15,6 +15,9 @@ func (t *task) runDisruptiveJob(ctx context.Context, j *stepJob) (outcome, error
 	if !j.started() {
 		return t.disrupt(ctx, j)
 	}
+	if t.yieldToAutoscaler() {
+		return leave, nil
+	}
 	return t.followJob(ctx, j)
 }
 
@@ -52,10 +55,18 @@ func (t *task) firstObjection(ctx context.Context, checks ...action) (outcome, e
 }
 
 func (t *task) stillWanted(context.Context) (outcome, error) {
-	if failure := t.run.Status.Failure; mustLeave(t.run, t.state) || (failure != nil && failure.Reason == v1alpha1.ReasonNodeLost) {
+	if failure := t.run.Status.Failure; mustLeave(t.run, t.state) || (failure != nil && failure.Reason == v1alpha1.ReasonNodeLost) || t.yieldToAutoscaler() {
 		return leave, nil
 	}
 	return done, nil
+}
+
+// yieldToAutoscaler stops answering for a drained node that is being removed while it is still as the run found it.
+func (t *task) yieldToAutoscaler() bool {
+	unchanged := isReady(t.node) && !t.rebooted() && t.node.Status.NodeInfo.KubeletVersion == t.state.FromVersion
+	yields := beingRemoved(t.node) && unchanged && t.run.Spec.Executor.Replace == nil
+	t.state.Committed = t.state.Committed && !yields
+	return yields
 }
 
 func (t *task) stillCordoned(context.Context) (outcome, error) {

@@ -14,9 +14,6 @@ import (
 	"github.com/nodegate/nodegate/internal/jobs"
 )
 
-// The chart puts this label on our replicas.
-const nameLabel, ownName = "app.kubernetes.io/name", "nodegate"
-
 func (p *pass) cordonOwner() string { return "clusterupgrade/" + p.run.Name }
 
 func (t *task) takeOutOfService(ctx context.Context) (outcome, error) {
@@ -50,7 +47,12 @@ func (t *task) drain(ctx context.Context) (outcome, error) {
 	}
 	out := busy("%s", result.Summary())
 	// Most drains are over in moments. One that is not will keep.
-	out.wake = max(result.RetryAfter, min(time.Since(t.at.Since.Time)/10+quickPoll/10, busyPoll))
+	longest := busyPoll
+	if len(result.In(drain.Surging)) > 0 {
+		// From when the replacement is Ready until our eviction, the budget has a pod to spare.
+		longest = quickPoll / 2
+	}
+	out.wake = max(result.RetryAfter, min(time.Since(t.at.Since.Time)/10+quickPoll/10, longest))
 	return out, nil
 }
 
@@ -79,12 +81,9 @@ func (p *pass) drainOptions() drain.Options {
 	return options
 }
 
-// stays is true of our own replicas, which may have nowhere else to go: if the node
-// goes down, the other takes over. The pods of finished Jobs stay for their reports and logs.
+// stays is true of the pods of finished Jobs, for the sake of their reports and logs.
 func (p *pass) stays(pod *corev1.Pod) bool {
-	replica := pod.Labels[nameLabel] == ownName
-	finished := pod.Labels[v1alpha1.RunLabel] != "" && !jobs.Alive(*pod)
-	return pod.Namespace == p.namespace && (replica || finished)
+	return pod.Namespace == p.namespace && pod.Labels[v1alpha1.RunLabel] != "" && !jobs.Alive(*pod)
 }
 
 // uncordon undoes what the run set on the node, and nothing else.

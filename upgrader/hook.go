@@ -91,7 +91,7 @@ func (t *task) runHookOnce(ctx context.Context, h hook) (outcome, error) {
 	}
 	out, err := t.runJob(ctx, j)
 	if out.result == resultBusy && aborting(t.run) {
-		out = bound(out, t.at.Since.Time, cleanUpAfterAbort)
+		out = bound(out, slices.MaxFunc([]time.Time{t.at.Since.Time, t.run.Status.AbortTime.Time}, time.Time.Compare), cleanUpAfterAbort)
 	}
 	if err == nil && out.result == resultFailed && j.job != nil && !jobs.Finished(j.job) {
 		// No later step stops a clean-up hook that was given up on.

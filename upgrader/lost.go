@@ -7,19 +7,20 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
 )
 
 // A node is lost if its Node is deleted while the run answers for it: while it
-// is worked on in place, or is in status.required. Only a person goes on from there.
+// is worked on in place, or is in status.controlPlane or status.unwell. Only a person goes on from there.
 
 // removalTaints are set by the cluster autoscaler and Karpenter on a node that they are about to delete.
 var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
 
-// mostRequired bounds the status. Any one of them that is deleted stops the run.
-const mostRequired = 100
+// mostUnwell bounds the status. Any one of them that is deleted stops the run.
+const mostUnwell = 100
 
 func beingRemoved(node *corev1.Node) bool {
 	return node.DeletionTimestamp != nil ||
@@ -36,26 +37,42 @@ func answersFor(run *v1alpha1.ClusterUpgrade, node *v1alpha1.ActiveNode) bool {
 	return begun && run.Spec.Executor.Replace == nil
 }
 
-// required keeps a name while its Node is missing, and takes the others from the cluster as it is.
-// A finished node that dies may have died of the work. One that was drained first is removed on purpose.
-func (f *fleet) required() []string {
+// takeRoll brings status.controlPlane and status.unwell up to date. A name stays while its Node is missing.
+func (f *fleet) takeRoll() {
 	status := &f.run.Status
 	if f.run.Spec.PlanOnly || status.StartTime == nil {
-		return nil
+		status.ControlPlane, status.Unwell = nil, nil
+		return
 	}
-	names := sets.New[string]()
-	for _, name := range status.Required {
-		if f.nodeNamed(name) == nil && !skipped(f.run, name) {
-			names.Insert(name)
-		}
-	}
+	members, unwell := sets.New(status.ControlPlane...), sets.New(status.Unwell...)
 	for _, node := range f.nodes {
-		died := !isReady(node) && !node.Spec.Unschedulable && !beingRemoved(node) && nodeSet(status.Done).has(node.UID)
-		if gates.IsControlPlane(node) || (died && names.Len() < mostRequired) {
-			names.Insert(node.Name)
+		if gates.IsControlPlane(node) {
+			members.Insert(node.Name)
+		} else {
+			members.Delete(node.Name)
+		}
+		if isReady(node) {
+			unwell.Delete(node.Name)
+		} else if unwell.Len() < mostUnwell && f.mayHaveDiedOfWork(node) {
+			unwell.Insert(node.Name)
 		}
 	}
-	return sets.List(names)
+	status.ControlPlane, status.Unwell = sets.List(members), sets.List(unwell)
+}
+
+// mayHaveDiedOfWork is false of a node that was drained first, which is being removed on purpose.
+func (f *fleet) mayHaveDiedOfWork(node *corev1.Node) bool {
+	status := &f.run.Status
+	wasThere := f.run.Spec.Executor.Replace != nil || !node.CreationTimestamp.After(status.StartTime.Time)
+	finished := nodeSet(status.Done).has(node.UID) || (status.Hop > 0 && wasThere && f.covers(node))
+	return finished && !node.Spec.Unschedulable && !beingRemoved(node) && !f.isActive(node.Name)
+}
+
+// handOver makes the run answer for a replacement in place of the old node, even if it has gone this very moment.
+func handOver(status *v1alpha1.ClusterUpgradeStatus, old v1alpha1.ActiveNode) {
+	isOld := func(name string) bool { return name == old.Name }
+	status.ControlPlane = slices.DeleteFunc(status.ControlPlane, isOld)
+	status.Unwell = append(slices.DeleteFunc(status.Unwell, isOld), old.Replacement)
 }
 
 // noticeLosses fails the run if a node is lost. A retry, a skip or an abort takes on a Node that has registered again.
@@ -76,37 +93,54 @@ func (p *pass) noticeLosses(ctx context.Context, retried bool) error {
 		node.Committed = true
 		switch ordered := orderedOut(p.run, node.Name); {
 		case current != nil && (retried || ordered):
-			adopt(node, current)
+			p.adopt(node, current)
 		case !ordered:
 			node.Failed, node.Message = true, lostMessage(p.run, node, current != nil)
 			failLost(status, node.Name, node.Step.Name, node.Message)
 		}
 	}
-	status.Required = p.required()
+	p.takeRoll()
 	// The cache is asked first, which spares a request for each of them.
-	missing, err := p.firstMissing(ctx, slices.DeleteFunc(p.accountedFor(), func(name string) bool { return p.nodeNamed(name) != nil }))
-	if missing != "" && !aborting(p.run) {
-		failLost(status, missing, status.Step.Name, "its Node was deleted. "+waysOn(p.run, missing))
+	missing, err := p.missingOf(ctx, p.absent(p.accountedFor()))
+	if err != nil {
+		return err
 	}
-	return err
+	if len(missing) > 0 && !aborting(p.run) {
+		failLost(status, missing[0], status.Step.Name, "its Node was deleted. "+waysOn(p.run, missing[0]))
+	}
+	// A slot that cannot be written now is tried again in the next pass, and must not hold up an abort.
+	if err := p.fillBudget(ctx, missing); err != nil {
+		log.FromContext(ctx).Error(err, "Cannot bring the slots of lost nodes up to date")
+	}
+	return nil
 }
 
-// accountedFor names the nodes that must exist, besides the active ones.
+// answeredFor names the nodes whose Nodes must exist, unless they are active or skipped.
+func answeredFor(status *v1alpha1.ClusterUpgradeStatus) []string {
+	return sets.List(sets.New(slices.Concat(status.ControlPlane, status.Unwell, activeNames(status.Unverified))...))
+}
+
 func (f *fleet) accountedFor() []string {
-	names := slices.Concat(f.run.Status.Required, activeNames(f.run.Status.Unverified))
-	return slices.DeleteFunc(names, func(name string) bool { return f.isActive(name) || skipped(f.run, name) })
+	return slices.DeleteFunc(answeredFor(&f.run.Status), func(name string) bool { return f.isActive(name) || skipped(f.run, name) })
 }
 
-func (p *pass) firstMissing(ctx context.Context, names []string) (string, error) {
+// absent picks the names that have no Node.
+func (f *fleet) absent(names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return f.nodeNamed(name) != nil })
+}
+
+// missingOf is absent on what the API server has now.
+func (p *pass) missingOf(ctx context.Context, names []string) (missing []string, err error) {
 	for _, name := range names {
-		switch node, err := p.readLiveNode(ctx, name); {
-		case err != nil:
-			return "", err
-		case node == nil:
-			return name, nil
+		node, err := p.readLiveNode(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if node == nil {
+			missing = append(missing, name)
 		}
 	}
-	return "", nil
+	return missing, nil
 }
 
 // anyLost asks the API server, for the sake of a step that cannot be undone.
@@ -122,14 +156,21 @@ func (p *pass) anyLost(ctx context.Context) (bool, error) {
 			}
 		}
 	}
-	missing, err := p.firstMissing(ctx, p.accountedFor())
-	return missing != "", err
+	missing, err := p.missingOf(ctx, p.accountedFor())
+	return len(missing) > 0, err
 }
 
 // adopt goes on with the new Node, which is not cordoned.
-func adopt(node *v1alpha1.ActiveNode, current *corev1.Node) {
+func (p *pass) adopt(node *v1alpha1.ActiveNode, current *corev1.Node) {
 	node.UID = current.UID
-	if !node.Leaving && node.Step.Name == stepDrain {
+	steps := (&task{pass: p, state: node, node: current}).inPlaceSteps()
+	upgradeIsPast := !node.Upgrade || locate(steps, node.Step.Name) > locate(steps, stepUpgrade)
+	switch {
+	case node.Leaving:
+	case p.behind(current, p.target()) && (upgradeIsPast || len(p.skippingAMinor([]*corev1.Node{current})) > 0):
+		// The machine was made anew from an old image, and is chosen again like any other.
+		putBack(node)
+	case node.Step.Name == stepDrain:
 		node.Step = v1alpha1.Step{Name: stepCordon}
 	}
 }

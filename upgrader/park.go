@@ -76,6 +76,9 @@ func (t *task) unpark(ctx context.Context) (outcome, error) {
 	return done, errors.Join(errs...)
 }
 
+// The chart puts this label on our replicas.
+const nameLabel, ownName = "app.kubernetes.io/name", "nodegate"
+
 var errOwnWorkload = apierrors.NewBadRequest("that is nodegate's own Deployment, and nothing would scale it back up")
 
 func (p *pass) readParkable(ctx context.Context, workload v1alpha1.Workload) (*autoscalingv1.Scale, error) {

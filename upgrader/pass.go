@@ -106,14 +106,13 @@ func (p *pass) advanceNodes(ctx context.Context) ([]outcome, error) {
 func (p *pass) finish(i int) {
 	status := &p.run.Status
 	node := status.Active[i]
+	if node.Replacement != "" && !isSame(p.nodeNamed(node.Name), &node) {
+		handOver(status, node)
+	}
 	if !node.Leaving {
 		finished := node.UID
 		if replacement := p.nodeNamed(node.Replacement); replacement != nil {
 			finished = replacement.UID
-		}
-		if node.Replacement != "" {
-			// The replacement is answered for from now on, even if it has gone this very moment.
-			status.Required = append(slices.DeleteFunc(status.Required, func(name string) bool { return name == node.Name }), node.Replacement)
 		}
 		status.Done = nodeSet(status.Done).with(finished)
 		if onLastHop(p.run) {

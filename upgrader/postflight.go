@@ -3,6 +3,7 @@ package upgrader
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,7 +40,9 @@ func (f *fleet) answersAtEnd(node *corev1.Node) bool {
 func (f *fleet) skippedAndUnfinished() []string {
 	names := sets.New(nodeNames(f.unfinished())...).Insert(activeNames(f.run.Status.Unverified)...)
 	for _, skip := range f.run.Spec.Skip {
-		if node := f.nodeNamed(skip.Node); node != nil && f.answersAtEnd(node) && !isReady(node) {
+		node := f.nodeNamed(skip.Node)
+		lost := node == nil && slices.Contains(answeredFor(&f.run.Status), skip.Node)
+		if lost || (node != nil && f.answersAtEnd(node) && !isReady(node)) {
 			names.Insert(skip.Node)
 		}
 	}

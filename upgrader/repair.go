@@ -86,7 +86,7 @@ func (t *task) awaitRepair(ctx context.Context) (outcome, error) {
 	switch {
 	case aborting(t.run):
 		status.Failure, status.Backoff, status.Undo = nil, nil, nil
-		return t.end(v1alpha1.PhaseAborted, v1alpha1.ReasonAborted, abortedMessage(status)), nil
+		return t.end(v1alpha1.PhaseAborted, v1alpha1.ReasonAborted, t.abortedMessage()), nil
 	case status.Failure == nil:
 	case t.run.Spec.Retries > status.Retries:
 		return busy("about to retry").within(atOnce), nil
@@ -106,10 +106,16 @@ func (t *task) clusterRecovered(ctx context.Context) bool {
 }
 
 // abortedMessage names all that the abort could not undo, since it is also the notification.
-func abortedMessage(status *v1alpha1.ClusterUpgradeStatus) string {
+func (f *fleet) abortedMessage() string {
+	status := &f.run.Status
 	parts := []string{"aborted; nodes that were finished stay so"}
 	for _, node := range status.Unverified {
 		parts = append(parts, node.Name+" "+node.Message)
+	}
+	for _, name := range f.absent(answeredFor(status)) {
+		if f.unverified(name) == nil {
+			parts = append(parts, name+" is lost: its Node was deleted")
+		}
 	}
 	for _, w := range status.Parked {
 		parts = append(parts, fmt.Sprintf("%s %s/%s could not be scaled back to %d", w.Kind, w.Namespace, w.Name, w.Replicas))

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
@@ -37,14 +39,22 @@ func (t *task) keepSlot(ctx context.Context) (outcome, error) {
 	case t.keeper.Holds(claim):
 		return done, nil
 	case t.gone && t.state.Role != v1alpha1.RoleWorker:
-		claim.Node = t.node.DeepCopy()
-		claim.Node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+		claim.Node = missingNode(t.node.Name, t.node.UID, true)
 	case slices.Contains(t.keeper.ClaimedBy(t.run.Name), t.node.Name):
 		// The claim is on the Node that this one registered in place of.
 	case !t.gone && !t.node.Spec.Unschedulable && isReady(t.node):
 		return t.takeSlot(ctx)
 	}
 	return done, t.keeper.Restore(ctx, claim)
+}
+
+// missingNode is all that a slot needs to know of a Node that has been deleted.
+func missingNode(name string, uid types.UID, controlPlane bool) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid}}
+	if controlPlane {
+		node.Labels = map[string]string{"node-role.kubernetes.io/control-plane": ""}
+	}
+	return node
 }
 
 // confirmSlot is keepSlot on what the API server has now.
@@ -94,9 +104,23 @@ func (t *task) seenByGates(ctx context.Context) (bool, error) {
 	return changed == nil || t.keeper.Observed(changed), err
 }
 
-// releaseLeftovers frees the slots of an ended run, and reports whether a lost node keeps one.
+// fillBudget gives each missing node a slot, so that no other actor takes a node out in its stead.
+func (p *pass) fillBudget(ctx context.Context, missing []string) error {
+	for _, name := range missing {
+		if slices.Contains(p.keeper.ClaimedBy(p.run.Name), name) {
+			continue
+		}
+		if err := p.keeper.Restore(ctx, p.claim(missingNode(name, "", slices.Contains(p.run.Status.ControlPlane, name)))); err != nil {
+			return err
+		}
+	}
+	_, err := p.releaseLeftovers(ctx)
+	return err
+}
+
+// releaseLeftovers frees the slots of nodes that are not active, and reports whether a lost node keeps one.
 func (p *pass) releaseLeftovers(ctx context.Context) (kept bool, err error) {
-	for _, name := range p.keeper.ClaimedBy(p.run.Name) {
+	for _, name := range slices.DeleteFunc(p.keeper.ClaimedBy(p.run.Name), p.isActive) {
 		out, err := p.staysOut(ctx, name)
 		if err == nil && !out {
 			err = p.keeper.Release(ctx, name, p.run.Name)
@@ -109,15 +133,15 @@ func (p *pass) releaseLeftovers(ctx context.Context) (kept bool, err error) {
 	return kept, nil
 }
 
-// staysOut is true of a node that an abort left lost, until it is back and verified, or is skipped.
+// staysOut is true of a lost node until it is skipped or is back. One that was being worked on must be verified too.
 func (p *pass) staysOut(ctx context.Context, name string) (bool, error) {
-	state := p.unverified(name)
-	if state == nil || skipped(p.run, name) {
+	if !slices.Contains(p.accountedFor(), name) {
 		return false, nil
 	}
+	state := p.unverified(name)
 	node, err := p.readLiveNode(ctx, name)
-	if node == nil {
-		return true, err
+	if node == nil || state == nil {
+		return node == nil, err
 	}
 	faults, err := (&task{pass: p, state: state}).faultsOf(ctx, node, "")
 	return len(faults) > 0, err

@@ -49,11 +49,19 @@ func (t *task) snapshot(ctx context.Context) (outcome, error) {
 	report, out, err := t.ask(ctx, t.work(jobs.Snapshot), host.Task{Snapshot: &host.Snapshot{Directory: spec.Directory, Keep: int(spec.Keep)}})
 	if err == nil && out.result == resultDone {
 		file := report.Snapshot
-		t.run.Status.Snapshot = &v1alpha1.SnapshotStatus{
-			Before: t.target(), Time: stamp(), Node: t.node.Name, Path: file.Path, Bytes: file.Bytes, SHA256: file.SHA256,
-		}
+		t.recordSnapshot(v1alpha1.SnapshotStatus{Node: t.node.Name, Path: file.Path, Bytes: file.Bytes, SHA256: file.SHA256})
 	}
 	return out, err
+}
+
+// recordSnapshot leaves a note of the one before, which may be the last from before the control plane changed.
+func (t *task) recordSnapshot(taken v1alpha1.SnapshotStatus) {
+	status := &t.run.Status
+	if earlier := status.Snapshot; earlier != nil && earlier.Path != "" && earlier.Node != taken.Node {
+		t.note("an earlier snapshot, of %s, is %s on %s", formatTime(earlier.Time.Time), earlier.Path, earlier.Node)
+	}
+	taken.Before, taken.Time = t.target(), stamp()
+	status.Snapshot = &taken
 }
 
 func (t *task) snapshotByCronJob(ctx context.Context, reference v1alpha1.CronJobReference) (outcome, error) {
@@ -71,7 +79,7 @@ func (t *task) snapshotByCronJob(ctx context.Context, reference v1alpha1.CronJob
 	j := &stepJob{work: t.work(jobs.Snapshot), namespace: reference.Namespace, template: cronJob.Spec.JobTemplate, unplaced: true}
 	out, err := t.runJob(ctx, j)
 	if err == nil && out.result == resultDone {
-		t.run.Status.Snapshot = &v1alpha1.SnapshotStatus{Before: t.target(), Time: stamp(), Job: j.namespace + "/" + j.job.Name}
+		t.recordSnapshot(v1alpha1.SnapshotStatus{Job: j.namespace + "/" + j.job.Name})
 	}
 	// Jobs are watched in our own namespace only.
 	return out.within(quickPoll), err

@@ -20,7 +20,7 @@ func (t *task) takeTurn(ctx context.Context) (outcome, error) {
 		}
 	}
 	t.run.Status.StartTime = new(stamp())
-	t.run.Status.Required = t.required()
+	t.takeRoll()
 	return done, nil
 }
 
@@ -84,6 +84,8 @@ func standsAside(run *v1alpha1.ClusterUpgrade) bool {
 	untouched := status.Done == "" && status.Hop == 0 && status.LastPool == ""
 	switch {
 	case len(status.Active) > 0 || len(status.Parked) > 0 || aborting(run):
+		return false
+	case status.Failure != nil && status.Failure.Reason == v1alpha1.ReasonNodeLost:
 		return false
 	case status.Failure != nil:
 		undone := status.Undo != nil && status.Undo.Name == stepAwaitRepair

@@ -24,6 +24,7 @@ func TestWhichRunsHoldUpANightlyReboot(t *testing.T) {
 		"status: {phase: Failed, failure: {reason: PreflightFailed}}":                false,
 		"status: {" + undone + "failure: {reason: StepFailed}}":                      false,
 		"status: {" + undone + "failure: {reason: StepFailed}, active: [{name: a}]}": true,
+		"status: {" + undone + "failure: {reason: NodeLost}}":                        true,
 		"status: {" + undone + "failure: {reason: NodesSkipped}, lastPool: web}":     false,
 
 		"{spec: {planOnly: true}, status: {" + started + "phase: Running}}":                               false,

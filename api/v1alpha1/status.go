@@ -58,6 +58,8 @@ type ClusterUpgradeStatus struct {
 	LastProgressTime *metav1.Time `json:"lastProgressTime,omitempty"`
 	// ExpectedWaitSeconds sums the windows, soaks, approvals and pauses that have ended since then. They do not count towards Stalled.
 	ExpectedWaitSeconds int64 `json:"expectedWaitSeconds,omitempty"`
+	// AbortTime is when the controller first saw the abort.
+	AbortTime *metav1.Time `json:"abortTime,omitempty"`
 	// CompletionTime is when the run succeeded or was aborted.
 	CompletionTime *metav1.Time `json:"completionTime,omitempty"`
 
@@ -82,8 +84,10 @@ type ClusterUpgradeStatus struct {
 	Active []ActiveNode `json:"active,omitempty"`
 	// Unverified lists the nodes that a skip or an abort left cordoned or lost, each with the cause as its message.
 	Unverified []ActiveNode `json:"unverified,omitempty"`
-	// Required names the nodes whose deletion stops the run: the control plane's, and finished nodes that are not Ready.
-	Required []string `json:"required,omitempty"`
+	// ControlPlane names each control-plane node that the run has seen. The deletion of one stops the run.
+	ControlPlane []string `json:"controlPlane,omitempty"`
+	// Unwell names the finished nodes that have since been seen not Ready. The deletion of one stops the run too.
+	Unwell []string `json:"unwell,omitempty"`
 	// Done holds an 11-character hash of the UID of each node finished in this hop, or of its replacement, sorted and joined.
 	Done string `json:"done,omitempty"`
 	// Unneeded holds the same for nodes that need no reboot.

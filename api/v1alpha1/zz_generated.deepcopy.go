@@ -187,6 +187,10 @@ func (in *ClusterUpgradeStatus) DeepCopyInto(out *ClusterUpgradeStatus) {
 		in, out := &in.LastProgressTime, &out.LastProgressTime
 		*out = (*in).DeepCopy()
 	}
+	if in.AbortTime != nil {
+		in, out := &in.AbortTime, &out.AbortTime
+		*out = (*in).DeepCopy()
+	}
 	if in.CompletionTime != nil {
 		in, out := &in.CompletionTime, &out.CompletionTime
 		*out = (*in).DeepCopy()
@@ -227,8 +231,13 @@ func (in *ClusterUpgradeStatus) DeepCopyInto(out *ClusterUpgradeStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
-	if in.Required != nil {
-		in, out := &in.Required, &out.Required
+	if in.ControlPlane != nil {
+		in, out := &in.ControlPlane, &out.ControlPlane
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
+	if in.Unwell != nil {
+		in, out := &in.Unwell, &out.Unwell
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}

@@ -222,7 +222,7 @@ func (c *drainCommand) explain(result drain.Result, err error) error {
 	case errors.Is(err, context.DeadlineExceeded):
 		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. %s\n", result.Node, &c.timeout, drainUndone)
 		printDrainObstacles(c.errOut, slices.DeleteFunc(result.Remaining(), func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonHeld }))
-		if len(result.Volumes)+len(result.Replacements) > 0 {
+		if len(result.Volumes) > 0 {
 			fmt.Fprintln(c.errOut, result.Summary())
 		}
 	default:

@@ -139,7 +139,7 @@ func (a *app) steer(ctx context.Context, c client.Client, runs runList, name str
 		}
 		before := run.DeepCopy()
 		outcome, err = edit(run)
-		if run.Status.Phase.Ended() && !skipsUnverified(before, run) {
+		if run.Status.Phase.Ended() && !skipsLost(before, run) {
 			return fmt.Errorf("it has already ended as %s", run.Status.Phase)
 		}
 		if err != nil {
@@ -157,14 +157,15 @@ func (a *app) steer(ctx context.Context, c client.Client, runs runList, name str
 	return nil
 }
 
-// skipsUnverified is the one edit that means something to an ended run: a node that it lost stops filling the budget.
-func skipsUnverified(before, after *v1alpha1.ClusterUpgrade) bool {
+// skipsLost is the one edit that means something to an ended run: a node that it lost stops filling the budget.
+func skipsLost(before, after *v1alpha1.ClusterUpgrade) bool {
 	skips := after.Spec.Skip
-	return len(skips) > len(before.Spec.Skip) && isUnverified(&after.Status, skips[len(skips)-1].Node)
+	return len(skips) > len(before.Spec.Skip) && isAnsweredFor(&after.Status, skips[len(skips)-1].Node)
 }
 
-func isUnverified(status *v1alpha1.ClusterUpgradeStatus, node string) bool {
-	return slices.ContainsFunc(status.Unverified, func(left v1alpha1.ActiveNode) bool { return left.Name == node })
+func isAnsweredFor(status *v1alpha1.ClusterUpgradeStatus, node string) bool {
+	return slices.Contains(status.ControlPlane, node) || slices.Contains(status.Unwell, node) ||
+		slices.ContainsFunc(status.Unverified, func(left v1alpha1.ActiveNode) bool { return left.Name == node })
 }
 
 func pauseRun(run *v1alpha1.ClusterUpgrade) (string, error) {
@@ -228,7 +229,7 @@ func isStuckOn(status *v1alpha1.ClusterUpgradeStatus, node string) bool {
 
 func skipNode(node, reason string, gone bool) steering {
 	return func(run *v1alpha1.ClusterUpgrade) (string, error) {
-		if status := &run.Status; gone && !isStuckOn(status, node) && !isUnverified(status, node) && !slices.Contains(status.Required, node) {
+		if status := &run.Status; gone && !isStuckOn(status, node) && !isAnsweredFor(status, node) {
 			return "", fmt.Errorf("there is no node named %q", node)
 		}
 		run.Spec.Skip = slices.DeleteFunc(run.Spec.Skip, func(skip v1alpha1.SkippedNode) bool { return skip.Node == node })

@@ -71,10 +71,12 @@ func (t *trial) mustHaveFinishedNodes(ctx context.Context) {
 // mustFreeItsSlots first does what a person must about the nodes that an aborted run has left cordoned or lost.
 func (t *trial) mustFreeItsSlots(ctx context.Context, run *v1alpha1.ClusterUpgrade) {
 	Expect(t.registerAll(ctx)).To(Succeed())
-	for _, left := range run.Status.Unverified {
-		if _, gone := t.removed.Load(left.Name); gone {
+	for name := range contents[bool](&t.removed) {
+		if strings.Contains(run.Status.Message, name+" is lost") {
 			Expect(client.IgnoreNotFound(t.Client.Delete(ctx, run))).To(Succeed())
 		}
+	}
+	for _, left := range run.Status.Unverified {
 		Eventually(t.makeReady).WithContext(ctx).WithArguments(left.Name).Should(Succeed())
 		Expect(t.liftCordon(ctx, left.Name)).To(Succeed())
 	}

@@ -15,10 +15,9 @@ spec:
     metadata:
       labels:
         {{- merge (include "nodegate.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- /* A replica may have nowhere else to go. If its node goes down, the other takes over. */}}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- merge (dict "nodegate.dev/drain" "skip") (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       {{- include "nodegate.pod" . | nindent 6 }}
       containers:

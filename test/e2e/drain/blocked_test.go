@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -70,18 +71,91 @@ var _ = Describe("what can never be drained", func() {
 		Entry("by nodeName", func(_ context.Context, pod *corev1.PodSpec) { pod.NodeName = s.node }, drain.ReasonComesBack, "would come back"),
 	)
 
-	It("includes a replica under a budget that comes back, however slowly", func(ctx context.Context) {
-		web := s.deployment("web", 1)
+	It("includes a primary that has a StatefulSet of its own", func(ctx context.Context) {
+		db := s.statefulSet("db", 1)
+		db.Spec.Template.Labels["app.kubernetes.io/component"] = "primary"
+		s.startSingle(ctx, db)
+		expectNothingEvicted(ctx, verdict(drain.Blocked, drain.ReasonQuorum, "labelled as a primary"))
+	})
+
+	It("includes two tied replicas of which one is not Ready", func(ctx context.Context) {
+		db := s.statefulSet("db", 2)
+		db.Spec.Template.Spec.NodeSelector[corev1.LabelHostname] = s.node
+		pods := s.start(ctx, "db", 2, db, cluster.MaxUnavailable(s.namespace, "db", "1"))
+		merge(ctx, &pods[0], `{"metadata":{"annotations":{%q:"true"}}}`, cluster.NeverReady)
+		s.start(ctx, "db", 1)
+		expectNothingEvicted(ctx, verdict(drain.Blocked, drain.ReasonNoOtherNode, "cannot move"))
+	})
+
+	It("includes a critical pod whose surge finds no node", func(ctx context.Context) {
+		metrics := s.deployment("metrics", 1)
+		metrics.Spec.Template.Spec.PriorityClassName = "system-cluster-critical"
+		s.startSingle(ctx, metrics)
+		bystander := s.start(ctx, "bystander", 1, s.deployment("bystander", 1))[0]
+		s.drain(ctx, drain.Options{OnBlocked: surge.OnBlocked, SurgeTimeout: 300 * time.Millisecond}).
+			holds(verdict(drain.Blocked, drain.ReasonBudgetTooTight, "no node could take the replacement"))
+		s.expectAsBefore(ctx, &bystander)
+	})
+
+	returning := func(replicas int32) *appsv1.Deployment {
+		web := s.deployment("web", replicas)
 		web.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		cluster.Prefer(&web.Spec.Template.Spec, s.node)
-		s.start(ctx, "web", 1, web, cluster.MaxUnavailable(s.namespace, "web", "1"))
+		return web
+	}
+
+	It("includes more replicas that come back than their budget spares, however slowly they come", func(ctx context.Context) {
+		s.start(ctx, "web", 2, returning(2), cluster.MaxUnavailable(s.namespace, "web", "1"))
 		s.addNode(ctx)
 		s.slowPodCreation(ctx, time.Second)
 		run := s.drain(ctx, surge)
 		run.holds(verdict(drain.Blocked, drain.ReasonComesBack, "nodegate.dev/drain=skip"))
-		merge(ctx, &s.start(ctx, "web", 1)[0], `{"metadata":{"annotations":{%q:"skip"}}}`, drain.RuleAnnotation)
+		merge(ctx, &s.start(ctx, "web", 2)[0], `{"metadata":{"annotations":{%q:"skip"}}}`, drain.RuleAnnotation)
+		merge(ctx, &s.start(ctx, "web", 2)[1], `{"metadata":{"annotations":{%q:"skip"}}}`, drain.RuleAnnotation)
 		run.succeeds()
-		s.expectUnmarked(ctx)
+	})
+
+	It("does not include a replica that comes back, if its budget is met on other nodes", func(ctx context.Context) {
+		s.addNode(ctx)
+		web := returning(2)
+		web.Spec.Template.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 5473, HostPort: 5473}}
+		s.start(ctx, "web", 2, web, cluster.MaxUnavailable(s.namespace, "web", "1"))
+		Expect(drain.Cordon(ctx, c.Clientset, s.node, "test")).To(Succeed())
+		opts := drain.Options{Started: time.Now()}
+		Eventually(func() (drain.Result, error) { return drain.Pass(ctx, c.Clientset, s.node, opts) }).Should(And(
+			HaveField("Done", true), HaveField("Pods", ContainElement(verdict(drain.Skipped, drain.ReasonComesBack)))))
+	})
+
+	It("does not include tied replicas whose owner asks to wait for an autoscaler", func(ctx context.Context) {
+		web := s.deployment("web", 2)
+		web.Annotations = map[string]string{drain.OnBlockedAnnotation: "wait"}
+		s.start(ctx, "web", 2, web, cluster.MaxUnavailable(s.namespace, "web", "1"))
+		run := s.drain(ctx, surge)
+		Eventually(s.pods).WithArguments(ctx, "web").Should(ContainElement(HaveField("Spec.NodeName", "")))
+		s.addNode(ctx)
+		run.succeeds()
+	})
+
+	It("does not include Longhorn's attachers on the only node, whose budget goes once the volumes have detached", func(ctx context.Context) {
+		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "longhorn-service-account"}}
+		attacher, budget := s.deployment("csi-attacher", 3), cluster.MinAvailable(s.namespace, "csi-attacher", "1")
+		attacher.Spec.Template.Spec.ServiceAccountName = account.Name
+		s.start(ctx, "csi-attacher", 3, account, attacher, budget)
+		app := s.start(ctx, "app", 1, s.deployment("app", 1))[0]
+		run := s.drain(ctx, wholeLadder)
+		run.holds(verdict(drain.Waiting, drain.ReasonOperatorGuard, "Longhorn"))
+		Eventually(s.activeUIDs).WithArguments(ctx).ShouldNot(ContainElement(string(app.UID)))
+		Expect(c.Client.Delete(ctx, budget)).To(Succeed())
+		run.succeeds()
+	})
+
+	It("includes a stateless ReplicaSet that a custom resource owns, as an Argo Rollout does", func(ctx context.Context) {
+		like := s.deployment("web", 1)
+		s.startSingle(ctx, ownedBy("Rollout", &appsv1.ReplicaSet{ObjectMeta: like.ObjectMeta, Spec: appsv1.ReplicaSetSpec{
+			Replicas: like.Spec.Replicas, Selector: like.Spec.Selector, Template: like.Spec.Template,
+		}}))
+		s.awaitBudget(ctx, "web", 1)
+		expectNothingEvicted(ctx, verdict(drain.Blocked, drain.ReasonOperatorGuard, "on-blocked=delete"))
 	})
 
 	It("does not include replicas whose other node is only cordoned, which wait for it", func(ctx context.Context) {

@@ -199,23 +199,34 @@ var _ = Describe("a random mix of workloads", func() {
 		if len(forecast.In(drain.Blocked)) > 0 {
 			Expect(s.activeUIDs(ctx)).To(Equal(before), "pods were evicted in vain")
 		}
-		m.expectEnd(ctx, s, result)
+		m.expectEnd(ctx, s, result, floors)
 	}, seeds())
 })
 
-// expectEnd allows a finished drain only the pods that came back and have no budget.
-func (m mix) expectEnd(ctx context.Context, s *scene, result drain.Result) {
+// expectEnd allows a finished drain only pods that came back, and that their budgets can do without.
+func (m mix) expectEnd(ctx context.Context, s *scene, result drain.Result, floors map[string]int) {
 	GinkgoHelper()
+	staying, elsewhere := map[string]int{}, map[string]int{}
 	for _, app := range m.Apps {
-		budgeted := slices.ContainsFunc(m.Budgets, func(b mixedBudget) bool { return slices.Contains(b.Apps, app.Name) })
 		for _, pod := range s.pods(ctx, app.Name) {
 			if pod.DeletionTimestamp != nil {
 				continue
 			}
 			Expect(pod.Labels).NotTo(HaveKey(drain.SurgeLabel))
-			if result.Done && pod.Spec.NodeName == s.node {
-				Expect(!budgeted && len(pod.Spec.Tolerations) > 0 && pod.Spec.Tolerations[0].Key == "").To(BeTrue(), "%s is on the drained node", pod.Name)
+			switch {
+			case pod.Spec.NodeName != s.node && cluster.IsReady(&pod):
+				elsewhere[app.Name]++
+			case pod.Spec.NodeName == s.node && result.Done:
+				staying[app.Name]++
+				Expect(app.Placement).To(BeElementOf("tolerates", "returns"), "%s is on the drained node", pod.Name)
 			}
 		}
+	}
+	for _, budget := range m.Budgets {
+		stay, serve := 0, 0
+		for _, app := range budget.Apps {
+			stay, serve = stay+staying[app], serve+elsewhere[app]
+		}
+		Expect(stay == 0 || serve >= floors[budget.Name]).To(BeTrue(), "%s would be broken if the node went down", budget.Name)
 	}
 }

@@ -643,6 +643,10 @@ spec:
           status:
             description: ClusterUpgradeStatus holds the whole state of a run.
             properties:
+              abortTime:
+                description: AbortTime is when the controller first saw the abort.
+                format: date-time
+                type: string
               active:
                 description: Active lists the nodes being worked on.
                 items:
@@ -859,6 +863,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              controlPlane:
+                description: ControlPlane names each control-plane node that the run
+                  has seen. The deletion of one stops the run.
+                items:
+                  type: string
+                type: array
               done:
                 description: Done holds an 11-character hash of the UID of each node
                   finished in this hop, or of its replacement, sorted and joined.
@@ -1055,12 +1065,6 @@ spec:
                   the plan would reboot, until it has been, so that one which registers
                   again is not forgotten.
                 type: string
-              required:
-                description: 'Required names the nodes whose deletion stops the run:
-                  the control plane''s, and finished nodes that are not Ready.'
-                items:
-                  type: string
-                type: array
               retries:
                 description: Retries is the value of spec.retries that has been acted
                   on.
@@ -1293,6 +1297,12 @@ spec:
                   - role
                   - uid
                   type: object
+                type: array
+              unwell:
+                description: Unwell names the finished nodes that have since been
+                  seen not Ready. The deletion of one stops the run too.
+                items:
+                  type: string
                 type: array
             type: object
         required:

@@ -50,6 +50,18 @@ var _ = Describe("hooks", func() {
 		Expect(steps.Titles()).To(Equal([]string{"before", "addons", "after"}))
 	})
 
+	It("set nothing up again when only the last look has failed", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		run, finish := startHeldIn(ctx, byHost+rig.Hooks("name: set, when: BeforeRun", "name: unset, when: AfterRun, always: true"), "unset")
+		setReady(ctx, "worker-1", false)
+		run.Steer(ctx, impatient)
+		finish()
+		run.Rests(ctx, v1alpha1.ReasonDeadlineExceeded)
+		setReady(ctx, "worker-1", true)
+		run.Succeeds(ctx)
+		Expect(steps.Titles()).To(Equal([]string{"set", "upgrade worker-1", "unset", "unset"}))
+	})
+
 	Context("that hang after a node", func() {
 		running := func(ctx context.Context, run rig.Run) string {
 			return rig.Kubectl(ctx, "get", "pods", "-n", release.Namespace, "-l", v1alpha1.RunLabel+"="+string(run), "--field-selector=status.phase=Running", "-o", "name")
@@ -70,6 +82,8 @@ var _ = Describe("hooks", func() {
 			Consistently(running).WithArguments(ctx, run).ShouldNot(BeEmpty())
 
 			backdate(ctx, run, "active/0/step/since", 6*time.Minute)
+			Consistently(running).WithArguments(ctx, run).ShouldNot(BeEmpty())
+			backdate(ctx, run, "abortTime", 6*time.Minute)
 			Expect(run.Await(ctx, v1alpha1.PhaseAborted, v1alpha1.ReasonAborted).Notes).To(ContainElement(ContainSubstring("hang")))
 			Eventually(running).WithArguments(ctx, run).Should(BeEmpty())
 		})

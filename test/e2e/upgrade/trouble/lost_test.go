@@ -87,6 +87,20 @@ var _ = Describe("a worker that is lost", func() {
 		Entry("in a reboot", rebootByHost, "reboot", rig.OldVersion),
 	)
 
+	It("is upgraded again if it comes back at the old version", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		run, finish := startHeldIn(ctx, rig.ByJob, "upgrade worker-1")
+		setReady(ctx, "worker-1", false)
+		finish()
+		run.Says(ctx, "the node is not Ready")
+		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
+		run.Rests(ctx, v1alpha1.ReasonNodeLost)
+		registerAgain(ctx, "worker-1")
+		run.Steer(ctx, `"retries":1`)
+		run.Succeeds(ctx)
+		Expect(rig.Versions(ctx)).To(HaveEach(rig.NewVersion))
+	})
+
 	DescribeTable("can be skipped, but then the run does not claim success", func(ctx context.Context, spec, step string) {
 		rig.AddWorkers(ctx, 2)
 		run, _ := startHeldIn(ctx, spec, step+" worker-1")
@@ -179,6 +193,16 @@ var _ = Describe("a worker that is removed on purpose loses nothing", func() {
 		lose(ctx, "worker-1")
 		run.Succeeds(ctx)
 		Expect(steps.Titles()).To(Equal([]string{"upgrade worker-2"}))
+	})
+
+	It("if an autoscaler takes it once it is drained", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 2)
+		run, _ := startHeldIn(ctx, byHost+rig.Hooks("name: slow, when: BeforeUpgrade"), "slow worker-1")
+		rig.Kubectl(ctx, "taint", "node", "worker-1", "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
+		run.Shows(ctx, HaveField("Active", Not(ContainElement(HaveField("Name", "worker-1")))))
+		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
+		run.Succeeds(ctx)
+		Expect(steps.Titles()).NotTo(ContainElement("upgrade worker-1"))
 	})
 
 	It("if a finalizer holds its deletion during its drain", func(ctx context.Context) {

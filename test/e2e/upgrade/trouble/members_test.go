@@ -43,7 +43,24 @@ var _ = Describe("a control-plane node whose Node goes while the run is on anoth
 		Consistently(steps.Titles).ShouldNot(ContainElement(HavePrefix("upgrade")))
 
 		run.Steer(ctx, skip("cp-3"))
-		steps.Await("upgrade cp-2")
+		Expect(run.Rests(ctx, v1alpha1.ReasonNodesSkipped).Message).To(ContainSubstring("cp-3"))
+		Expect(steps.Titles()).To(ContainElement("upgrade cp-2"))
+	})
+
+	It("keeps other runs and actors off the rest, even after an abort", func(ctx context.Context) {
+		run, finish := startHeldInDrain(ctx, rig.ByJob, "cp-1")
+		lose(ctx, "cp-3")
+		run.Rests(ctx, v1alpha1.ReasonNodeLost)
+		finish()
+		second := rig.Start(ctx, rebootAllByJob)
+		second.Await(ctx, v1alpha1.PhasePending, v1alpha1.ReasonQueued)
+		Expect(cordoning(ctx, "cp-2")()).To(BeFalse())
+
+		Expect(aborts(ctx, run).Message).To(ContainSubstring("cp-3 is lost"))
+		Expect(second.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonGatesClosed).Message).To(ContainSubstring("cp-3"))
+		Expect(steps.Titles()).To(BeEmpty())
+		registerAgain(ctx, "cp-3")
+		steps.Await("reboot cp-1")
 	})
 })
 
