@@ -24,20 +24,25 @@ func weighReturned(ctx context.Context, r *reader, plans []plan, budgets []*poli
 		if !slices.Contains(returned, p.pod) {
 			continue
 		}
-		if p = p.under(budgets); len(p.budgets) > 0 {
-			s, err := r.standoff(ctx, p)
-			if err != nil {
-				return err
-			}
-			p.returned = true
-			plans[i] = s.judgeReturned(p, returned)
+		if p = p.under(budgets); len(p.budgets) == 0 {
+			continue
 		}
+		s, err := r.standoff(ctx, p)
+		if err != nil {
+			return err
+		}
+		desired, err := r.desiredUnder(ctx, p.budgets[0])
+		if err != nil {
+			return err
+		}
+		p.returned = true
+		plans[i] = s.judgeReturned(p, returned, desired)
 	}
 	return nil
 }
 
 // judgeReturned lets a pod stay only while its budget is met by pods on other nodes.
-func (s standoff) judgeReturned(p plan, returned []*corev1.Pod) plan {
+func (s standoff) judgeReturned(p plan, returned []*corev1.Pod, desired int32) plan {
 	budget := s.budgets[0]
 	staying := countFunc(returned, func(pod *corev1.Pod) bool {
 		return pod.Namespace == budget.Namespace && matches(budget.Spec.Selector, pod)
@@ -46,7 +51,7 @@ func (s standoff) judgeReturned(p plan, returned []*corev1.Pod) plan {
 	switch {
 	case !s.computable() || staying > s.spare():
 		return p.is(Blocked, ReasonComesBack, p.Message, comesBackRemedy)
-	case elsewhere < budget.Status.DesiredHealthy:
+	case elsewhere < desired:
 		return p.is(Waiting, ReasonBudgetInUse, "has come back in spite of the cordon, and budget "+budget.Name+" cannot spare it yet", "")
 	}
 	return p

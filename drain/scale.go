@@ -31,6 +31,15 @@ func (r *reader) hasFalseRoom(ctx context.Context, budget *policyv1.PodDisruptio
 	return scale > budget.Status.ExpectedPods && budget.Status.CurrentHealthy <= desiredAt(budget.Spec, scale), err
 }
 
+// desiredUnder is the healthy pods that a budget asks for once it has found all its workloads.
+func (r *reader) desiredUnder(ctx context.Context, budget *policyv1.PodDisruptionBudget) (int32, error) {
+	if !goesByScale(budget) {
+		return budget.Status.DesiredHealthy, nil
+	}
+	scale, err := r.scaleUnder(ctx, budget)
+	return max(budget.Status.DesiredHealthy, desiredAt(budget.Spec, scale)), err
+}
+
 // scaleUnder adds up the replicas of the workloads whose pods the budget would select.
 func (r *reader) scaleUnder(ctx context.Context, budget *policyv1.PodDisruptionBudget) (scale int32, err error) {
 	add := func(template corev1.PodTemplateSpec, replicas *int32) {

@@ -196,7 +196,6 @@ var _ = Describe("a worker that is removed on purpose loses nothing", func() {
 	})
 
 	It("if an autoscaler takes it once it is drained", func(ctx context.Context) {
-		rig.AddWorkers(ctx, 2)
 		run, _ := startHeldIn(ctx, byHost+rig.Hooks("name: slow, when: BeforeUpgrade"), "slow worker-1")
 		rig.Kubectl(ctx, "taint", "node", "worker-1", "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
 		run.Shows(ctx, HaveField("Active", Not(ContainElement(HaveField("Name", "worker-1")))))
