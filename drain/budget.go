@@ -19,7 +19,9 @@ func judgeBudgets(ctx context.Context, r *reader, p plan, all []*policyv1.PodDis
 		if len(p.budgets) == 0 || !isReady(p.pod) {
 			return p.evicting(), nil
 		}
-		if falseRoom, err := r.hasFalseRoom(ctx, p.budgets[0]); falseRoom || err != nil {
+		desired, err := r.desiredUnder(ctx, p.budgets[0])
+		status := p.budgets[0].Status
+		if p.falseRoom = desired - status.DesiredHealthy; p.falseRoom >= status.DisruptionsAllowed || err != nil {
 			return p.held(ReasonBudgetInUse, "waits for a workload under budget "+p.Budgets[0]+" that has no pod"), err
 		}
 		if sparesByScale(p.budgets[0]) {
@@ -88,7 +90,7 @@ func ration(plans []plan) {
 			continue
 		}
 		budget := p.budgets[0]
-		if spent[budget]++; spent[budget] > budget.Status.DisruptionsAllowed {
+		if spent[budget]++; spent[budget] > budget.Status.DisruptionsAllowed-p.falseRoom {
 			plans[i] = p.held(ReasonBudgetInUse, "waits its turn under budget "+budget.Name)
 		}
 	}

@@ -17,6 +17,8 @@ type plan struct {
 	pod     *corev1.Pod
 	budgets []*policyv1.PodDisruptionBudget
 	peers   []*corev1.Pod // of its workload and under its budgets, if those hold it
+	// falseRoom is how many of the evictions that its budget allows are owed to a workload with no pod.
+	falseRoom int32
 
 	ask      bool // for its eviction, even if that will be refused: operators listen for it
 	step     step

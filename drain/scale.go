@@ -20,24 +20,19 @@ func sparesByScale(budget *policyv1.PodDisruptionBudget) bool {
 	return goesByScale(budget) && budget.Status.ExpectedPods > budget.Status.DesiredHealthy
 }
 
-// hasFalseRoom reports whether a budget allows an eviction only because a
-// workload under it has no pod at all. The disruption controller finds workloads
-// through their pods, so it forgets one whose only pod has gone until the next is created.
-func (r *reader) hasFalseRoom(ctx context.Context, budget *policyv1.PodDisruptionBudget) (bool, error) {
-	if !goesByScale(budget) {
-		return false, nil
-	}
-	scale, err := r.scaleUnder(ctx, budget)
-	return scale > budget.Status.ExpectedPods && budget.Status.CurrentHealthy <= desiredAt(budget.Spec, scale), err
-}
-
-// desiredUnder is the healthy pods that a budget asks for once it has found all its workloads.
+// desiredUnder is the healthy pods that a budget should ask for. Its status may ask
+// for fewer: the disruption controller finds workloads through their pods, so it
+// forgets one whose only pod has gone until the next is created.
 func (r *reader) desiredUnder(ctx context.Context, budget *policyv1.PodDisruptionBudget) (int32, error) {
+	status := budget.Status
 	if !goesByScale(budget) {
-		return budget.Status.DesiredHealthy, nil
+		return status.DesiredHealthy, nil
 	}
 	scale, err := r.scaleUnder(ctx, budget)
-	return max(budget.Status.DesiredHealthy, desiredAt(budget.Spec, scale)), err
+	if scale <= status.ExpectedPods {
+		return status.DesiredHealthy, err
+	}
+	return desiredAt(budget.Spec, scale), err
 }
 
 // scaleUnder adds up the replicas of the workloads whose pods the budget would select.
