@@ -18,7 +18,9 @@ const (
 	ourDomain   = "nodegate.dev/"
 	cordonOwner = ourDomain + "cordoned-by"
 	replaces    = ourDomain + "replaces"
-	aCordon     = "a cordon"
+	// drainRule is set by a pod's owner, and not by a drain.
+	drainRule = ourDomain + "drain"
+	aCordon   = "a cordon"
 )
 
 func (w *world) checkNode(before, after *corev1.Node) {
@@ -151,7 +153,7 @@ func (w *world) tracesOn(object metav1.Object) []string {
 		return slices.DeleteFunc(tracesOnNode(object), func(trace string) bool { return w.leftOnPurpose(object, trace) })
 	case *corev1.Pod:
 		if object.Labels[ourDomain+"step"] == "" && object.DeletionTimestamp == nil {
-			return ourKeys(object)
+			return slices.DeleteFunc(ourKeys(object), func(key string) bool { return key == drainRule })
 		}
 	case *batchv1.Job:
 		if !slices.ContainsFunc(object.Status.Conditions, func(c batchv1.JobCondition) bool {
