@@ -29,6 +29,12 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 	case len(candidates) == 0 || len(status.Active) >= limit:
 		return busy("working on pool %s", pool)
 	}
+	if gone := t.goneMembers(); len(gone) > 0 {
+		if len(status.Active) > 0 {
+			return busy("finishing the nodes under way, since the control plane has lost %s", some(gone))
+		}
+		return t.failSkipped(gone, "the control plane has lost a member, so the rest is for a new run")
+	}
 	if len(t.skippingAMinor(candidates)) > 0 {
 		if len(status.Active) > 0 {
 			return busy("finishing the nodes under way before going back for one that is minors behind")

@@ -55,7 +55,9 @@ func (t *task) firstObjection(ctx context.Context, checks ...action) (outcome, e
 }
 
 func (t *task) stillWanted(context.Context) (outcome, error) {
-	if failure := t.run.Status.Failure; mustLeave(t.run, t.state) || (failure != nil && failure.Reason == v1alpha1.ReasonNodeLost) || t.yieldToAutoscaler() {
+	failure := t.run.Status.Failure
+	loss := (failure != nil && failure.Reason == v1alpha1.ReasonNodeLost) || len(t.goneMembers()) > 0
+	if mustLeave(t.run, t.state) || loss || t.yieldToAutoscaler() {
 		return leave, nil
 	}
 	return done, nil

@@ -129,6 +129,12 @@ func (f *fleet) absent(names []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return f.nodeNamed(name) != nil })
 }
 
+// goneMembers names the control-plane nodes that are missing and skipped. The skip may be older than the
+// deletion, and the member may still count towards etcd's quorum, so the run touches no further host.
+func (f *fleet) goneMembers() []string {
+	return slices.DeleteFunc(f.absent(slices.Clone(f.run.Status.ControlPlane)), func(name string) bool { return !skipped(f.run, name) })
+}
+
 // missingOf is absent on what the API server has now.
 func (p *pass) missingOf(ctx context.Context, names []string) (missing []string, err error) {
 	for _, name := range names {

@@ -31,10 +31,9 @@ func (t *task) postflight(ctx context.Context) (outcome, error) {
 	return done, nil
 }
 
-// answersAtEnd picks the nodes that must be well when a hop ends. At the end of an upgrade those are all that it covers.
+// answersAtEnd picks the nodes that must be well when a hop ends. At the end of the run those are all that it covers.
 func (f *fleet) answersAtEnd(node *corev1.Node) bool {
-	wholeCluster := f.run.Spec.Version != "" && onLastHop(f.run)
-	return (wholeCluster && f.covers(node) && !beingRemoved(node)) || nodeSet(f.run.Status.Done).has(node.UID)
+	return (onLastHop(f.run) && f.covers(node) && !beingRemoved(node)) || nodeSet(f.run.Status.Done).has(node.UID)
 }
 
 func (f *fleet) skippedAndUnfinished() []string {

@@ -39,6 +39,10 @@ func (w *world) settleLosses() {
 		switch r, exists := w.objects[l.run].(*run); {
 		case !exists || r.skips(name):
 			delete(w.lost, name)
+		case l.inMaintenance && w.unseen(name) && !r.worksOn(l.node.UID):
+			// The write that was on its way had let go of the node already.
+			delete(w.lost, name)
+			delete(w.owed, name)
 		case w.node(name) == nil:
 			l.retries = r.Status.Retries
 			w.lost[name] = l

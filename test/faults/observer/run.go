@@ -46,6 +46,8 @@ type runStatus struct {
 type activeNode struct {
 	Name        string    `json:"name"`
 	UID         types.UID `json:"uid"`
+	Leaving     bool      `json:"leaving"`
+	Committed   bool      `json:"committed"`
 	Untouched   bool      `json:"untouched"`
 	Replacement string    `json:"replacement"`
 	Step        struct {
@@ -74,7 +76,13 @@ func (r *run) active(uid types.UID) (activeNode, bool) {
 	return r.Status.Active[i], true
 }
 
-// inMaintenance is false until the run has begun to disturb the node, and once only its slot is left to give up.
+func (r *run) worksOn(uid types.UID) bool {
+	node, is := r.active(uid)
+	return is && node.inMaintenance()
+}
+
+// inMaintenance is false until the run has begun to disturb the node, once only its slot is
+// left to give up, and while it is put back with its host untouched.
 func (n activeNode) inMaintenance() bool {
-	return !n.Untouched && !slices.Contains([]string{"gates", "snapshot", "still-required", "release"}, n.Step.Name)
+	return !n.Untouched && (n.Committed || !n.Leaving) && !slices.Contains([]string{"gates", "snapshot", "still-required", "release"}, n.Step.Name)
 }

@@ -32,7 +32,7 @@ var _ = Describe("a control-plane node whose Node goes while the run is on anoth
 		Entry("in a reboot", "reboot: Always", "reboot"),
 	)
 
-	It("keeps a drained node from its upgrade, through a retry, until it is skipped", func(ctx context.Context) {
+	It("keeps a drained node from its upgrade, through a retry and a skip", func(ctx context.Context) {
 		run, finish := startHeldIn(ctx, rig.ByJob+rig.Hooks("name: slow, when: BeforeUpgrade, onNode: true"), "slow cp-1")
 		Expect(c.RemoveNodes(ctx, "cp-3")).To(Succeed())
 		finish()
@@ -44,7 +44,15 @@ var _ = Describe("a control-plane node whose Node goes while the run is on anoth
 
 		run.Steer(ctx, skip("cp-3"))
 		Expect(run.Rests(ctx, v1alpha1.ReasonNodesSkipped).Message).To(ContainSubstring("cp-3"))
-		Expect(steps.Titles()).To(ContainElement("upgrade cp-2"))
+		Expect(steps.Titles()).NotTo(ContainElement(HavePrefix("upgrade")))
+	})
+
+	It("stops the run even if it was skipped before", func(ctx context.Context) {
+		run, finish := startHeldIn(ctx, rig.ByJob+"skip: [{node: cp-3}]", "upgrade cp-1")
+		Expect(c.RemoveNodes(ctx, "cp-3")).To(Succeed())
+		finish()
+		Expect(run.Rests(ctx, v1alpha1.ReasonNodesSkipped).Message).To(ContainSubstring("lost a member"))
+		Expect(steps.Titles()).To(Equal([]string{"upgrade cp-1"}))
 	})
 
 	It("keeps other runs and actors off the rest, even after an abort", func(ctx context.Context) {

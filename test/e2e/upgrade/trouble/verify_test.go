@@ -152,6 +152,19 @@ var _ = Describe("the end of an upgrade", func() {
 		run.Succeeds(ctx)
 	})
 
+	It("needs a node to be Ready even if it joined too late to be rebooted", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		run, finish := startHeldIn(ctx, rebootByHost, "reboot worker-1")
+		// Times are kept in whole seconds.
+		Eventually(time.Now).Should(BeTemporally(">", time.Now().Add(time.Second)))
+		rig.AddNodes(ctx, cluster.Node{Name: "late", Version: rig.OldVersion})
+		setReady(ctx, "late", false)
+		finish()
+		run.Says(ctx, "late: the node is not Ready")
+		setReady(ctx, "late", true)
+		run.Succeeds(ctx)
+	})
+
 	It("leaves out a dead node that is labelled to be ignored, and names it", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 2)
 		setReady(ctx, "worker-1", false)
