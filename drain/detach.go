@@ -148,7 +148,7 @@ func (d *drainer) detach(ctx context.Context, p plan) error {
 	for i := range owners {
 		owners[i].Controller = new(false)
 	}
-	change.Metadata.OwnerReferences = append(owners, p.deployment)
+	change.Metadata.OwnerReferences = slices.Concat(owners, []metav1.OwnerReference{p.deployment})
 	_, err := patchPod(ctx, d.client, p.pod, change)
 	return err
 }

@@ -12,7 +12,7 @@ import (
 // Node on which it is "true". It is meant for one that will be dead or cordoned for long.
 const IgnoreLabel = "nodegate.dev/ignore"
 
-// ReplacesAnnotation, on a new node, holds the UID of the node whose place it is
+// ReplacesAnnotation on a new node holds the UID of the node whose place it is
 // taking, until that one has gone. Its coming and its going each start a [Soak].
 const ReplacesAnnotation = "nodegate.dev/replaces"
 

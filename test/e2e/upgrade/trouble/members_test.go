@@ -48,7 +48,7 @@ var _ = Describe("a control-plane node whose Node goes while the run is on anoth
 	})
 
 	It("stops the run even if it was skipped before", func(ctx context.Context) {
-		run, finish := startHeldIn(ctx, rig.ByJob+"skip: [{node: cp-3}]", "upgrade cp-1")
+		run, finish := startHeldIn(ctx, byHost+"snapshot: {skip: true}\nskip: [{node: cp-3}]", "upgrade cp-1")
 		Expect(c.RemoveNodes(ctx, "cp-3")).To(Succeed())
 		finish()
 		Expect(run.Rests(ctx, v1alpha1.ReasonNodesSkipped).Message).To(ContainSubstring("lost a member"))
