@@ -94,6 +94,8 @@ linters:
         - name: context-as-argument
           arguments:
             - allowTypesBefore: "*testing.T,*testing.B,testing.TB,Gomega"
+    staticcheck:
+      dot-import-whitelist: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega]
   exclusions:
     presets: [std-error-handling]
     rules:
