@@ -29,6 +29,7 @@ const (
 	stepSnapshotAgain      = "snapshot-again"
 	stepUpgrade            = "upgrade"
 	stepReboot             = "reboot"
+	stepRemove             = "remove"
 	stepVerify             = "verify"
 	stepConfirm            = "confirm"
 	stepConfirmReplacement = "confirm-replacement"
@@ -196,7 +197,7 @@ func (t *task) replaceSteps() []step {
 		t.hooks(v1alpha1.BeforeUpgrade, step{}),
 		[]step{
 			t.snapshotStep(stepSnapshotAgain, t.snapshotIsStale()),
-			{name: "remove", doing: "removing the machine", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true},
+			{name: stepRemove, doing: "removing the machine", reason: v1alpha1.ReasonReplacing, do: (*task).remove, atomic: true},
 			{name: "delete-node", doing: "deleting the Node", reason: v1alpha1.ReasonReplacing, do: (*task).deleteNode, atomic: true, deadline: verify},
 			t.unparkStep(step{}),
 		},
@@ -248,6 +249,7 @@ func (t *task) putBackSteps() []step {
 			t.unparkStep(step{lenient: true}),
 			{name: stepVerifyPutBack, doing: "verifying", reason: v1alpha1.ReasonVerifying, do: (*task).verifyPutBack, unless: !changed, deadline: verifyTimeout(&t.run.Spec)},
 			{name: "undo-drain", doing: "putting it back", reason: v1alpha1.ReasonRestoring, do: (*task).undoDrain, unless: t.gone || node.Untouched, lenient: true},
+			{name: "unmark-replacement", doing: "unmarking its replacement", reason: v1alpha1.ReasonRestoring, do: (*task).unmarkReplacement, unless: !t.goneBeforeRemoval(), lenient: true},
 		},
 		t.hooks(v1alpha1.AfterNode, step{unless: node.Untouched, lenient: true}),
 		[]step{{name: stepRelease, doing: "giving up its slot", reason: v1alpha1.ReasonRestoring, do: (*task).release, lenient: true}},

@@ -28,7 +28,7 @@ func (t *task) disrupt(ctx context.Context, j *stepJob) (outcome, error) {
 	if j.builtIn && t.at.Job != "" {
 		return t.startJob(ctx, j)
 	}
-	checks := []action{(*task).stillWanted, (*task).stillCordoned, (*task).confirmSlot, (*task).spareable, (*task).keepOldNode}
+	checks := []action{(*task).stillWanted, (*task).drainNamesake, (*task).stillCordoned, (*task).confirmSlot, (*task).spareable, (*task).keepOldNode}
 	if j.work.Step == jobs.Upgrade || j.work.Step == jobs.Remove {
 		checks = append(checks, with(stepSnapshotAgain, (*task).stillSaved))
 	}

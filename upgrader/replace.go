@@ -128,6 +128,19 @@ func (t *task) remove(ctx context.Context) (outcome, error) {
 	return t.runDisruptiveJob(ctx, t.userJob(t.work(jobs.Remove), t.run.Spec.Executor.Replace.Remove))
 }
 
+// drainNamesake goes back for an old machine that has registered again, and may be running pods.
+func (t *task) drainNamesake(ctx context.Context) (outcome, error) {
+	if !t.goneBeforeRemoval() {
+		return done, nil
+	}
+	namesake, err := t.readLiveNode(ctx, t.state.Name)
+	if namesake == nil {
+		return done, err
+	}
+	t.state.UID = namesake.UID
+	return jump(stepJoin), nil
+}
+
 func (t *task) deleteNode(ctx context.Context) (outcome, error) {
 	if !t.gone {
 		if err := t.live.Delete(ctx, t.node, client.Preconditions{UID: &t.node.UID}); client.IgnoreNotFound(err) != nil {
@@ -138,6 +151,10 @@ func (t *task) deleteNode(ctx context.Context) (outcome, error) {
 	if !t.gone || isSame(t.nodeNamed(t.node.Name), t.state) {
 		return busy("waiting for the Node to go").within(quickPoll), nil
 	}
+	return t.unmarkReplacement(ctx)
+}
+
+func (t *task) unmarkReplacement(ctx context.Context) (outcome, error) {
 	fresh, err := t.readLiveNode(ctx, t.state.Replacement)
 	switch {
 	case fresh == nil:

@@ -172,7 +172,7 @@ func (w *world) tracesOn(object metav1.Object) []string {
 }
 
 // leftOnPurpose allows the cordon of a node that the run names as unverified, and
-// the mark by which a later run finds the replacement of a node that is still there.
+// the mark by which a later run finds the replacement of a node that this one did not remove.
 func (w *world) leftOnPurpose(node *corev1.Node, trace string) bool {
 	switch trace {
 	case aCordon, cordonOwner:
@@ -181,7 +181,9 @@ func (w *world) leftOnPurpose(node *corev1.Node, trace string) bool {
 			return listed && strings.Contains(r.Status.Message, node.Name)
 		})
 	case replaces:
-		return w.objects[types.UID(node.Annotations[replaces])] != nil
+		return w.objects[types.UID(node.Annotations[replaces])] != nil || slices.ContainsFunc(all[*run](w), func(r *run) bool {
+			return strings.Contains(strings.Join(r.Status.Notes, "\n"), "its replacement "+node.Name+" stays")
+		})
 	}
 	return false
 }

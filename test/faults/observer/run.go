@@ -35,6 +35,7 @@ type runStatus struct {
 	Phase      string       `json:"phase"`
 	Reason     string       `json:"reason"`
 	Message    string       `json:"message"`
+	Notes      []string     `json:"notes"`
 	Retries    int          `json:"retries"`
 	Active     []activeNode `json:"active"`
 	Unverified []activeNode `json:"unverified"`

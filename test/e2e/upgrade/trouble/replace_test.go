@@ -48,6 +48,17 @@ var _ = Describe("a replacement", func() {
 		Entry("at the end of the run", 2),
 	)
 
+	It("does not lead to the removal of an old machine that has registered again, before that is drained", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		steps.Hold("remove worker-1")
+		_, finish := startHeldIn(ctx, rig.ByReplacement, "create worker-1")
+		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
+		registerAgain(ctx, "worker-1")
+		finish()
+		steps.Await("remove worker-1")
+		Expect(isCordoned(ctx, "worker-1")).To(BeTrue())
+	})
+
 	It("starts the soak", func(ctx context.Context) {
 		addLabelledWorkers(ctx, 2, "soaked")
 		run := rig.Start(ctx, rig.ByReplacement)
