@@ -15,7 +15,7 @@ const controlPlaneRole = "node-role.kubernetes.io/control-plane"
 // reboots that node does not end itself. Every other node stays as eligible as
 // it was, and steering twice changes nothing more.
 //
-// nodes are the cluster's nodes, of which Steer reads the name, labels, spec
+// nodes are the cluster's nodes, of which Steer reads the metadata, spec
 // and Ready condition. If none but the target can take the pod now, it is made
 // to tolerate the control plane. With no nodes, Steer judges by the spec alone.
 //
@@ -114,7 +114,7 @@ func selectorOf(spec *corev1.PodSpec) func(*corev1.Node) bool {
 }
 
 func admits(node *corev1.Node, spec *corev1.PodSpec) bool {
-	if isDown(node) || node.Spec.Unschedulable && !toleratesCordon(spec) {
+	if isDown(node) || node.DeletionTimestamp != nil || node.Spec.Unschedulable && !toleratesCordon(spec) {
 		return false
 	}
 	return !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {

@@ -150,6 +150,7 @@ func TestSteeringUsesTheControlPlaneOnlyWhenNoOtherWorkerCanTakeThePod(t *testin
 		"a cordoned worker": {corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}, true},
 		"a tainted worker":  {corev1.Node{Spec: taint("gpu")}, true},
 		"a dead worker":     {corev1.Node{Status: down}, true},
+		"a deleted worker":  {corev1.Node{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}, true},
 	} {
 		test.other.Name = "other"
 		nodes := []*corev1.Node{
