@@ -75,8 +75,10 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration,
 
 // tidyEnded drops the finalizer whatever else fails, so that a deletion always ends.
 func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade) (time.Duration, error) {
+	// Nothing else wakes an ended run, and just after a start the keeper has not read the slots yet.
+	unread := r.keeper.Refresh(ctx)
 	awaitsLostNode, err := newPass(r, run, nil).releaseLeftovers(ctx)
-	err = errors.Join(err, r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run), r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer))
+	err = errors.Join(unread, err, r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run), r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer))
 	if awaitsLostNode {
 		return busyPoll, err
 	}
