@@ -51,10 +51,11 @@ var _ = Describe("a replacement", func() {
 	It("does not lead to the removal of an old machine that has registered again, before that is drained", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 1)
 		steps.Hold("remove worker-1")
-		_, finish := startHeldIn(ctx, rig.ByReplacement, "create worker-1")
+		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: "late"} })
+		rig.Start(ctx, rig.ByReplacement).Says(ctx, "late to join")
 		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
 		registerAgain(ctx, "worker-1")
-		finish()
+		rig.AddNodes(ctx, cluster.Node{Name: "late", Version: rig.NewVersion})
 		steps.Await("remove worker-1")
 		Expect(isCordoned(ctx, "worker-1")).To(BeTrue())
 	})
