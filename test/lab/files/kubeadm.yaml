@@ -21,7 +21,8 @@ etcd:
       - {name: election-timeout, value: "5000"}
 controllerManager:
   extraArgs:
-    - {name: node-monitor-grace-period, value: 2m}
+    # With no election it outlives an upgrade of etcd and the API server, and counts that time against every node.
+    - {name: node-monitor-grace-period, value: 5m}
     {{- template "election" .}}
 scheduler:
   extraArgs:
