@@ -115,7 +115,8 @@ var sabotages = []sabotage{
 	},
 	{
 		name: "removes a surged pod before its replacement is Ready",
-		file: "drain/surge.go", right: "return s.awaitReplacement(p, opts, now)", wrong: "p.ask, p.step = true, stepDelete; return p",
+		file: "drain/surge.go", right: "return s.awaitReplacement(p, opts, now)",
+		wrong:    "p = s.awaitReplacement(p, opts, now); p.ask, p.step = true, stepDelete; return p",
 		scenario: jobUpgrade, rule: observer.Surge, details: []string{"no Ready pod on another node"},
 	},
 }

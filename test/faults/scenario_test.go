@@ -142,9 +142,10 @@ func (t *trial) deployment(name string, replicas int32, node string) *appsv1.Dep
 }
 
 // slowToStart has one replica, so removing it before its replacement is Ready leaves a gap.
+// The start outlasts a few passes of a run's drain, or a drain that did not wait would be right by luck.
 func (t *trial) slowToStart(name, node string) *appsv1.Deployment {
 	deployment := t.deployment(name, 1, node)
-	deployment.Spec.Template.Annotations[cluster.ReadyAfter] = "500ms"
+	deployment.Spec.Template.Annotations[cluster.ReadyAfter] = "2s"
 	return deployment
 }
 
