@@ -32,10 +32,13 @@ type bench struct {
 }
 
 func BenchmarkDrain(b *testing.B) {
+	// The control plane's CPU bounds a fast drain, so it gets to collect less garbage. The two programs do not.
+	b.Setenv("GOGC", "400")
 	c, err := cluster.Start(b.Context(), cluster.Options{})
 	if err != nil {
 		b.Fatal(err)
 	}
+	b.Setenv("GOGC", "100")
 	b.Cleanup(func() { _ = c.Stop() })
 	// Build the binary, and fill kubectl's discovery cache, off the clock.
 	bench{b, c}.check(c.Nodegate(b.Context(), "drain", "--help").Err())
