@@ -5,17 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
-
-// maxAnswer bounds a response's body. It holds about 100,000 alerts.
-const maxAnswer = 32 << 20
 
 // connection asks one server, for the length of one poll.
 type connection struct {
@@ -92,27 +89,39 @@ func (c *connection) url(apiPath string) *url.URL {
 	return &address
 }
 
-// get returns the response with its whole body, whatever its status.
-func (c *connection) get(ctx context.Context, address *url.URL) (*http.Response, []byte, error) {
+// answerHead is what get knows of an answer besides its content.
+type answerHead struct {
+	status int
+	// date is zero if the server did not tell its time.
+	date      time.Time
+	malformed bool
+}
+
+// get reads the answer's body, whatever its status. It fails if there is no whole answer.
+func (c *connection) get(ctx context.Context, apiPath string, parameters url.Values, read func(*stream) error) (answerHead, error) {
+	address := c.url(apiPath)
+	address.RawQuery = parameters.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), http.NoBody)
 	if err != nil {
-		return nil, nil, plainCause(err)
+		return answerHead{}, plainCause(err)
 	}
 	request.Header = c.header.Clone()
 	request.Host = cmp.Or(c.header.Get("Host"), request.Host)
 	response, err := c.client.Do(request)
 	if err != nil {
-		return nil, nil, c.transportError(err)
+		return answerHead{}, c.transportError(err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
-	if err != nil {
-		return nil, nil, fmt.Errorf("the answer broke off: %w", c.transportError(err))
+	body := newStream(response.Body)
+	head := answerHead{status: response.StatusCode, malformed: read(body) != nil || body.decoder.More()}
+	head.date, _ = http.ParseTime(response.Header.Get("Date"))
+	switch {
+	case body.broken == nil:
+		return head, nil
+	case errors.Is(body.broken, errAnswerTooLarge), errors.Is(body.broken, errEntryTooLarge):
+		return head, body.broken
 	}
-	if len(body) > maxAnswer {
-		return nil, nil, fmt.Errorf("the answer is larger than the limit of %d MiB", maxAnswer>>20)
-	}
-	return response, body, nil
+	return head, fmt.Errorf("the answer broke off: %w", c.transportError(body.broken))
 }
 
 func (c *connection) transportError(err error) error {

@@ -20,14 +20,19 @@ const (
 	token    = "s3cr3t-t0ken"
 )
 
-// askServer polls an alerts gate once. URL in its settings stands for the
+// askServer polls a gate once, which is open if its query returns nothing. URL in its settings stands for the
 // handler's address, and so does HOST in the evidence that it returns.
 func askServer(t *testing.T, settings string, handler http.HandlerFunc) Result {
+	t.Helper()
+	return askGate(t, "promql: {query: ALERTS, closedWhen: present, "+settings+"}", handler)
+}
+
+func askGate(t *testing.T, gate string, handler http.HandlerFunc) Result {
 	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ng", Name: "auth"}, Data: map[string][]byte{"token": []byte(token + "\n")}}
-	policy := oneGate(t, "alerts: {"+strings.ReplaceAll(settings, "URL", server.URL)+"}")
+	policy := oneGate(t, strings.ReplaceAll(gate, "URL", server.URL))
 	snapshot, err := Collect(t.Context(), fake.NewClientset(secret), policy, Options{Namespace: "ng"})
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	published, err := json.Marshal(snapshot)
@@ -46,8 +51,9 @@ func answering(status int, body string) http.HandlerFunc {
 }
 
 func TestOnlyACompleteSuccessOfPrometheusCounts(t *testing.T) {
-	const notSuccess, noResult = "the answer is not a success of the Prometheus API", "the answer has no result"
+	const notSuccess = "the answer is not a success of the Prometheus API"
 	with := func(field string) string { return "{" + field + "," + noAlerts[1:] }
+	padding := func(size int) string { return `"padding": "` + strings.Repeat("x", size) + `"` }
 	cases := map[string]struct {
 		handler  http.HandlerFunc
 		evidence string
@@ -60,13 +66,15 @@ func TestOnlyACompleteSuccessOfPrometheusCounts(t *testing.T) {
 		"an empty body":     {answering(200, ""), notSuccess},
 		"cut short":         {answering(200, noAlerts[:40]), notSuccess},
 		"no status":         {answering(200, `{"data": {"resultType": "vector", "result": []}}`), notSuccess},
-		"no data":           {answering(200, `{"status": "success"}`), noResult},
-		"a null result":     {answering(200, strings.Replace(noAlerts, "[]", "null", 1)), noResult},
+		"no data":           {answering(200, `{"status": "success"}`), notSuccess},
+		"a null result":     {answering(200, strings.Replace(noAlerts, "[]", "null", 1)), notSuccess},
 		"a null sample":     {answering(200, strings.Replace(noAlerts, "[]", "[null]", 1)), "the result is neither an instant vector nor a scalar"},
 		"a range":           {answering(200, strings.Replace(noAlerts, "vector", "matrix", 1)), "the result is neither an instant vector nor a scalar"},
 		"a Thanos warning":  {answering(200, with(`"warnings": ["a store is down"]`)), "the answer may be incomplete: a store is down"},
 		"VictoriaMetrics' ": {answering(200, with(`"isPartial": true`)), "the answer may be incomplete"},
-		"too large":         {answering(200, noAlerts+strings.Repeat(" ", maxAnswer)), "the answer is larger than the limit of 32 MiB"},
+		"too large":         {answering(200, with(strings.Repeat(padding(maxEntry/2)+",", 2*maxAnswer/maxEntry)+padding(1))), "the answer is larger than the limit of 32 MiB"},
+		"one large entry":   {answering(200, with(padding(3*maxEntry))), "one entry of the answer is larger than the limit of 2 MiB"},
+		"two answers":       {answering(200, noAlerts+noAlerts), notSuccess},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -74,7 +82,7 @@ func TestOnlyACompleteSuccessOfPrometheusCounts(t *testing.T) {
 		})
 	}
 	t.Run("advice is no warning", func(t *testing.T) {
-		expectResult(t, askServer(t, `prometheus: {url: "URL"}`, answering(200, with(`"infos": ["a hint"]`))), Open, "no blocking alert")
+		expectResult(t, askServer(t, `prometheus: {url: "URL"}`, answering(200, with(`"infos": ["a hint"]`))), Open, "the query returns nothing")
 	})
 	t.Run("silence", func(t *testing.T) {
 		hang := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
@@ -84,7 +92,7 @@ func TestOnlyACompleteSuccessOfPrometheusCounts(t *testing.T) {
 
 func TestOnlyAListOfSilencesCounts(t *testing.T) {
 	for _, body := range []string{"", "null", "{}", `[{"status": {"state": "active"}}]`} {
-		result := askServer(t, `prometheus: {url: "URL"}, alertmanager: {url: "URL/am"}`, func(w http.ResponseWriter, r *http.Request) {
+		result := askGate(t, `alerts: {prometheus: {url: "URL"}, alertmanager: {url: "URL/am"}}`, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = io.WriteString(w, map[string]string{"/api/v1/query": noAlerts, "/am/api/v2/silences": body}[r.URL.Path])
 		})
 		expectResult(t, result, Unknown, "Alertmanager at HOST: the answer is not a list of silences")
@@ -99,9 +107,9 @@ func TestARequestCarriesItsPrefixHeadersAndToken(t *testing.T) {
 			requests <- fmt.Sprintln(r.Method, r.URL, r.Header.Get("X-Scope-OrgID"), r.Header.Get("Authorization"), r.Header.Get("X-Key"))
 			_, _ = io.WriteString(w, noAlerts)
 		})
-	expectResult(t, result, Open, "no blocking alert")
+	expectResult(t, result, Open, "the query returns nothing")
 	NewWithT(t).Expect(<-requests).To(Equal(
-		"GET /prometheus/api/v1/query?query=ALERTS&partial_response=false&deny_partial_response=1 007 Bearer " + token + " " + token + "\n"))
+		"GET /prometheus/api/v1/query?deny_partial_response=1&partial_response=false&query=ALERTS 007 Bearer " + token + " " + token + "\n"))
 }
 
 func TestCredentialsThatAServerEchoesAreNotRepeated(t *testing.T) {
@@ -113,13 +121,30 @@ func TestCredentialsThatAServerEchoesAreNotRepeated(t *testing.T) {
 		}
 	}
 	for evidence, handler := range map[string]http.HandlerFunc{
-		"HTTP 401 Unauthorized":                       answering(401, `{"status": "error", "error": "bad token `+token+`"}`),
-		"the answer may be incomplete":                answering(200, `{"warnings": ["`+token+`"],`+noAlerts[1:]),
-		"the answer is not a query result":            answering(200, strings.Replace(noAlerts, "vector", token, 1)),
-		"the request or its answer is not valid HTTP": rawEcho,
+		"HTTP 401 Unauthorized":                                answering(401, `{"status": "error", "error": "bad token `+token+`"}`),
+		"the answer may be incomplete":                         answering(200, `{"warnings": ["`+token+`"],`+noAlerts[1:]),
+		"the result is neither an instant vector nor a scalar": answering(200, strings.Replace(noAlerts, "vector", token, 1)),
+		"the request or its answer is not valid HTTP":          rawEcho,
 	} {
 		expectResult(t, askServer(t, settings, handler), Unknown, "Prometheus at HOST: "+evidence)
 	}
+}
+
+func TestARulesErrorIsNotRepeatedFromAServerThatGetsCredentials(t *testing.T) {
+	echoing := disk.failing()
+	echoing.LastError = token
+	result := askGate(t, `alerts: {prometheus: {url: "URL", bearerToken: {secret: auth, key: token}}}`, serving(echoing).ServeHTTP)
+	expectResult(t, result, Unknown, "the rule Disk fails; mend it, or add its alert to ignore: see the evaluator's log")
+}
+
+func TestAServerThatListsNoRulesCannotOpenTheGate(t *testing.T) {
+	result := askGate(t, `alerts: {prometheus: {url: "URL"}}`, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/api/v1/rules" {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+		_, _ = io.WriteString(w, noAlerts)
+	})
+	expectResult(t, result, Unknown, "/api/v1/rules must show that the rules are evaluated: Prometheus at HOST: HTTP 502 Bad Gateway")
 }
 
 func TestCredentialsThatCannotBeUsedAreNamed(t *testing.T) {

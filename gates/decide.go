@@ -81,6 +81,7 @@ func (q *question) isTarget(node string) bool { return q.target != nil && q.targ
 type finding struct {
 	state    State
 	evidence string
+	since    time.Time
 	opensAt  time.Time
 }
 
@@ -113,7 +114,7 @@ func (q *question) askGate(gate *Gate) Result {
 		result.DataAge = Duration(max(q.now.Sub(r.At), 0).Round(time.Millisecond))
 	}
 	f := q.judge(entry.condition, &r)
-	result.State, result.Evidence, result.OpensAt = f.state, clip(f.evidence, maxEvidence), f.opensAt
+	result.State, result.Evidence, result.Since, result.OpensAt = f.state, clip(f.evidence, maxEvidence), f.since, f.opensAt
 	return result
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,14 +36,52 @@ func (m *AlertMatch) validate(at field) {
 	if len(m.Matchers.all) == 0 {
 		at.child("matchers").problem("is required")
 	}
-}
-
-func (m *AlertMatch) selects(alert model.LabelSet, now time.Time) bool {
-	return (m.Until.IsZero() || now.Before(m.Until)) && m.Matchers.all.Matches(alert)
+	for _, matcher := range m.Matchers.all {
+		for _, usual := range []string{model.AlertNameLabel, severityLabel} {
+			if len(matcher.Name) <= len(usual)+1 && editDistance(matcher.Name, usual) == 1 && !strings.EqualFold(matcher.Name, usual) && !strings.Contains(matcher.Name, "_") {
+				at.problem("unknown label %s; did you mean %q?", quote(matcher.Name), usual)
+			}
+		}
+	}
 }
 
 // Matchers are label matchers in Alertmanager's syntax. Patterns are anchored.
 type Matchers struct{ all labels.Matchers }
+
+// mayMatch is false if the labels that are known rule a match out.
+func (m Matchers) mayMatch(known model.LabelSet) bool {
+	return !slices.ContainsFunc(m.all, func(matcher *labels.Matcher) bool {
+		value, isKnown := known[model.LabelName(matcher.Name)]
+		return isKnown && !matcher.Matches(string(value))
+	})
+}
+
+// mustMatch is true if the labels that are known make a match, whatever others there are.
+func (m Matchers) mustMatch(known model.LabelSet) bool {
+	return !slices.ContainsFunc(m.all, func(matcher *labels.Matcher) bool {
+		value, isKnown := known[model.LabelName(matcher.Name)]
+		return !isKnown || !matcher.Matches(string(value))
+	})
+}
+
+func (m Matchers) names(label model.LabelName) bool {
+	return slices.ContainsFunc(m.all, func(matcher *labels.Matcher) bool { return matcher.Name == string(label) })
+}
+
+// contradiction says why no labels can match, if that shows in the matchers alone.
+func (m Matchers) contradiction() string {
+	for _, matcher := range m.all {
+		if matcher.Type == labels.MatchEqual && !m.mayMatch(model.LabelSet{model.LabelName(matcher.Name): model.LabelValue(matcher.Value)}) {
+			return fmt.Sprintf("all its matchers must hold at once, and those on %s exclude each other; write one entry for each", quote(matcher.Name))
+		}
+	}
+	return ""
+}
+
+func (m Matchers) shown() string {
+	text, _ := m.MarshalText()
+	return clip(string(text), 120)
+}
 
 // alertSelector is an alert's name, alone or before braces as in PromQL.
 var alertSelector = regexp.MustCompile(`^([A-Za-z_][\w:.-]*)\s*(\{.*\})?$`)

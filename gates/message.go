@@ -144,7 +144,11 @@ func count(n int, noun string) string {
 
 // listSome names the first few of total things and counts the rest.
 func listSome(examples []string, total int) string {
+	const room = maxEvidence - 80
 	examples = examples[:min(len(examples), maxExamples)]
+	for len(examples) > 1 && len(strings.Join(examples, ", ")) > room {
+		examples = examples[:len(examples)-1]
+	}
 	text := strings.Join(examples, ", ")
 	if total > len(examples) {
 		text += fmt.Sprintf(" and %d more", total-len(examples))

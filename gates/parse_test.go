@@ -144,6 +144,8 @@ func TestAFaultyGateIsExplained(t *testing.T) {
 		alerts + `ignore: ['a=~"("']}`:                       `.alerts.ignore[0]: "a=~\"(\"" is not a list of matchers`,
 		alerts + `ignore: [a=“b”]}`:                          `.alerts.ignore[0]: "a=“b”" has curly quotes`,
 		alerts + "ignore: {matchers: A, until: 01/02/2027}}": `.alerts.ignore.until: "01/02/2027" is neither a date`,
+		alerts + "block: [severty=page]}":                    `.alerts.block[0]: unknown label "severty"; did you mean "severity"?`,
+		alerts + `block: ['a="b", a="c"']}`:                  ".alerts.block[0]: can match no alert: all its matchers must hold at once",
 		alerts + "includePending: maybe}":                    `.alerts.includePending: "maybe" is neither true nor false`,
 		alerts + "interval: 1ms}":                            ".alerts.interval: must be between 100ms and 10m",
 		`promql: {prometheus: {url: "http://p"}, query: up}`: ".promql.closedWhen: is required: present, nonZero or zero",

@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,99 +15,175 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-// query runs an instant query at the server's own time. A scalar comes back as
-// one sample with no labels.
-func (c *connection) query(ctx context.Context, expression string) (model.Vector, error) {
-	value, _, _, err := prometheusv1.NewAPI(&strictClient{connection: c}).Query(ctx, expression, time.Time{})
-	if refused, ok := errors.AsType[strictError](err); ok {
-		return nil, c.failure(refused.error)
+// query runs an instant query, at the server's own time if at is zero. A scalar
+// comes as one sample with no labels. On an error, the samples are not to be trusted.
+func (c *connection) query(ctx context.Context, expression string, at time.Time, each func(*model.Sample)) error {
+	parameters := url.Values{"query": {expression}}
+	if !at.IsZero() {
+		parameters.Set("time", stamp(at))
 	}
-	if err != nil {
-		return nil, c.failure(c.refusal("the answer is not a query result", err.Error()))
-	}
-	switch value := value.(type) {
-	case model.Vector:
-		if !slices.Contains(value, nil) {
-			return value, nil
+	var kind string
+	var scalar []json.RawMessage // its time and its value
+	listed := false
+	_, err := c.ask(ctx, "/api/v1/query", parameters, func(s *stream) error {
+		element := func() error {
+			var raw json.RawMessage
+			if err := s.decoder.Decode(&raw); err != nil || raw[0] != '{' {
+				scalar = append(scalar[:min(len(scalar), 2)], raw)
+				return err
+			}
+			var sample model.Sample
+			err := json.Unmarshal(raw, &sample)
+			each(&sample)
+			return err
 		}
-	case *model.Scalar:
-		return model.Vector{{Value: value.Value}}, nil
+		return s.object(fields{"resultType": into(s, &kind), "result": func() error { listed = true; return s.list(element)() }})
+	})
+	var value model.SampleValue
+	switch {
+	case err != nil || listed && kind == "vector" && scalar == nil:
+		return err
+	case kind != "scalar" || len(scalar) != 2 || json.Unmarshal(scalar[1], &value) != nil:
+		return c.failure(errors.New("the result is neither an instant vector nor a scalar"))
 	}
-	return nil, c.failure(errors.New("the result is neither an instant vector nor a scalar"))
+	each(&model.Sample{Value: value})
+	return nil
 }
 
-// uptime goes by the server's own clock where the server tells it.
-func (c *connection) uptime(ctx context.Context, now time.Time) (started time.Time, uptime time.Duration, err error) {
-	response, body, err := c.getComplete(ctx, c.url("/api/v1/status/runtimeinfo")) //nolint:bodyclose // get closes it.
-	if err != nil {
-		return time.Time{}, 0, c.failure(fmt.Errorf("reading its uptime: %w", err))
-	}
-	var info struct {
-		Data struct{ StartTime, ServerTime time.Time }
-	}
-	if json.Unmarshal(body, &info) != nil || info.Data.StartTime.IsZero() {
-		return time.Time{}, 0, c.failure(errors.New("it does not tell its start time, which minUptime needs"))
-	}
-	date, _ := http.ParseTime(response.Header.Get("Date")) // Zero if absent.
-	return info.Data.StartTime, cmp.Or(info.Data.ServerTime, date, now).Sub(info.Data.StartTime), nil
+// evaluatedRule is an alerting or a recording rule, as its evaluator reports it.
+type evaluatedRule struct {
+	name, query string
+	records     bool
+	// labels may hold templates.
+	labels    labelMap
+	holdsFor  time.Duration
+	health    prometheusv1.RuleHealth
+	lastError string
+	evaluated time.Time
 }
 
-// envelope is what surrounds every answer of the Prometheus API.
-type envelope struct {
-	Status   string
-	Error    string
-	Warnings []string
-	// IsPartial is VictoriaMetrics' mark of missing data.
-	IsPartial bool
-	// Message is set if it was the API server's proxy that answered.
-	Message string
+// labelMap is a model.LabelSet that is read without checking its names.
+type labelMap = map[model.LabelName]model.LabelValue
+
+// activeAlert is an alert that is pending or firing.
+type activeAlert struct {
+	Labels   labelMap
+	State    prometheusv1.AlertState
+	ActiveAt time.Time
 }
 
-// getComplete fails unless the answer is a success with nothing missing.
-func (c *connection) getComplete(ctx context.Context, address *url.URL) (*http.Response, []byte, error) {
-	response, body, err := c.get(ctx, address)
-	if err != nil {
-		return nil, nil, err
-	}
-	var answer envelope
-	switch malformed := json.Unmarshal(body, &answer) != nil; {
-	case response.StatusCode != http.StatusOK:
-		err = c.refusal(statusText(response.StatusCode), cmp.Or(answer.Error, answer.Message))
-	case malformed || answer.Status != "success":
-		err = c.refusal("the answer is not a success of the Prometheus API", answer.Error)
-	case answer.IsPartial || len(answer.Warnings) > 0:
-		err = c.refusal("the answer may be incomplete", strings.Join(answer.Warnings, "; "))
-	}
-	return response, body, err
+// ruleReader is told of a rule's alerts, then of the rule, and after a group's rules of its interval.
+type ruleReader interface {
+	alert(of *evaluatedRule, a activeAlert)
+	rule(r *evaluatedRule)
+	endGroup(interval time.Duration)
 }
 
-// strictClient carries the Prometheus client's queries. It sends them as GET,
-// which read-only proxies allow, and lets only complete answers through.
-type strictClient struct{ *connection }
+// rules returns the server's time. On an error, what the reader was told is not to be trusted.
+func (c *connection) rules(ctx context.Context, reader ruleReader) (time.Time, error) {
+	return c.ask(ctx, "/api/v1/rules", url.Values{}, func(s *stream) error {
+		group := func() error {
+			var interval float64
+			err := s.object(fields{"interval": into(s, &interval), "rules": s.listOrNull(func() error { return c.readRule(s, reader) })})
+			reader.endGroup(seconds(interval))
+			return err
+		}
+		return s.object(fields{"groups": s.listOrNull(group)})
+	})
+}
 
-// strictError is an error whose text is already fit to show.
-type strictError struct{ error }
-
-func (s *strictClient) URL(apiPath string, _ map[string]string) *url.URL { return s.url(apiPath) }
-
-func (s *strictClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
-	form, err := io.ReadAll(cmp.Or[io.Reader](request.Body, http.NoBody))
-	if err != nil {
-		return nil, nil, err
+func (c *connection) readRule(s *stream, reader ruleReader) error {
+	var r evaluatedRule
+	var kind string
+	var duration float64
+	err := s.object(fields{
+		"name": into(s, &r.name), "query": into(s, &r.query), "type": into(s, &kind), "labels": into(s, &r.labels), "duration": into(s, &duration),
+		"health": into(s, &r.health), "lastError": into(s, &r.lastError), "lastEvaluation": into(s, &r.evaluated),
+		"alerts": s.listOrNull(func() error {
+			var a activeAlert
+			err := s.decoder.Decode(&a)
+			r.holdsFor = seconds(duration)
+			reader.alert(&r, a)
+			return err
+		}),
+	})
+	r.records, r.holdsFor = kind == string(prometheusv1.RuleTypeRecording), seconds(duration)
+	if c.confidential {
+		r.lastError = ""
 	}
-	address := *request.URL
+	reader.rule(&r)
+	return err
+}
+
+func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
+
+// startTime is zero unless the server is a Prometheus, which evaluates its rules
+// itself. Thanos tells the start of its querier, and has no configuration time.
+func (c *connection) startTime(ctx context.Context) time.Time {
+	var info prometheusv1.RuntimeinfoResult
+	_, err := c.ask(ctx, "/api/v1/status/runtimeinfo", url.Values{}, func(s *stream) error { return s.decoder.Decode(&info) })
+	if err != nil || info.LastConfigTime.IsZero() {
+		return time.Time{}
+	}
+	return info.StartTime
+}
+
+// keptData tells whether the storage has samples from the hour before a restart.
+func (c *connection) keptData(ctx context.Context, restart time.Time) bool {
+	found := false
+	err := c.query(ctx, "group(last_over_time(up[1h]))", restart.Add(-time.Second), func(*model.Sample) { found = true })
+	return err == nil && found
+}
+
+// storedLabels returns those of the names that some stored series has.
+func (c *connection) storedLabels(ctx context.Context, names []string) (stored []string, err error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	_, err = c.ask(ctx, "/api/v1/labels", url.Values{}, func(s *stream) error {
+		return s.listOrNull(func() error {
+			var name string
+			err := s.decoder.Decode(&name)
+			if slices.Contains(names, name) && !slices.Contains(stored, name) {
+				stored = append(stored, name)
+			}
+			return err
+		})()
+	})
+	return stored, err
+}
+
+// ask fails unless the answer is a success with nothing missing. It returns the
+// server's time, or zero. It uses GET, which read-only proxies allow.
+func (c *connection) ask(ctx context.Context, apiPath string, parameters url.Values, data func(*stream) error) (time.Time, error) {
 	// Thanos and VictoriaMetrics would otherwise answer with what they have.
-	address.RawQuery = string(form) + "&partial_response=false&deny_partial_response=1"
-	response, body, err := s.getComplete(ctx, &address)
-	if err != nil {
-		return nil, nil, strictError{err}
-	}
-	// The client would take a null for an empty result.
+	parameters.Set("partial_response", "false")
+	parameters.Set("deny_partial_response", "1")
 	var answer struct {
-		Data struct{ Result *[]struct{} }
+		status, problem string
+		// message is set if it was the API server's proxy that answered.
+		message  string
+		warnings []string
+		// partial is VictoriaMetrics' mark of missing data.
+		partial, hasData bool
 	}
-	if _ = json.Unmarshal(body, &answer); answer.Data.Result == nil {
-		return nil, nil, strictError{errors.New("the answer has no result")}
+	head, err := c.get(ctx, apiPath, parameters, func(s *stream) error {
+		return s.object(fields{
+			"status": into(s, &answer.status), "error": into(s, &answer.problem), "message": into(s, &answer.message),
+			"warnings": into(s, &answer.warnings), "isPartial": into(s, &answer.partial),
+			"data": func() error { answer.hasData = true; return data(s) },
+		})
+	})
+	switch {
+	case err != nil:
+	case head.status != http.StatusOK:
+		err = c.refusal(statusText(head.status), cmp.Or(answer.problem, answer.message))
+	case head.malformed || answer.status != "success" || !answer.hasData:
+		err = c.refusal("the answer is not a success of the Prometheus API", answer.problem)
+	case answer.partial || len(answer.warnings) > 0:
+		err = c.refusal("the answer may be incomplete", strings.Join(answer.warnings, "; "))
+	default:
+		return head.date, nil
 	}
-	return response, body, nil
+	return time.Time{}, c.failure(err)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/prometheus/common/model"
 )
@@ -66,33 +67,52 @@ func (g *PromQL) poll(ctx context.Context, env *environment) reading {
 		return unreadable("%v", err)
 	}
 	defer prometheus.close()
-	samples, err := prometheus.query(ctx, g.Query)
-	if err != nil {
+	samples := g.newSurvey()
+	if err := prometheus.query(ctx, g.Query, time.Time{}, samples.add); err != nil {
 		return unreadable("%v", err)
 	}
-	return g.digest(samples)
+	return samples.reading()
 }
 
-func (g *PromQL) digest(samples model.Vector) reading {
-	if len(samples) == 0 {
-		return g.digestNothing()
+// sampleSurvey digests a query's samples as they arrive.
+type sampleSurvey struct {
+	gate    *PromQL
+	found   bool
+	closing tally
+	// notNumber is the first series whose value cannot be tested.
+	notNumber string
+}
+
+func (g *PromQL) newSurvey() *sampleSurvey {
+	return &sampleSurvey{gate: g, closing: tally{maxGroups: 1}}
+}
+
+func (s *sampleSurvey) add(sample *model.Sample) {
+	s.found = true
+	series := func() string {
+		return cmp.Or(string(sample.Metric[model.MetricNameLabel])+describeLabels(model.LabelSet(sample.Metric), nil), "the result")
 	}
-	var closing []obstacle
-	for _, sample := range samples {
-		series := cmp.Or(string(sample.Metric[model.MetricNameLabel])+describeLabels(model.LabelSet(sample.Metric)), "the result")
-		// Values stay out of the evidence, which would otherwise change with every poll.
-		switch {
-		case g.ClosedWhen == WhenPresent:
-			closing = append(closing, obstacle{text: series + " is present"})
-		case sample.Histogram != nil || math.IsNaN(float64(sample.Value)):
-			return unreadable("%s is not a number", series)
-		case g.ClosedWhen == WhenZero && sample.Value == 0:
-			closing = append(closing, obstacle{text: series + " is zero"})
-		case g.ClosedWhen != WhenZero && sample.Value != 0:
-			closing = append(closing, obstacle{text: series + " is not zero"})
-		}
+	// Values stay out of the evidence, which would otherwise change with every poll.
+	switch test := s.gate.ClosedWhen; {
+	case test == WhenPresent:
+		s.closing.add(obstacle{text: series() + " is present"})
+	case sample.Histogram != nil || math.IsNaN(float64(sample.Value)):
+		s.notNumber = cmp.Or(s.notNumber, series())
+	case test == WhenZero && sample.Value == 0:
+		s.closing.add(obstacle{text: series() + " is zero"})
+	case test != WhenZero && sample.Value != 0:
+		s.closing.add(obstacle{text: series() + " is not zero"})
 	}
-	return reading{Summary: fmt.Sprintf("no sample is %s", g.ClosedWhen), Obstacles: groupObstacles(closing, 1)}
+}
+
+func (s *sampleSurvey) reading() reading {
+	switch {
+	case !s.found:
+		return s.gate.digestNothing()
+	case s.notNumber != "":
+		return unreadable("%s is not a number", s.notNumber)
+	}
+	return reading{Summary: fmt.Sprintf("no sample is %s", s.gate.ClosedWhen), Obstacles: s.closing.obstacles}
 }
 
 func (g *PromQL) digestNothing() reading {

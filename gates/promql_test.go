@@ -29,11 +29,11 @@ func TestPromQL(t *testing.T) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			policy := oneGate(t, `promql: {prometheus: {url: "http://p"}, query: up, closedWhen: `+c.settings+"}")
-			var samples model.Vector
+			samples := policy.Gates[0].PromQL.newSurvey()
 			for _, value := range c.values {
-				samples = append(samples, &model.Sample{Metric: model.Metric{"__name__": "up", "job": "db"}, Value: model.SampleValue(value)})
+				samples.add(&model.Sample{Metric: model.Metric{"__name__": "up", "job": "db"}, Value: model.SampleValue(value)})
 			}
-			expectResult(t, judgeReading(policy, policy.Gates[0].PromQL.digest(samples)), c.state, c.evidence)
+			expectResult(t, judgeReading(policy, samples.reading()), c.state, c.evidence)
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package gates
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +14,8 @@ type reading struct {
 	At   time.Time `json:"at,omitzero"`
 	// Error makes the gate unknown.
 	Error string `json:"error,omitempty"`
+	// Doubt makes it unknown if it is not closed.
+	Doubt string `json:"doubt,omitempty"`
 	// Summary is evidence that does not depend on the target.
 	Summary string `json:"summary,omitempty"`
 	// Limit is the gate's threshold, with any percentage worked out.
@@ -22,6 +23,8 @@ type reading struct {
 	Obstacles obstacles `json:"obstacles,omitzero"`
 	// ControlPlanes are the control-plane nodes that are out of service.
 	ControlPlanes obstacles `json:"controlPlanes,omitzero"`
+	// VersionSkew are the alerts that an upgrade causes until its last node is done.
+	VersionSkew obstacles `json:"versionSkew,omitzero"`
 	// Hint is advice to give when the gate is closed.
 	Hint      string    `json:"hint,omitempty"`
 	ChangedAt time.Time `json:"changedAt,omitzero"`
@@ -34,7 +37,11 @@ func unreadable(format string, args ...any) reading {
 
 // obstacle is one alert, pod or node that may hold a gate. Its node is empty if
 // it concerns none.
-type obstacle struct{ node, text, domain string }
+type obstacle struct {
+	node, text, domain string
+	// since is zero if its beginning is not known.
+	since time.Time
+}
 
 // obstacles are grouped by node, so that a decision can leave out the target's
 // and those of nodes in maintenance without looking at the rest. Groups past a
@@ -49,7 +56,8 @@ type obstacleGroup struct {
 	Count    int      `json:"n"`
 	Examples []string `json:"examples,omitempty"`
 	// Domain is the node's zone or rack, for a budget with a topology key.
-	Domain string `json:"domain,omitempty"`
+	Domain string    `json:"domain,omitempty"`
+	Since  time.Time `json:"since,omitzero"`
 }
 
 const (
@@ -57,33 +65,72 @@ const (
 	spareGroups = 128
 	// describedGroups is how many groups keep their examples.
 	describedGroups = 32
-	maxExample      = 140
+	maxExample      = 200
 )
 
 func groupObstacles(all []obstacle, maxGroups int) obstacles {
-	slices.SortFunc(all, func(a, b obstacle) int {
-		return cmp.Or(strings.Compare(a.node, b.node), strings.Compare(a.text, b.text))
-	})
-	var groups []obstacleGroup
+	// In this order each is appended.
+	slices.SortFunc(all, func(a, b obstacle) int { return strings.Compare(a.node, b.node) })
+	t := tally{maxGroups: maxGroups}
 	for _, o := range all {
-		if len(groups) == 0 || groups[len(groups)-1].Node != o.node {
-			if len(groups) == maxGroups {
-				break
-			}
-			groups = append(groups, obstacleGroup{Node: o.node, Domain: o.domain})
-		}
-		group := &groups[len(groups)-1]
-		group.Count++
-		if len(groups) <= describedGroups && len(group.Examples) < maxExamples {
-			group.Examples = append(group.Examples, clip(o.text, maxExample))
+		t.add(o)
+	}
+	return t.obstacles
+}
+
+// tally groups obstacles as they come, in bounded memory. Their order does not change the result.
+type tally struct {
+	obstacles
+	maxGroups int
+}
+
+func (t *tally) add(o obstacle) {
+	t.Total++
+	i, exists := t.find(o.node)
+	if i >= t.maxGroups {
+		return
+	}
+	if !exists {
+		t.Groups = slices.Insert(t.Groups[:min(len(t.Groups), t.maxGroups-1)], i, obstacleGroup{Node: o.node, Domain: o.domain})
+		if len(t.Groups) > describedGroups {
+			t.Groups[describedGroups].Examples = nil
 		}
 	}
-	return obstacles{Total: len(all), Groups: groups}
+	group := &t.Groups[i]
+	group.Count++
+	group.Since = earliest(group.Since, o.since.Truncate(time.Second).UTC())
+	if i < describedGroups {
+		group.Examples = append(group.Examples, clip(o.text, maxExample))
+		slices.Sort(group.Examples)
+		group.Examples = group.Examples[:min(len(group.Examples), maxExamples)]
+	}
+}
+
+// earliest takes a zero time for one that is not known.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func (o *obstacles) find(node string) (int, bool) {
+	return slices.BinarySearchFunc(o.Groups, node, func(g obstacleGroup, node string) int { return strings.Compare(g.Node, node) })
+}
+
+// since is when the oldest obstacle that is not on the target began, or zero.
+func (o *obstacles) since(target *Node) (since time.Time) {
+	for i := range o.Groups {
+		if group := &o.Groups[i]; target == nil || group.Node != target.Name {
+			since = earliest(since, group.Since)
+		}
+	}
+	return since
 }
 
 // on returns the node's group, which is empty if it has none.
 func (o *obstacles) on(node string) obstacleGroup {
-	i, ok := slices.BinarySearchFunc(o.Groups, node, func(g obstacleGroup, node string) int { return strings.Compare(g.Node, node) })
+	i, ok := o.find(node)
 	if !ok || node == "" {
 		return obstacleGroup{}
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"github.com/prometheus/common/model"
 )
 
 // troubledCluster digests, for the full example policy, a cluster in which a
@@ -24,13 +23,13 @@ func troubledCluster(t testing.TB, nodeCount, alertCount int) (*Policy, *Snapsho
 			unready(w.pods[len(w.pods)-1])
 		}
 	}
-	alerts := make(model.Vector, alertCount)
-	for i := range alerts {
-		alerts[i] = alert(fmt.Sprintf("DiskFull severity=critical node=n%04d disk=%d", i%nodeCount, i))
-	}
 	snapshot, gate := w.snapshot(t, policy), *policy.Gates[0].Alerts
 	gate.TargetLabels = []string{"node"}
-	put(snapshot, &policy.Gates[0], gate.digest(alerts, nil, noon))
+	survey := newAlertSurvey(gate.selection(nil, noon), nil, "")
+	for i := range alertCount {
+		survey.note(labelsOf(fmt.Sprintf("DiskFull severity=critical node=n%04d disk=%d", i%nodeCount, i)), "firing", noon)
+	}
+	put(snapshot, &policy.Gates[0], survey.reading(doubt{}))
 	return policy, snapshot
 }
 

@@ -2,7 +2,6 @@ package gates
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -31,43 +30,43 @@ func (env *environment) activeSilences(ctx context.Context, e *Endpoint) ([]Matc
 		return nil, err
 	}
 	defer c.close()
-	response, body, err := c.get(ctx, c.url("/api/v2/silences")) //nolint:bodyclose // get closes it.
-	if err != nil {
+	var active []Matchers
+	head, err := c.get(ctx, "/api/v2/silences", nil, func(s *stream) (err error) {
+		active, err = readSilences(s)
+		return err
+	})
+	switch {
+	case err != nil:
 		return nil, c.failure(err)
-	}
-	if response.StatusCode != http.StatusOK {
-		return nil, c.failure(errors.New(statusText(response.StatusCode)))
-	}
-	active, ok := parseSilences(body)
-	if !ok {
+	case head.status != http.StatusOK:
+		return nil, c.failure(errors.New(statusText(head.status)))
+	case head.malformed:
 		return nil, c.failure(errors.New("the answer is not a list of silences"))
 	}
 	return active, nil
 }
 
-func parseSilences(body []byte) (active []Matchers, ok bool) {
-	var silences []silence
-	if json.Unmarshal(body, &silences) != nil || silences == nil {
-		return nil, false
-	}
-	for _, s := range silences {
-		if s.Status.State != "active" {
-			continue
+func readSilences(s *stream) (active []Matchers, err error) {
+	err = s.list(func() error {
+		var entry silence
+		if err := s.decoder.Decode(&entry); err != nil || entry.Status.State != "active" {
+			return err
 		}
 		var matchers Matchers
-		for _, m := range s.Matchers {
+		for _, m := range entry.Matchers {
 			matcher, err := labels.NewMatcher(m.matchType(), m.Name, m.Value)
 			if err != nil {
-				return nil, false
+				return err
 			}
 			matchers.all = append(matchers.all, matcher)
 		}
 		if len(matchers.all) == 0 {
-			return nil, false
+			return errMalformed
 		}
 		active = append(active, matchers)
-	}
-	return active, true
+		return nil
+	})()
+	return active, err
 }
 
 func (m silenceMatcher) matchType() labels.MatchType {

@@ -23,6 +23,9 @@ type Snapshot struct {
 	Slots map[string]Slot `json:"slots,omitempty"`
 	// Overrides force gates open or closed. The caller keeps them.
 	Overrides []Override `json:"overrides,omitempty"`
+	// UpgradingSince is when the caller began an upgrade that has nodes at different
+	// minors now. KubeVersionMismatch does not block if it became active since.
+	UpgradingSince time.Time `json:"upgradingSince,omitzero"`
 }
 
 // Readings is the data of each gate, by its name, digested so that its size and

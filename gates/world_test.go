@@ -146,3 +146,9 @@ func expectResult(t testing.TB, result Result, state State, evidence string) {
 		t.Errorf("\n got %s: %s\nwant %s: %s", result.State, result.Evidence, state, evidence)
 	}
 }
+
+func judgeReading(policy *Policy, r reading) Result {
+	snapshot := &Snapshot{Readings: Readings{}}
+	put(snapshot, &policy.Gates[0], r)
+	return Survey(policy, snapshot, &Node{Name: "a"}, noon)[0]
+}
