@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -106,7 +107,7 @@ func (g *Alerts) nodeOf(alert model.LabelSet) string {
 func (g *Alerts) judge(r *reading, q *question) finding {
 	blocking, examples := r.Obstacles.without(q.target, nil)
 	since := r.Obstacles.since(q.target)
-	if began := r.VersionSkew.since(nil); q.UpgradingSince.IsZero() || !began.IsZero() && began.Before(q.UpgradingSince) {
+	if began := r.VersionSkew.since(nil); !slices.ContainsFunc(q.Upgrades, func(p Period) bool { return p.explains(began) }) {
 		skewed, more := r.VersionSkew.without(nil, nil)
 		blocking, examples, since = blocking+skewed, append(examples, more...), earliest(since, began)
 	}
@@ -118,7 +119,7 @@ func (g *Alerts) judge(r *reading, q *question) finding {
 	case r.Obstacles.Total > 0:
 		return found(Open, "no blocking alert but %d about %s itself", r.Obstacles.Total, q.target.Name)
 	case r.VersionSkew.Total > 0:
-		return found(Open, "no blocking alert but %s, which the upgrade under way causes", versionMismatch)
+		return found(Open, "no blocking alert but %s, which our own upgrade caused", versionMismatch)
 	}
 	return found(Open, "no blocking alert")
 }

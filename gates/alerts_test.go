@@ -157,13 +157,16 @@ func TestWhatOurOwnWorkCausesDoesNotBlock(t *testing.T) {
 	})
 
 	policy, snapshot := serving(alerting("KubeVersionMismatch").active("firing", time.Hour, "")).read(t, "")
-	since := func(upgrading time.Time) Result {
-		snapshot.UpgradingSince = upgrading
+	after := func(upgrades ...Period) Result {
+		snapshot.Upgrades = upgrades
 		return Survey(policy, snapshot, nil, noon)[0]
 	}
-	expectResult(t, since(time.Time{}), Closed, "KubeVersionMismatch is firing")
-	expectResult(t, since(noon.Add(-2*time.Hour)), Open, "no blocking alert but KubeVersionMismatch, which the upgrade under way causes")
-	expectResult(t, since(noon.Add(-time.Minute)), Closed, "KubeVersionMismatch is firing")
+	const fires, ours = "KubeVersionMismatch is firing", "no blocking alert but KubeVersionMismatch, which our own upgrade caused"
+	morning := noon.Add(-3 * time.Hour)
+	expectResult(t, after(), Closed, fires)
+	expectResult(t, after(Period{From: morning}), Open, ours)
+	expectResult(t, after(Period{From: morning, Until: noon}), Open, ours)
+	expectResult(t, after(Period{From: morning, Until: morning.Add(time.Hour)}, Period{From: noon}), Closed, fires)
 }
 
 func TestAClosedAlertsGateSaysSinceWhen(t *testing.T) {

@@ -51,7 +51,7 @@ func (g *Budget) unavailable(nodes []*corev1.Node) []obstacle {
 	for _, node := range nodes {
 		switch domain := node.Labels[g.TopologyKey]; {
 		case !isReady(node):
-			out = append(out, obstacle{node: node.Name, text: node.Name + " is NotReady", domain: domain})
+			out = append(out, obstacle{node: node.Name, text: node.Name + " is NotReady", domain: domain, since: notReadySince(node)})
 		case node.Spec.Unschedulable:
 			out = append(out, obstacle{node: node.Name, text: node.Name + " is cordoned", domain: domain})
 		}
@@ -121,7 +121,7 @@ func (g *Budget) domainConflict(r *reading, q *question) string {
 // budgetLabels keeps the labels that the policy's budgets read, so that
 // thousands of slots fit in one object.
 func budgetLabels(policy *Policy, labels map[string]string) map[string]string {
-	keys := []string{IgnoreLabel, controlPlaneLabel, formerControlPlaneLabel}
+	keys := append([]string{IgnoreLabel}, quorumRoles...)
 	for i := range policy.Gates {
 		if budget := policy.Gates[i].Budget; budget != nil {
 			keys = append(append(keys, budget.TopologyKey), budget.Nodes.keys()...)

@@ -12,6 +12,7 @@ import (
 func TestBudget(t *testing.T) {
 	const one, two, byZone = "budget: {}", "budget: {maxUnavailable: 2}", "budget: {maxUnavailable: 3, topologyKey: zone}"
 	east, west, web := label("zone", "east"), label("zone", "west"), label("pool", "web")
+	etcd := label("node-role.kubernetes.io/etcd", "true")
 	aCordoned := nodes(node("a", cordoned), node("b"), node("c"))
 	planes := nodes(node("cp1", controlPlane), node("cp2", controlPlane), node("w", web))
 	runGateCases(t, map[string]gateCase{
@@ -36,6 +37,8 @@ func TestBudget(t *testing.T) {
 		"a dead control plane cannot be left out": {two,
 			world{nodes: nodes(node("cp1", controlPlane, notReady, label(IgnoreLabel, "true")), node("cp2", controlPlane))}, "cp2",
 			Closed, "only one control-plane node may be out, and cp1 is NotReady"},
+		"a second node that only runs etcd": {two, world{nodes: nodes(node("e1", etcd), node("e2", etcd)), slots: []string{"e1"}}, "e2",
+			Closed, "only one control-plane node may be out, and e1 is in maintenance"},
 		"a worker beside a control plane": {two, world{nodes: planes, slots: []string{"cp1"}}, "w", Open, "1 other node out, 2 allowed"},
 		"the same zone":                   {byZone, world{nodes: nodes(node("a", east, cordoned), node("b", east))}, "b", Open, "1 other node out, 3 allowed"},
 		"another zone": {byZone, world{nodes: nodes(node("a", east, cordoned), node("b", west))}, "b",

@@ -212,22 +212,3 @@ func Collect(ctx context.Context, client kubernetes.Interface, policy *Policy, o
 	}
 	return collector.Snapshot(), nil
 }
-
-// Blocker tells whether a node's reboot must wait. It fits kured's RebootBlocker.
-type Blocker struct {
-	collector *Collector
-	node      string
-}
-
-// Blocker returns a Blocker for the named node. It takes no slot, so it does
-// not replace the caller's own lock.
-func (c *Collector) Blocker(node string) Blocker { return Blocker{collector: c, node: node} }
-
-// IsBlocked is true while the node is not known, or one of nodegate's own
-// reboots of it would have to wait.
-func (b Blocker) IsBlocked() bool {
-	node, found := b.collector.Node(b.node)
-	policy, snapshot := b.collector.Current()
-	request := Request{Operation: OperationReboot, Node: node, OwnRun: true}
-	return !found || !Decide(policy, snapshot, request, b.collector.env.Clock.Now()).Allowed
-}

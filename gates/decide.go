@@ -1,6 +1,7 @@
 package gates
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -139,5 +140,9 @@ func (q *question) judge(c condition, r *reading) finding {
 	case r.At.Sub(q.now) > maxAge:
 		return found(Unknown, "the data is dated %s, in the future: a clock is wrong", stamp(r.At))
 	}
-	return c.judge(r, q)
+	f := c.judge(r, q)
+	if f.state == Closed && f.since.IsZero() {
+		f.since = cmp.Or(r.ChangedAt, r.Obstacles.since(q.target))
+	}
+	return f
 }

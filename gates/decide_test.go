@@ -40,7 +40,7 @@ rules:
   - {name: autoscaler, match: {users: "system:serviceaccount:*:cluster-autoscaler"}, action: allow}
   - {name: people, match: {groups: ["oidc:*/ops"]}, exclude: {users: intern}, gates: [night, nodes], action: warn}
   - {name: gpu-jobs, match: {operations: job, nodes: gpu}, gates: budget, action: enforce}
-  - {name: reboots, match: {operations: reboot}, gates: night}
+  - {name: reboots, match: {operations: [cordon, reboot]}, gates: night}
 `)
 	a, gpu, ops := &Node{Name: "a"}, &Node{Name: "a", Labels: map[string]string{"gpu": ""}}, []string{"x", "oidc:eu/west/ops"}
 	const autoscaler = "system:serviceaccount:kube-system:cluster-autoscaler"
@@ -56,8 +56,8 @@ rules:
 		"excluded, so the next rule":         {Request{User: "intern", Groups: ops, Operation: OperationJob, Node: gpu}, "gpu-jobs", "budget", Enforce, false},
 		"every field must match":             {Request{Operation: OperationJob, Node: a}, "", "", Allow, true},
 		"a node selector needs a target":     {Request{Operation: OperationJob}, "", "", Allow, true},
-		"the policy's action is the default": {Request{Operation: OperationReboot, Node: a}, "reboots", "night", Audit, true},
-		"our run waits under audit":          {Request{Operation: OperationReboot, Node: a, OwnRun: true}, "reboots", "night", Enforce, false},
+		"the policy's action is the default": {Request{Operation: OperationCordon, Node: a}, "reboots", "night", Audit, true},
+		"our run waits under audit":          {Request{Operation: OperationReboot, Node: a}, "reboots", "night", Enforce, false},
 		"our run waits under warn":           {Request{Groups: ops, Node: a, OwnRun: true}, "people", "nodes night", Enforce, false},
 		"our run passes under allow":         {Request{User: autoscaler, Node: a, OwnRun: true}, "autoscaler", "", Allow, true},
 		"our run with no rule waits for all": {Request{Operation: OperationUpgrade, Node: a, OwnRun: true}, "", "nodes budget night", Enforce, false},

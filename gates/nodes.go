@@ -3,6 +3,7 @@ package gates
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,19 +17,18 @@ const IgnoreLabel = "nodegate.dev/ignore"
 // taking, until that one has gone. Its coming and its going each start a [Soak].
 const ReplacesAnnotation = "nodegate.dev/replaces"
 
-const (
-	controlPlaneLabel       = "node-role.kubernetes.io/control-plane"
-	formerControlPlaneLabel = "node-role.kubernetes.io/master"
-)
+// quorumRoles are the labels of the nodes that guard quorum.
+var quorumRoles = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"}
 
-// IsControlPlane reports whether a node has the control plane's role label, or
-// its former name. A [Budget] never lets two such nodes be out at once.
+// IsControlPlane reports whether a node has the role control-plane, master or
+// etcd. A [Budget] never lets two such nodes be out at once.
 func IsControlPlane(node *corev1.Node) bool { return hasControlPlaneRole(node.Labels) }
 
 func hasControlPlaneRole(labels map[string]string) bool {
-	_, current := labels[controlPlaneLabel]
-	_, former := labels[formerControlPlaneLabel]
-	return current || former
+	return slices.ContainsFunc(quorumRoles, func(role string) bool {
+		_, has := labels[role]
+		return has
+	})
 }
 
 func isIgnored(node *corev1.Node) bool { return node != nil && node.Labels[IgnoreLabel] == "true" }
@@ -37,6 +37,14 @@ func isReplacing(node *corev1.Node) bool { return node.Annotations[ReplacesAnnot
 
 func isReady(node *corev1.Node) bool {
 	return conditionOf(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+// notReadySince is zero for a node that is Ready.
+func notReadySince(node *corev1.Node) time.Time {
+	if isReady(node) {
+		return time.Time{}
+	}
+	return conditionOf(node, corev1.NodeReady).LastTransitionTime.Time
 }
 
 func conditionOf(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {

@@ -45,7 +45,7 @@ func (g *NodesReady) digest(v *view) reading {
 	var unwell []obstacle
 	for _, node := range nodes {
 		if ailment := g.ailment(node); ailment != "" {
-			unwell = append(unwell, obstacle{node: node.Name, text: node.Name + " " + ailment})
+			unwell = append(unwell, obstacle{node: node.Name, text: node.Name + " " + ailment, since: notReadySince(node)})
 		}
 	}
 	limit := g.MaxNotReady.floorOf(len(nodes))

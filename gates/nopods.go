@@ -1,5 +1,7 @@
 package gates
 
+import "fmt"
+
 // NoPods is closed while a selected pod that has not ended is on the target.
 // For a request with no target, it is closed while one is on any node.
 type NoPods struct {
@@ -35,8 +37,8 @@ func (g *NoPods) judge(r *reading, q *question) finding {
 	case group.Count == 0:
 		return found(Open, "no pod %s is on %s", g.scope(), q.target.Name)
 	case len(group.Examples) == 0:
-		return found(Closed, "%s runs %s %s", q.target.Name, count(group.Count, "pod"), g.scope())
+		return finding{state: Closed, since: group.Since, evidence: fmt.Sprintf("%s runs %s %s", q.target.Name, count(group.Count, "pod"), g.scope())}
 	default:
-		return found(Closed, "%s runs %s", q.target.Name, listSome(group.Examples, group.Count))
+		return finding{state: Closed, since: group.Since, evidence: q.target.Name + " runs " + listSome(group.Examples, group.Count)}
 	}
 }

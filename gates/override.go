@@ -17,13 +17,13 @@ func (q *question) overridden(result Result) Result {
 	}
 	if o := q.lastingOverride(func(o *Override) bool { return o.State == Open && (len(o.Gates) == 0 || names(o)) }); o != nil {
 		result.Evidence = clip(fmt.Sprintf("overridden%s; otherwise %s: %s", o.credit(), result.State, result.Evidence), maxEvidence)
-		result.State, result.Override, result.OpensAt = Open, o.Name, time.Time{}
+		result.State, result.Override, result.Since, result.OpensAt = Open, o.Name, time.Time{}, time.Time{}
 	}
 	return result
 }
 
 func frozen(result Result, freeze *Override) Result {
-	result.State, result.Override, result.OpensAt = Closed, freeze.Name, freeze.Until
+	result.State, result.Override, result.Since, result.OpensAt = Closed, freeze.Name, freeze.From, freeze.Until
 	result.Evidence = clip("frozen"+freeze.credit(), maxEvidence)
 	return result
 }

@@ -128,6 +128,20 @@ func (o *obstacles) since(target *Node) (since time.Time) {
 	return since
 }
 
+// dated gives each group that has no time the one that it had before, or else now.
+func (o obstacles) dated(before obstacles, now time.Time) obstacles {
+	o.Groups = slices.Clone(o.Groups)
+	for i := range o.Groups {
+		if group := &o.Groups[i]; group.Since.IsZero() {
+			group.Since = now.Truncate(time.Second).UTC()
+			if j, existed := before.find(group.Node); existed {
+				group.Since = before.Groups[j].Since
+			}
+		}
+	}
+	return o
+}
+
 // on returns the node's group, which is empty if it has none.
 func (o *obstacles) on(node string) obstacleGroup {
 	i, ok := o.find(node)

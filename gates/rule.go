@@ -73,11 +73,11 @@ func (p *Policy) ruleFor(request *Request) (rule Rule, matched bool) {
 	switch {
 	case i >= 0:
 		rule = p.Rules[i]
-	case len(p.Rules) > 0 && !request.OwnRun:
+	case len(p.Rules) > 0 && !request.isOwnWork():
 		return Rule{Action: Allow}, false
 	}
 	rule.Action = cmp.Or(rule.Action, p.Action, Enforce)
-	if request.OwnRun && rule.Action != Allow {
+	if request.isOwnWork() && rule.Action != Allow {
 		rule.Action = Enforce
 	}
 	return rule, true

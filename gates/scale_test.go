@@ -37,7 +37,7 @@ func TestTheSnapshotAndTheRefusalOfALargeClusterAreSmall(t *testing.T) {
 	g := NewWithT(t)
 	policy, snapshot := troubledCluster(t, 5000, 10_000)
 	data, err := json.Marshal(snapshot)
-	g.Expect(len(data), err).To(BeNumerically("<", 32<<10))
+	g.Expect(len(data), err).To(BeNumerically("<", 40<<10))
 	message := Decide(policy, snapshot, cordon("n0499"), noon).Message
 	g.Expect(message).To(HavePrefix("5 of 5 gates not open"))
 	g.Expect(len(message)).To(BeNumerically("<", 1024))

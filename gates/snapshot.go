@@ -23,9 +23,23 @@ type Snapshot struct {
 	Slots map[string]Slot `json:"slots,omitempty"`
 	// Overrides force gates open or closed. The caller keeps them.
 	Overrides []Override `json:"overrides,omitempty"`
-	// UpgradingSince is when the caller began an upgrade that has nodes at different
-	// minors now. KubeVersionMismatch does not block if it became active since.
-	UpgradingSince time.Time `json:"upgradingSince,omitzero"`
+	// Upgrades are the caller's own moves to another minor. KubeVersionMismatch
+	// does not block if it became active during one.
+	Upgrades []Period `json:"upgrades,omitempty"`
+}
+
+// Period is a stretch of time. Until is zero while it lasts.
+type Period struct {
+	From  time.Time `json:"from"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// explains takes a zero time for one that is not known, which only a period that still lasts explains.
+func (p Period) explains(began time.Time) bool {
+	if began.IsZero() {
+		return p.Until.IsZero()
+	}
+	return !began.Before(p.From) && (p.Until.IsZero() || began.Before(p.Until))
 }
 
 // Readings is the data of each gate, by its name, digested so that its size and
@@ -102,7 +116,11 @@ type Request struct {
 	Groups    []string  `json:"groups,omitempty"`
 	// Node is the target. With none, the gates judge the cluster as a whole.
 	Node *Node `json:"node,omitempty"`
-	// OwnRun marks a run of nodegate's own. It waits for its rule's gates under
-	// every action but Allow, and for all gates if no rule matches.
+	// OwnRun marks work that the caller does itself, as an upgrade or a reboot always is. It waits
+	// for its rule's gates under every action but Allow, and for all gates if no rule matches.
 	OwnRun bool `json:"ownRun,omitempty"`
+}
+
+func (r *Request) isOwnWork() bool {
+	return r.OwnRun || r.Operation == OperationUpgrade || r.Operation == OperationReboot
 }

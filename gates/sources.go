@@ -47,6 +47,9 @@ type sources struct {
 	pollers    map[string]*poller
 	byGate     map[string]gateSources
 
+	// last dates the obstacles whose source does not.
+	last Readings
+
 	wanted  map[source]bool
 	running map[source]context.CancelFunc
 }
@@ -133,8 +136,10 @@ func (s *sources) read(policy *Policy, recorder *recorder, now time.Time) (Readi
 			continue
 		}
 		r.Spec = gate.spec
+		r.Obstacles = r.Obstacles.dated(s.last[gate.Name].Obstacles, now)
 		readings[gate.Name] = r
 	}
+	s.last = readings
 	return readings, nodes
 }
 

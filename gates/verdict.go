@@ -60,7 +60,7 @@ type Result struct {
 	Evidence string `json:"evidence"`
 	// DataAge is how old the gate's data was. It is zero if there was none.
 	DataAge Duration `json:"dataAge,omitzero"`
-	// Since is when the oldest thing that holds this gate began, if known.
+	// Since is when the oldest thing that closes this gate began, or was first seen. A window has none.
 	Since time.Time `json:"since,omitzero"`
 	// OpensAt is when this gate will open, if known.
 	OpensAt time.Time `json:"opensAt,omitzero"`

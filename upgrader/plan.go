@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
@@ -81,6 +82,7 @@ func (t *task) finishPlan(ctx context.Context) (outcome, error) {
 	t.listPlannedNodes()
 	t.recordRebootsDue()
 	t.estimate()
+	t.find(closedGates(t.inOrder(t.planned()), t.preview)...)
 	plan.Complete = true
 	found := blockers(plan)
 	if len(found) == 0 {
@@ -91,6 +93,28 @@ func (t *task) finishPlan(ctx context.Context) (outcome, error) {
 		message += fmt.Sprintf(" (and %d more blockers in status.plan.findings)", len(found)-1)
 	}
 	return failed(v1alpha1.ReasonPreflightFailed, "%s", message), nil
+}
+
+// closedGates names each gate that would hold one of the first nodes now.
+func closedGates(nodes []*corev1.Node, judge func(*corev1.Node) gates.Verdict) (findings []v1alpha1.Finding) {
+	named := map[string]bool{}
+	for _, node := range nodes[:min(len(nodes), mostJudged)] {
+		for _, gate := range judge(node).Gates {
+			if gate.State == gates.Open || named[gate.Name] {
+				continue
+			}
+			named[gate.Name] = true
+			text := fmt.Sprintf("%s is %s now", gate.Name, gate.State)
+			if !gate.Since.IsZero() {
+				text += ", since " + formatTime(gate.Since) + " or earlier"
+			}
+			if !gate.OpensAt.IsZero() {
+				text += ", until " + formatTime(gate.OpensAt)
+			}
+			findings = append(findings, warning("gates", node.Name, "%s: %s", text, gate.Evidence))
+		}
+	}
+	return findings
 }
 
 func (f *fleet) recordRebootsDue() {

@@ -103,6 +103,6 @@ func lonePrometheus(f *Facts, policy *gates.Policy) []Finding {
 	if !asked || ready != 1 {
 		return nil
 	}
-	return found(Warn, "run two replicas, or give the alerts gate a heartbeat and a minimum uptime",
-		"Prometheus has one replica, on %s: when that node drains it restarts and forgets which alerts were firing", nodes[0])
+	return found(Warn, "run two replicas, and give them storage that outlasts a pod",
+		"Prometheus has one replica, on %s: when that node drains it restarts, and the gate holds until its rules have had their time", nodes[0])
 }

@@ -59,6 +59,7 @@ type Keeper struct {
 	policy    atomic.Pointer[livePolicy]
 	ledger    *ledgerStore
 	seen      *sightings
+	upgrades  *upgrades
 	overrides overrides
 	glass     brokenGlass
 	synced    atomic.Bool
@@ -79,6 +80,7 @@ func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Kee
 		configMaps: configMaps{client: client, namespace: opts.Namespace, release: opts.Name},
 		events:     newEventBroadcaster(),
 		seen:       newSightings(opts.DrainTaints, now()),
+		upgrades:   newUpgrades(),
 		unstored:   ledger{}.clone(),
 		glass:      brokenGlass{nodes: map[string]*corev1.Node{}},
 	}
@@ -133,7 +135,7 @@ func (k *Keeper) Snapshot() *gates.Snapshot {
 func (k *Keeper) court() court {
 	policy, snapshot := k.collector.Current()
 	c := court{policy: policy, snapshot: *snapshot, seen: k.seen, now: now()}
-	c.snapshot.Overrides = k.overrides.list()
+	c.snapshot.Overrides, c.snapshot.Upgrades = k.overrides.list(), k.upgrades.periods()
 	return c
 }
 

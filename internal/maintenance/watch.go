@@ -101,6 +101,7 @@ func (k *Keeper) watchJobs(ctx context.Context, namespace, selector string) feed
 }
 
 func (k *Keeper) sawNode(old, node *corev1.Node) {
+	k.upgrades.sawNode(old, node)
 	matters := k.seen.sawNode(old, node, now())
 	k.signalIf(k.glass.saw(old, node) || matters)
 }
@@ -111,7 +112,9 @@ func (k *Keeper) sawOverride(old, override *v1alpha1.GateOverride) {
 }
 
 func (k *Keeper) sawRun(old, run *v1alpha1.ClusterUpgrade) {
-	k.signalIf(k.seen.saw(runHolder(cmp.Or(run, old).Name), run != nil, now()))
+	name := cmp.Or(run, old).Name
+	k.upgrades.sawRun(name, run)
+	k.signalIf(k.seen.saw(runHolder(name), run != nil, now()))
 }
 
 func (k *Keeper) signalIf(changed bool) {

@@ -24,10 +24,18 @@ import (
 )
 
 const prometheusConfig = `global: {scrape_interval: 1s, evaluation_interval: 500ms}
-rule_files: [alerts.yaml, rules.yaml]
+rule_files: [standing.yaml, alerts.yaml, rules.yaml]
 alerting: {alertmanagers: [{static_configs: [{targets: [%s]}]}]}
 scrape_configs:
 %s`
+
+// standingRules never fire. They give an alerts gate the rules that it needs to open.
+const standingRules = `groups: [{name: standing, rules: [
+  {alert: Standing, expr: "vector(0) == 1", labels: {severity: critical}},
+  {alert: Standing, expr: "vector(0) == 1", labels: {severity: warning}}]}]`
+
+// warmUp is how long after its start an alerts gate waits for Prometheus's first scrapes.
+const warmUp = 7 * time.Second
 
 // Prometheus is a real Prometheus that evaluates its rules twice a second and scrapes itself.
 type Prometheus struct {
@@ -35,11 +43,11 @@ type Prometheus struct {
 
 	server *server
 
-	mu           sync.Mutex
-	alerts       []alertRule
-	rules        string
-	targets      map[string][]string
-	alertmanager string
+	mu              sync.Mutex
+	alerts          []alertRule
+	standing, rules string
+	targets         map[string][]string
+	alertmanager    string
 }
 
 type alertRule struct {
@@ -49,7 +57,7 @@ type alertRule struct {
 	Labels map[string]string `json:"labels"`
 }
 
-// StartPrometheus starts a Prometheus that needs no cluster. It runs until Close.
+// StartPrometheus starts a Prometheus that needs no cluster, and waits until an alerts gate can open. It runs until Close.
 func StartPrometheus(ctx context.Context) (*Prometheus, error) {
 	if err := programs.Fetch(ctx, os.Stderr, programs.Prometheus); err != nil {
 		return nil, err
@@ -59,7 +67,7 @@ func StartPrometheus(ctx context.Context) (*Prometheus, error) {
 		return nil, err
 	}
 	address := FreeAddress()
-	p := &Prometheus{URL: "http://" + address, targets: map[string][]string{"prometheus": {address}}}
+	p := &Prometheus{URL: "http://" + address, standing: standingRules, targets: map[string][]string{"prometheus": {address}}}
 	p.server = box.server("prometheus", programs.Prometheus.Path("prometheus"),
 		"--config.file=prometheus.yaml", "--web.listen-address="+address, "--web.enable-lifecycle", "--rules.alert.resend-delay=1s")
 	if err := errors.Join(p.writeFiles(), p.Start(ctx)); err != nil {
@@ -79,34 +87,50 @@ func (p *Prometheus) Close() {
 // Stop takes it down, keeping its data, rules and address.
 func (p *Prometheus) Stop() { p.server.stop(syscall.SIGTERM) }
 
-// Start brings it back after Stop, and waits until it has evaluated its alerts anew.
+// Start brings it back after Stop, and waits until it has warmed up. An alert that was
+// resolved before its first evaluation would never be marked stale, and would linger for five minutes.
 func (p *Prometheus) Start(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	started := float64(time.Now().UnixMilli()) / 1000
+	if err := p.launch(ctx); err != nil {
+		return err
+	}
+	return p.await(ctx, fmt.Sprintf("vector(time()) > %f", float64(time.Now().Add(warmUp).UnixMilli())/1000))
+}
+
+// StartWithoutData brings it back after Stop as a pod with no volume comes back, and waits only until it answers.
+func (p *Prometheus) StartWithoutData(ctx context.Context) error {
+	if err := os.RemoveAll(p.server.sandbox.path("data")); err != nil {
+		return err
+	}
+	return p.launch(ctx)
+}
+
+func (p *Prometheus) launch(ctx context.Context) error {
 	if err := p.server.start(); err != nil {
 		return err
 	}
-	err := p.server.await(ctx, answers(http.MethodGet, p.URL+"/-/ready"))
-	if err != nil || len(p.alerts) == 0 {
-		return err
-	}
-	// An alert resolved before that would never be marked stale, and would linger for five minutes.
-	return p.await(ctx, fmt.Sprintf("timestamp(ALERTS{alertname=%q}) > %f", p.alerts[0].Alert, started))
+	return p.server.await(ctx, answers(http.MethodGet, p.URL+"/-/ready"))
+}
+
+// DropStandingRules leaves only the rules that the test has given.
+func (p *Prometheus) DropStandingRules(ctx context.Context) error {
+	return p.change(ctx, func() { p.standing = "" })
 }
 
 // Fire adds an alert and waits until it is firing. One name may fire with several sets of labels.
 func (p *Prometheus) Fire(ctx context.Context, name string, labels map[string]string) error {
-	return p.raise(ctx, alertRule{Alert: name}, labels, "firing")
+	return p.raise(ctx, alertRule{Alert: name, Expr: "vector(1)"}, labels, "firing")
 }
 
-// Pend adds an alert that stays pending, and waits until it is.
+// Pend adds an alert that stays pending, and waits until it is. Its label "at" changes
+// with each evaluation, since a long for would keep a gate unknown for as long.
 func (p *Prometheus) Pend(ctx context.Context, name string, labels map[string]string) error {
-	return p.raise(ctx, alertRule{Alert: name, For: "1y"}, labels, "pending")
+	return p.raise(ctx, alertRule{Alert: name, Expr: `count_values("at", vector(time()))`, For: "1s"}, labels, "pending")
 }
 
 func (p *Prometheus) raise(ctx context.Context, rule alertRule, labels map[string]string, state string) error {
-	rule.Expr, rule.Labels = "vector(1)", map[string]string{}
+	rule.Labels = map[string]string{}
 	selector := model.LabelSet{"alertname": model.LabelValue(rule.Alert), "alertstate": model.LabelValue(state)}
 	for name, value := range labels {
 		rule.Labels[name] = "{{" + strconv.Quote(value) + "}}" // a rule's labels are templates
@@ -220,6 +244,7 @@ func (p *Prometheus) writeFiles() error {
 	box := p.server.sandbox
 	return errors.Join(
 		os.WriteFile(box.path("alerts.yaml"), fmt.Appendf(nil, "groups: [{name: raised, rules: %s}]", alerts), 0o600),
+		os.WriteFile(box.path("standing.yaml"), []byte(p.standing), 0o600),
 		os.WriteFile(box.path("rules.yaml"), []byte(p.rules), 0o600),
 		os.WriteFile(box.path("prometheus.yaml"), fmt.Appendf(nil, prometheusConfig, p.alertmanager, &jobs), 0o600),
 	)

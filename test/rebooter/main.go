@@ -84,13 +84,7 @@ func awaitGates(ctx context.Context, client kubernetes.Interface) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		target, found := collector.Node(*node)
-		if !found {
-			log.Printf("node %s is not known", *node)
-			continue
-		}
-		request := gates.Request{Operation: gates.OperationReboot, Node: target}
-		verdict := gates.Decide(policy, collector.Snapshot(), request, time.Now())
+		verdict := collector.MayReboot(*node)
 		if verdict.Allowed {
 			return nil
 		}

@@ -24,16 +24,13 @@ type Package struct {
 	linuxOnly bool // its makers publish it for no other system
 	goTool    goTool
 	conda     string
-	debian    debianPackage
+	debian    string // the package that has the commands in /usr/bin
 	releases  []release
 }
 
 // goTool is a main package, and the module under test/tools that pins it. With
 // no module, it is built with the dependencies that its makers chose.
 type goTool struct{ module, main string }
-
-// debianPackage names a package and the file in it.
-type debianPackage struct{ name, file string }
 
 // release is one download: a command itself, or a tar.gz archive that holds it.
 type release struct{ command, url, checksumURL string }
@@ -59,7 +56,12 @@ var (
 	// Promtool is not in conda-forge. From Debian, it has the system's version.
 	Promtool = Package{
 		Name: "promtool", Version: "2.42.0", Commands: []string{"promtool"}, megabytes: 85, usual: true,
-		debian: debianPackage{"prometheus", "usr/bin/promtool"}, releases: prometheusRelease("2.42.0", "promtool"),
+		debian: "prometheus", releases: prometheusRelease("2.42.0", "promtool"),
+	}
+	// VictoriaMetrics comes from Debian alone, at the system's version.
+	VictoriaMetrics = Package{
+		Name: "victoria-metrics", Version: "1.79.5", Commands: []string{"victoria-metrics", "vmalert"}, megabytes: 40, usual: true,
+		debian: "victoria-metrics",
 	}
 )
 

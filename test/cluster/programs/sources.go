@@ -23,8 +23,10 @@ func (p Package) source(ctx context.Context) (source, error) {
 		return source{"from conda-forge", p.fromConda}, nil
 	case p.goTool.main != "":
 		return source{"compiled from source (minutes)", p.compile}, nil
-	case p.debian.name != "" && run(ctx, "", "apt-cache", "show", p.debian.name) == nil:
+	case p.debian != "" && run(ctx, "", "apt-cache", "show", p.debian) == nil:
 		return source{"from Debian", p.fromDebian}, nil
+	case len(p.releases) == 0:
+		return source{}, fmt.Errorf("%s comes from Debian: run apt-get update, or set NODEGATE_PROGRAMS to a directory that holds %v", p, p.Commands)
 	case p.linuxOnly && runtime.GOOS != "linux":
 		return source{}, fmt.Errorf("%s is published for Linux only: install micromamba, or set NODEGATE_PROGRAMS to a directory that holds %v", p, p.Commands)
 	default:
@@ -51,8 +53,12 @@ func (p Package) fromConda(ctx context.Context, scratch, bin string) error {
 	if err != nil {
 		return err
 	}
+	return p.moveCommands(filepath.Join(prefix, "bin"), bin)
+}
+
+func (p Package) moveCommands(from, bin string) error {
 	for _, command := range p.Commands {
-		if err := os.Rename(filepath.Join(prefix, "bin", command), filepath.Join(bin, command)); err != nil {
+		if err := os.Rename(filepath.Join(from, command), filepath.Join(bin, command)); err != nil {
 			return err
 		}
 	}
@@ -61,10 +67,10 @@ func (p Package) fromConda(ctx context.Context, scratch, bin string) error {
 
 // fromDebian unpacks the package, since installing it would need root and start a service.
 func (p Package) fromDebian(ctx context.Context, scratch, bin string) error {
-	if err := run(ctx, scratch, "sh", "-ec", `apt-get download "$0"; dpkg-deb --extract ./*.deb root`, p.debian.name); err != nil {
+	if err := run(ctx, scratch, "sh", "-ec", `apt-get download "$0"; dpkg-deb --extract ./*.deb root`, p.debian); err != nil {
 		return err
 	}
-	return os.Rename(filepath.Join(scratch, "root", p.debian.file), filepath.Join(bin, p.Name))
+	return p.moveCommands(filepath.Join(scratch, "root", "usr", "bin"), bin)
 }
 
 func run(ctx context.Context, dir, name string, args ...string) error {

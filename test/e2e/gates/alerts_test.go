@@ -40,15 +40,15 @@ var _ = Describe("The alerts gate", func() {
 	It("passes over a pending alert unless asked", func(ctx SpecContext) {
 		Expect(c.Prometheus.Pend(ctx, "Slow", nil)).To(Succeed())
 		DeferCleanup(func(ctx SpecContext) error { return c.Prometheus.Resolve(ctx, "Slow") })
-		Expect(readOnce(ctx, c.Clientset, alerts(""))).To(Equal(quiet))
-		Expect(readOnce(ctx, c.Clientset, alerts("includePending: true"))).To(Equal("closed: Slow is pending"))
+		Eventually(collect(oneGate(alerts("")), gates.Options{}).gate).Should(Equal(quiet))
+		Expect(readOnce(ctx, c.Clientset, alerts("includePending: true"))).To(MatchRegexp(`^closed: Slow\S+ is pending`))
 	})
 
 	It("tells alerts of one name apart by label, under a policy that changes live", func(ctx SpecContext) {
 		fire(ctx, "Watchdog", nil)
 		fire(ctx, "DiskFull", map[string]string{"team": "sandbox"})
 		col := collect(oneGate(alerts("ignore: team=sandbox")), gates.Options{})
-		Expect(col.gate()).To(Equal(quiet))
+		Eventually(col.gate).Should(Equal(quiet))
 
 		fire(ctx, "DiskFull", map[string]string{"team": "platform"})
 		Eventually(col.gate).Should(Equal(`closed: DiskFull{team="platform"} is firing`))
@@ -61,7 +61,7 @@ var _ = Describe("The alerts gate", func() {
 		prometheus, err := cluster.StartPrometheus(ctx)
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(prometheus.Close)
-		const minUptime = 5 * time.Second
+		const minUptime = 10 * time.Second
 		col := collect(oneGate(alertsAt(prometheus.URL, "heartbeat: Watchdog, minUptime: "+minUptime.String())), gates.Options{})
 		Eventually(col.gate).Should(HavePrefix("unknown: the heartbeat alert Watchdog is not firing"))
 		Expect(prometheus.Fire(ctx, "Watchdog", nil)).To(Succeed())

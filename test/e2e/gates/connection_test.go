@@ -48,7 +48,7 @@ var _ = Describe("Reaching the servers", func() {
 		}
 		Expect(c.Create(ctx, secret)).To(Succeed())
 		Expect(programs.Fetch(ctx, GinkgoWriter, programs.Alertmanager)).To(Succeed())
-		prometheus := startGuarded(programs.Prometheus.Path("prometheus"), "{}", cert, key)
+		prometheus := startGuarded(programs.Prometheus.Path("prometheus"), "{global: {evaluation_interval: 500ms}, rule_files: [rules.yaml]}", cert, key)
 		alertmanager := startGuarded(programs.Alertmanager.Path("alertmanager"),
 			"{route: {receiver: nobody}, receivers: [{name: nobody}]}", cert, key, "--cluster.listen-address=", "--storage.path=data")
 
@@ -100,7 +100,7 @@ func startGuarded(program, config string, cert, key []byte, flags ...string) str
 	web := fmt.Appendf(nil, `{basic_auth_users: {nodegate: %q},
   tls_server_config: {cert_file: crt, key_file: key, client_ca_file: crt, client_auth_type: RequireAndVerifyClientCert}}`, hash)
 	dir := GinkgoT().TempDir()
-	for name, data := range map[string][]byte{"crt": cert, "key": key, "web.yaml": web, "config.yaml": []byte(config)} {
+	for name, data := range map[string][]byte{"crt": cert, "key": key, "web.yaml": web, "config.yaml": []byte(config), "rules.yaml": []byte(ruleFile(idleRule))} {
 		Expect(os.WriteFile(filepath.Join(dir, name), data, 0o600)).To(Succeed())
 	}
 	address := cluster.FreeAddress()

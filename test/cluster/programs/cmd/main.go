@@ -29,7 +29,7 @@ func run(ctx context.Context, dir, name string, argv []string) error {
 	if name == "fetch" {
 		return programs.Fetch(ctx, os.Stderr,
 			programs.KubernetesServer(programs.KubernetesVersion), programs.KubernetesClient(programs.KubernetesVersion),
-			programs.Helm3, programs.Helm4, programs.Prometheus, programs.Promtool, programs.Etcd, programs.Kwok, programs.Alertmanager)
+			programs.Helm3, programs.Helm4, programs.Prometheus, programs.Promtool, programs.Etcd, programs.Kwok, programs.Alertmanager, programs.VictoriaMetrics)
 	}
 	for _, p := range []programs.Package{programs.Helm3, programs.ControllerGen, programs.GolangciLint} {
 		if p.Name != name {

@@ -1,0 +1,78 @@
+package maintenance
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/release"
+)
+
+// upgrades tells when our own runs made the versions in the cluster differ.
+type upgrades struct {
+	mu    sync.RWMutex
+	byRun map[string]gates.Period
+	// nodesAt counts the nodes at each minor.
+	nodesAt map[int]int
+}
+
+func newUpgrades() *upgrades {
+	return &upgrades{byRun: map[string]gates.Period{}, nodesAt: map[int]int{}}
+}
+
+func (u *upgrades) sawNode(old, node *corev1.Node) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if node != nil {
+		u.nodesAt[release.Minor(node.Status.NodeInfo.KubeletVersion)]++
+	}
+	if old != nil {
+		minor := release.Minor(old.Status.NodeInfo.KubeletVersion)
+		if u.nodesAt[minor]--; u.nodesAt[minor] == 0 {
+			delete(u.nodesAt, minor)
+		}
+	}
+}
+
+func (u *upgrades) sawRun(name string, run *v1alpha1.ClusterUpgrade) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	period, known := u.byRun[name]
+	switch {
+	case run == nil || run.Status.StartTime == nil:
+		delete(u.byRun, name)
+	case known && period.From.Equal(run.Status.StartTime.Time) || hasChangedAMinor(run):
+		period = gates.Period{From: run.Status.StartTime.UTC()}
+		if end := run.Status.CompletionTime; end != nil {
+			// It is stored to the second.
+			period.Until = end.Add(time.Second).UTC()
+		}
+		u.byRun[name] = period
+	default:
+		delete(u.byRun, name)
+	}
+}
+
+func hasChangedAMinor(run *v1alpha1.ClusterUpgrade) bool {
+	status := &run.Status
+	committed := func(node v1alpha1.ActiveNode) bool { return node.Committed }
+	touched := status.Hop > 0 || status.Done != "" || len(status.Unverified) > 0 || slices.ContainsFunc(status.Active, committed)
+	return touched && run.Spec.Version != "" && release.Minor(status.Plan.From) != release.Minor(run.Spec.Version)
+}
+
+// periods leaves out a run that has ended, unless nodes are still at different minors.
+func (u *upgrades) periods() (periods []gates.Period) {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	for _, period := range u.byRun {
+		if period.Until.IsZero() || len(u.nodesAt) > 1 {
+			periods = append(periods, period)
+		}
+	}
+	slices.SortFunc(periods, func(a, b gates.Period) int { return a.From.Compare(b.From) })
+	return periods
+}
