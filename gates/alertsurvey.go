@@ -28,6 +28,7 @@ type alertSurvey struct {
 	namespace string
 
 	blocking, versionSkew tally
+	subjects              subjects
 	// counted holds the blocking alerts, most of which both the rules and the series tell of.
 	counted map[model.Fingerprint]bool
 
@@ -95,6 +96,7 @@ func (s *alertSurvey) note(labels model.LabelSet, state prometheusv1.AlertState,
 		s.versionSkew.add(found)
 	} else {
 		s.blocking.add(found)
+		s.subjects.count(subjectOf(labels, found.node))
 	}
 }
 
@@ -145,7 +147,7 @@ func (s *alertSurvey) doubt(e evaluator) doubt {
 
 func (s *alertSurvey) reading(d doubt) reading {
 	return reading{
-		Obstacles: s.blocking.obstacles, VersionSkew: s.versionSkew.obstacles,
+		Obstacles: s.blocking.obstacles, VersionSkew: s.versionSkew.obstacles, Subjects: s.subjects.obstacles,
 		Doubt: clip(d.text, maxEvidence), OpensAt: d.endsAt.Truncate(time.Second).UTC(),
 	}
 }

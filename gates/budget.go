@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Budget limits how many nodes are cordoned, NotReady or holding a slot. It
+// Budget limits how many nodes are cordoned, drain-tainted, NotReady or holding a slot. It
 // never lets two control-plane nodes be out at once, whatever it selects.
 type Budget struct {
 	// MaxUnavailable is how many may be out, the target included: a count, or a
@@ -40,13 +40,13 @@ func (g *Budget) digest(v *view) reading {
 	controlPlanes := slices.DeleteFunc(slices.Clone(v.nodes), func(n *corev1.Node) bool { return !IsControlPlane(n) })
 	return reading{
 		Limit:         limit,
-		Obstacles:     groupObstacles(g.unavailable(nodes), limit+spareGroups),
-		ControlPlanes: groupObstacles(g.unavailable(controlPlanes), spareGroups),
+		Obstacles:     groupObstacles(g.unavailable(nodes, v.drainTaints), limit+spareGroups),
+		ControlPlanes: groupObstacles(g.unavailable(controlPlanes, v.drainTaints), spareGroups),
 		Hint:          longDeadHint(nodes, v.now),
 	}
 }
 
-func (g *Budget) unavailable(nodes []*corev1.Node) []obstacle {
+func (g *Budget) unavailable(nodes []*corev1.Node, drainTaints []string) []obstacle {
 	var out []obstacle
 	for _, node := range nodes {
 		switch domain := node.Labels[g.TopologyKey]; {
@@ -54,6 +54,8 @@ func (g *Budget) unavailable(nodes []*corev1.Node) []obstacle {
 			out = append(out, obstacle{node: node.Name, text: node.Name + " is NotReady", domain: domain, since: notReadySince(node)})
 		case node.Spec.Unschedulable:
 			out = append(out, obstacle{node: node.Name, text: node.Name + " is cordoned", domain: domain})
+		case Cordoned(node, drainTaints):
+			out = append(out, obstacle{node: node.Name, text: node.Name + " is tainted for a drain", domain: domain})
 		}
 	}
 	return out

@@ -23,6 +23,8 @@ type Options struct {
 	History HistoryStore
 	// Checks are the program's own kinds of gate, by the name that Custom gives.
 	Checks map[string]Check
+	// DrainTaints are the keys of further taints that count as a cordon; see [Cordoned].
+	DrainTaints []string
 	// InCluster reaches a Service by its DNS name, not through the API server.
 	InCluster bool
 	// Clock dates the data. The default is the system's.
@@ -166,7 +168,7 @@ func (c *Collector) publish() {
 	// Asked first: what has answered by now is in the readings below.
 	answered := c.sources.answered() && c.recorder.answered()
 	readings, nodes := c.sources.read(c.policy, c.recorder, now)
-	next := &publication{policy: c.policy, snapshot: &Snapshot{TakenAt: now, Readings: readings}, nodes: nodes}
+	next := &publication{policy: c.policy, snapshot: &Snapshot{TakenAt: now, Readings: readings, DrainTaints: c.env.DrainTaints}, nodes: nodes}
 	if previous := c.current.Swap(next); previous == nil || !next.saysTheSameAs(previous) {
 		c.changes.send()
 	}

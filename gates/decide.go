@@ -14,8 +14,20 @@ func Decide(policy *Policy, snapshot *Snapshot, request Request, now time.Time) 
 	rule, matched := policy.ruleFor(&request)
 	verdict := Verdict{State: Open, Rule: rule.Name, Action: rule.Action, Basis: basisOf(&request, q, rule.Action, matched)}
 
-	if verdict.Basis == BasisGates {
+	exclusion, excluded := q.exclusion(&request)
+	switch {
+	case verdict.Basis == BasisGates && request.Node != nil && request.Node.Missing:
+		verdict.Gates = []Result{{Name: string(KindTarget), Kind: KindTarget, State: Unknown, Evidence: "there is no node " + quote(request.Node.Name)}}
+	case verdict.Basis == BasisGates:
 		verdict.Gates = q.ask(policy, &rule)
+	case verdict.Basis == BasisExempt && excluded && request.isOwnWork():
+		// No rule lets our own work onto another's node.
+		verdict.Basis, verdict.Action = BasisGates, Enforce
+	}
+	if verdict.Basis == BasisGates {
+		if excluded {
+			verdict.Gates = append([]Result{exclusion}, verdict.Gates...)
+		}
 		verdict.State = overallState(verdict.Gates)
 		verdict.ExpectedWait = verdict.State == Closed && !slices.ContainsFunc(verdict.Gates, isFault)
 	}
@@ -23,7 +35,7 @@ func Decide(policy *Policy, snapshot *Snapshot, request Request, now time.Time) 
 		verdict.OpensAt = q.nextOpening(policy, &rule)
 	}
 	verdict.Allowed = verdict.State == Open || verdict.Action != Enforce
-	verdict.Slot = slotFor(policy, &verdict, request.Node)
+	verdict.Slot = q.slotFor(policy, &request, &verdict)
 	verdict.Message = describe(&verdict, request.Node)
 	return verdict
 }
@@ -40,7 +52,7 @@ func basisOf(request *Request, q *question, action Action, matched bool) Basis {
 	switch {
 	case node != nil && node.NotReady && request.Operation == OperationCordon && !request.OwnRun:
 		return BasisFencing
-	case node != nil && q.Slots[node.Name].Cleared:
+	case q.admitting(request) != nil:
 		return BasisAdmitted
 	case !matched:
 		return BasisNoRule
@@ -52,14 +64,11 @@ func basisOf(request *Request, q *question, action Action, matched bool) Basis {
 
 // slotFor gives a slot to exempt requests too: the node is going out of
 // service all the same, and the budget must know before the watch does.
-func slotFor(policy *Policy, verdict *Verdict, node *Node) *Slot {
-	if !verdict.Allowed || node == nil || verdict.Basis == BasisFencing || verdict.Basis == BasisAdmitted {
+func (q *question) slotFor(policy *Policy, request *Request, verdict *Verdict) *Slot {
+	if !verdict.Allowed || q.target == nil || q.target.Missing || verdict.Basis == BasisFencing {
 		return nil
 	}
-	return &Slot{
-		Cleared: verdict.Basis == BasisGates && verdict.State == Open,
-		Labels:  budgetLabels(policy, node.Labels),
-	}
+	return &Slot{Labels: budgetLabels(policy, q.target.Labels), Claims: []Claim{q.claimFor(request, verdict)}}
 }
 
 // question is what each gate is asked: may this target go, now?

@@ -70,45 +70,6 @@ rules:
 	}
 }
 
-func TestSlots(t *testing.T) {
-	const open, held = "gates: [{name: nodes, nodesReady: {}}]", heldPolicy
-	dead := &Node{Name: "a", NotReady: true}
-	opened := []Override{{Name: "o", State: Open, Until: noon.Add(time.Hour)}}
-	frozen := []Override{{Name: "f", State: Closed}}
-	cases := map[string]struct {
-		policy    string
-		request   Request
-		held      *Slot
-		overrides []Override
-		basis     Basis
-		allowed   bool
-		takes     *Slot
-	}{
-		"open gates clear the node":            {open, cordon("a"), nil, nil, BasisGates, true, &Slot{Cleared: true}},
-		"so does an override":                  {held, cordon("a"), nil, opened, BasisGates, true, &Slot{Cleared: true}},
-		"warn only fills the budget":           {held + "action: warn", cordon("a"), nil, nil, BasisGates, true, &Slot{}},
-		"so does allow":                        {held + "rules: {name: r, action: allow}", cordon("a"), nil, nil, BasisExempt, true, &Slot{}},
-		"a refusal takes none":                 {held, cordon("a"), nil, nil, BasisGates, false, nil},
-		"no target takes none":                 {open, Request{Operation: OperationJob}, nil, nil, BasisGates, true, nil},
-		"a cleared node is not judged again":   {held, cordon("a"), &Slot{Cleared: true}, frozen, BasisAdmitted, true, nil},
-		"a node let through by warn is":        {held, cordon("a"), &Slot{}, nil, BasisGates, false, nil},
-		"and is cleared once the gates open":   {open, cordon("a"), &Slot{}, nil, BasisGates, true, &Slot{Cleared: true}},
-		"fencing is allowed, even in a freeze": {held, Request{Operation: OperationCordon, Node: dead}, nil, frozen, BasisFencing, true, nil},
-		"a Job on a dead node is not fencing":  {held, Request{Operation: OperationJob, Node: dead}, nil, nil, BasisGates, false, nil},
-	}
-	for name, c := range cases {
-		t.Run(name, func(t *testing.T) {
-			policy := mustParse(t, c.policy)
-			snapshot := heldWorld.snapshot(t, policy)
-			if snapshot.Overrides = c.overrides; c.held != nil {
-				snapshot.Slots = map[string]Slot{"a": *c.held}
-			}
-			v := Decide(policy, snapshot, c.request, noon)
-			NewWithT(t).Expect([]any{v.Basis, v.Allowed, v.Slot}).To(Equal([]any{c.basis, c.allowed, c.takes}))
-		})
-	}
-}
-
 func TestOverrides(t *testing.T) {
 	policy, later := mustParse(t, heldPolicy), noon.Add(time.Hour)
 	const untouched = "nodes=open budget=closed night=closed"

@@ -36,6 +36,9 @@ func describe(v *Verdict, node *Node) string {
 	case BasisNoRule:
 		return "no rule matches the request"
 	case BasisExempt:
+		if v.Rule == "" {
+			return "a refusal would only lose the drain of " + subject + ", so no gate is asked"
+		}
 		return "rule " + v.Rule + " allows the request"
 	case BasisGates:
 	}
@@ -85,6 +88,9 @@ func wayRound(holding []Result, node *Node) string {
 	for i := range holding {
 		if freeze := holding[i].Override; freeze != "" {
 			return "No override opens a freeze. To end it: kubectl delete gateoverride " + shellSafe(freeze, "NAME")
+		}
+		if holding[i].Kind == KindTarget {
+			return "Name the node as kubectl get nodes does."
 		}
 		names = append(names, holding[i].Name)
 	}

@@ -16,9 +16,14 @@ func (q *question) overridden(result Result) Result {
 		return result
 	}
 	if o := q.lastingOverride(func(o *Override) bool { return o.State == Open && (len(o.Gates) == 0 || names(o)) }); o != nil {
-		result.Evidence = clip(fmt.Sprintf("overridden%s; otherwise %s: %s", o.credit(), result.State, result.Evidence), maxEvidence)
-		result.State, result.Override, result.Since, result.OpensAt = Open, o.Name, time.Time{}, time.Time{}
+		return opened(result, o)
 	}
+	return result
+}
+
+func opened(result Result, o *Override) Result {
+	result.Evidence = clip(fmt.Sprintf("overridden%s; otherwise %s: %s", o.credit(), result.State, result.Evidence), maxEvidence)
+	result.State, result.Override, result.Since, result.OpensAt = Open, o.Name, time.Time{}, time.Time{}
 	return result
 }
 

@@ -32,7 +32,11 @@ func (g *PodsReady) digest(v *view) reading {
 	var unready []obstacle
 	for _, pod := range pods {
 		if !isPodReady(pod) {
-			unready = append(unready, obstacle{node: pod.Spec.NodeName, text: pod.Namespace + "/" + pod.Name + " is not Ready"})
+			found := obstacle{node: pod.Spec.NodeName, text: pod.Namespace + "/" + pod.Name + " is not Ready"}
+			if !isDaemon(pod) {
+				found.workload = WorkloadOf(pod.Namespace, pod.Name)
+			}
+			unready = append(unready, found)
 		}
 	}
 	summary := fmt.Sprintf("%d of %s Ready", len(pods)-len(unready), count(len(pods), "pod"))
@@ -45,8 +49,19 @@ func (g *PodsReady) digest(v *view) reading {
 		return unreadable("there is no pod %s", g.scope())
 	}
 	unready = slices.DeleteFunc(unready, func(o obstacle) bool { return isIgnored(findNode(v.nodes, o.node)) })
-	return reading{Summary: summary, Obstacles: groupObstacles(unready, spareGroups)}
+	var about subjects
+	for _, o := range unready {
+		if o.workload == "" && o.node != "" {
+			about.count(nodeSubject + o.node)
+		} else {
+			about.count(o.workload)
+		}
+	}
+	return reading{Summary: summary, Obstacles: groupObstacles(unready, spareGroups), Subjects: about.obstacles}
 }
+
+// isDaemon relies on trimPod, which keeps no other owner.
+func isDaemon(pod *corev1.Pod) bool { return len(pod.OwnerReferences) > 0 }
 
 func (g *PodsReady) judge(r *reading, q *question) finding {
 	if unready, examples := r.Obstacles.without(q.target, q.Slots); unready > 0 {
@@ -60,7 +75,7 @@ func (g *PodsReady) judge(r *reading, q *question) finding {
 func missingPods(set *appsv1.DaemonSet, pods []*corev1.Pod, nodes []*corev1.Node) []obstacle {
 	served := map[string]bool{}
 	for _, pod := range pods {
-		if pod.Namespace == set.Namespace && len(pod.OwnerReferences) > 0 && pod.OwnerReferences[0].Name == set.Name {
+		if pod.Namespace == set.Namespace && isDaemon(pod) && pod.OwnerReferences[0].Name == set.Name {
 			served[pod.Spec.NodeName] = true
 		}
 	}

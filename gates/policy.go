@@ -74,8 +74,8 @@ type Gate struct {
 // Kind is a kind of gate, spelt as in a policy.
 type Kind string
 
-// The kinds of gate. KindFreeze is in no policy: it marks the Result that a
-// freeze of all gates adds.
+// The kinds of gate. The last three are in no policy: they mark the Result that is added by
+// a freeze of all gates, by somebody else's claim on the node, and by a node that does not exist.
 const (
 	KindAlerts     Kind = "alerts"
 	KindPromQL     Kind = "promql"
@@ -87,6 +87,8 @@ const (
 	KindWindow     Kind = "window"
 	KindCustom     Kind = "custom"
 	KindFreeze     Kind = "freeze"
+	KindClaim      Kind = "claim"
+	KindTarget     Kind = "target"
 )
 
 // condition is what every kind of gate does. One that needs data is also a

@@ -76,9 +76,10 @@ func (g *PromQL) poll(ctx context.Context, env *environment) reading {
 
 // sampleSurvey digests a query's samples as they arrive.
 type sampleSurvey struct {
-	gate    *PromQL
-	found   bool
-	closing tally
+	gate     *PromQL
+	found    bool
+	closing  tally
+	subjects subjects
 	// notNumber is the first series whose value cannot be tested.
 	notNumber string
 }
@@ -92,16 +93,20 @@ func (s *sampleSurvey) add(sample *model.Sample) {
 	series := func() string {
 		return cmp.Or(string(sample.Metric[model.MetricNameLabel])+describeLabels(model.LabelSet(sample.Metric), nil), "the result")
 	}
+	closes := func(how string) {
+		s.closing.add(obstacle{text: series() + how})
+		s.subjects.count(subjectOf(model.LabelSet(sample.Metric), ""))
+	}
 	// Values stay out of the evidence, which would otherwise change with every poll.
 	switch test := s.gate.ClosedWhen; {
 	case test == WhenPresent:
-		s.closing.add(obstacle{text: series() + " is present"})
+		closes(" is present")
 	case sample.Histogram != nil || math.IsNaN(float64(sample.Value)):
 		s.notNumber = cmp.Or(s.notNumber, series())
 	case test == WhenZero && sample.Value == 0:
-		s.closing.add(obstacle{text: series() + " is zero"})
+		closes(" is zero")
 	case test != WhenZero && sample.Value != 0:
-		s.closing.add(obstacle{text: series() + " is not zero"})
+		closes(" is not zero")
 	}
 }
 
@@ -112,7 +117,7 @@ func (s *sampleSurvey) reading() reading {
 	case s.notNumber != "":
 		return unreadable("%s is not a number", s.notNumber)
 	}
-	return reading{Summary: fmt.Sprintf("no sample is %s", s.gate.ClosedWhen), Obstacles: s.closing.obstacles}
+	return reading{Summary: fmt.Sprintf("no sample is %s", s.gate.ClosedWhen), Obstacles: s.closing.obstacles, Subjects: s.subjects.obstacles}
 }
 
 func (g *PromQL) digestNothing() reading {

@@ -25,6 +25,8 @@ type reading struct {
 	ControlPlanes obstacles `json:"controlPlanes,omitzero"`
 	// VersionSkew are the alerts that an upgrade causes until its last node is done.
 	VersionSkew obstacles `json:"versionSkew,omitzero"`
+	// Subjects counts the obstacles again, by the node or workload that each is about.
+	Subjects obstacles `json:"subjects,omitzero"`
 	// Hint is advice to give when the gate is closed.
 	Hint      string    `json:"hint,omitempty"`
 	ChangedAt time.Time `json:"changedAt,omitzero"`
@@ -39,6 +41,8 @@ func unreadable(format string, args ...any) reading {
 // it concerns none.
 type obstacle struct {
 	node, text, domain string
+	// workload is set for a pod that a drain can move.
+	workload string
 	// since is zero if its beginning is not known.
 	since time.Time
 }
@@ -99,7 +103,7 @@ func (t *tally) add(o obstacle) {
 	group := &t.Groups[i]
 	group.Count++
 	group.Since = earliest(group.Since, o.since.Truncate(time.Second).UTC())
-	if i < describedGroups {
+	if i < describedGroups && o.text != "" {
 		group.Examples = append(group.Examples, clip(o.text, maxExample))
 		slices.Sort(group.Examples)
 		group.Examples = group.Examples[:min(len(group.Examples), maxExamples)]

@@ -26,13 +26,14 @@ type Operation string
 // The operations.
 const (
 	OperationCordon  Operation = "cordon"  // A cordon or a drain taint.
+	OperationLock    Operation = "lock"    // kured's lock. A rule for cordons selects it too.
 	OperationJob     Operation = "job"     // An upgrade Job.
 	OperationUpgrade Operation = "upgrade" // A run of nodegate's that names a version.
 	OperationReboot  Operation = "reboot"  // Any other run of nodegate's.
 )
 
 func (Operation) choices() []string {
-	return words(OperationCordon, OperationJob, OperationUpgrade, OperationReboot)
+	return words(OperationCordon, OperationLock, OperationJob, OperationUpgrade, OperationReboot)
 }
 
 // ParseOperation reads an operation's name. Its error lists the choices.
@@ -69,10 +70,17 @@ type Match struct {
 
 // ruleFor returns the rule that decides the request, with its action filled in.
 func (p *Policy) ruleFor(request *Request) (rule Rule, matched bool) {
-	i := slices.IndexFunc(p.Rules, func(r Rule) bool { return r.selects(request) })
+	remover := request.removerName()
+	i := slices.IndexFunc(p.Rules, func(r Rule) bool {
+		// A node that does not exist has no labels, and could be any that a rule holds.
+		anyNode := request.Node != nil && request.Node.Missing && cmp.Or(r.Action, p.Action, Enforce) == Enforce
+		return r.selects(request, anyNode) && (remover == "" || r.names(remover))
+	})
 	switch {
 	case i >= 0:
 		rule = p.Rules[i]
+	case remover != "":
+		return Rule{Action: Allow}, true
 	case len(p.Rules) > 0 && !request.isOwnWork():
 		return Rule{Action: Allow}, false
 	}
@@ -83,19 +91,22 @@ func (p *Policy) ruleFor(request *Request) (rule Rule, matched bool) {
 	return rule, true
 }
 
-func (r *Rule) selects(request *Request) bool {
-	return (r.Match == nil || r.Match.selects(request)) && (r.Exclude == nil || !r.Exclude.selects(request))
+func (r *Rule) selects(request *Request, anyNode bool) bool {
+	return (r.Match == nil || r.Match.selects(request, anyNode)) && (r.Exclude == nil || !r.Exclude.selects(request, false))
 }
 
 func (r *Rule) asks(gate string) bool {
 	return r.Action != Allow && (len(r.Gates) == 0 || slices.Contains(r.Gates, gate))
 }
 
-func (m *Match) selects(request *Request) bool {
-	return (len(m.Operations) == 0 || slices.Contains(m.Operations, request.Operation)) &&
+func (m *Match) selects(request *Request, anyNode bool) bool {
+	covers := func(o Operation) bool {
+		return o == request.Operation || o == OperationCordon && request.Operation == OperationLock
+	}
+	return (len(m.Operations) == 0 || slices.ContainsFunc(m.Operations, covers)) &&
 		(len(m.Users) == 0 || anyGlobMatches(m.Users, request.User)) &&
 		(len(m.Groups) == 0 || anyGlobMatches(m.Groups, request.Groups...)) &&
-		(m.Nodes.IsZero() || request.Node != nil && m.Nodes.Matches(request.Node.Labels))
+		(m.Nodes.IsZero() || anyNode || request.Node != nil && !request.Node.Missing && m.Nodes.Matches(request.Node.Labels))
 }
 
 func anyGlobMatches(globs []string, names ...string) bool {

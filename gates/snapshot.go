@@ -19,6 +19,8 @@ type Snapshot struct {
 	TakenAt time.Time `json:"takenAt"`
 	// Readings is the collector's part.
 	Readings Readings `json:"readings,omitempty"`
+	// DrainTaints are those of the collector's Options.
+	DrainTaints []string `json:"drainTaints,omitempty"`
 	// Slots holds the nodes in admitted maintenance, by name. The caller keeps them.
 	Slots map[string]Slot `json:"slots,omitempty"`
 	// Overrides force gates open or closed. The caller keeps them.
@@ -60,16 +62,6 @@ func (s *Snapshot) Shifted(d time.Duration) *Snapshot {
 	return &shifted
 }
 
-// Slot records that a node's maintenance was admitted. Decide makes one; the
-// caller stores it, and drops it when the maintenance ends.
-type Slot struct {
-	// Cleared is set if the gates were open or overridden. The node is then not
-	// judged again. A slot that an action merely let through only fills the budget.
-	Cleared bool `json:"cleared,omitempty"`
-	// Labels are those labels of the node that budgets read.
-	Labels map[string]string `json:"labels,omitempty"`
-}
-
 // Override forces gates open or closed for a time.
 type Override struct {
 	// Name identifies it in results and messages.
@@ -99,6 +91,8 @@ type Node struct {
 	Name     string            `json:"name"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	NotReady bool              `json:"notReady,omitempty"`
+	// Missing is set if the cluster has no node of that name. The verdict is then unknown.
+	Missing bool `json:"missing,omitempty"`
 }
 
 // NodeOf takes the facts from a Node, whose labels it shares. Nil gives nil.
@@ -114,6 +108,10 @@ type Request struct {
 	Operation Operation `json:"operation"`
 	User      string    `json:"user,omitempty"`
 	Groups    []string  `json:"groups,omitempty"`
+	// Work, Delegates and Author are as in [Actor].
+	Work      string   `json:"work,omitempty"`
+	Delegates []string `json:"delegates,omitempty"`
+	Author    string   `json:"author,omitempty"`
 	// Node is the target. With none, the gates judge the cluster as a whole.
 	Node *Node `json:"node,omitempty"`
 	// OwnRun marks work that the caller does itself, as an upgrade or a reboot always is. It waits

@@ -20,10 +20,11 @@ type watchedCondition interface {
 
 // view is the part of the cluster that one gate sees. Lists are sorted.
 type view struct {
-	now        time.Time
-	nodes      []*corev1.Node
-	pods       []*corev1.Pod
-	daemonSets []*appsv1.DaemonSet
+	now         time.Time
+	nodes       []*corev1.Node
+	pods        []*corev1.Pod
+	daemonSets  []*appsv1.DaemonSet
+	drainTaints []string
 	// history is nil until it has been loaded.
 	history      History
 	historyError string
@@ -119,7 +120,7 @@ func (s *sources) answered() bool {
 // read digests every gate's data, and returns the nodes that it went by.
 func (s *sources) read(policy *Policy, recorder *recorder, now time.Time) (Readings, []*corev1.Node) {
 	nodes, status := s.nodes.list(now)
-	cluster := view{now: now, nodes: nodes}
+	cluster := view{now: now, nodes: nodes, drainTaints: s.env.DrainTaints}
 	if !status.at.IsZero() {
 		cluster.history, cluster.historyError = recorder.observe(nodes, status.version, now)
 	}

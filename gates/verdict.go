@@ -18,9 +18,9 @@ type Basis string
 // The bases. Gates are asked only for BasisGates; the others always allow.
 const (
 	BasisGates    Basis = "gates"    // The rule's gates were asked.
-	BasisAdmitted Basis = "admitted" // The node holds a cleared slot.
+	BasisAdmitted Basis = "admitted" // The actor has been admitted to this work already.
 	BasisFencing  Basis = "fencing"  // A node that is not Ready is being cordoned.
-	BasisExempt   Basis = "exempt"   // The rule's action is Allow.
+	BasisExempt   Basis = "exempt"   // The rule's action is Allow, or the user is one that no refusal would stop.
 	BasisNoRule   Basis = "noRule"   // No rule matches.
 )
 
@@ -43,8 +43,8 @@ type Verdict struct {
 	ExpectedWait bool `json:"expectedWait,omitempty"`
 	// OpensAt is when an expected wait will end for all gates at once, if known.
 	OpensAt time.Time `json:"opensAt,omitzero"`
-	// Slot, if not nil, is to be stored under the node's name, in place of any
-	// other, before the request goes ahead.
+	// Slot, if not nil, holds the request's claim. It is to be added to the
+	// node's slot before the request goes ahead.
 	Slot *Slot `json:"slot,omitempty"`
 	// Message is one printable line of bounded length, which stays the same
 	// while the facts do. It names each gate that is not open and the way round.

@@ -41,6 +41,9 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 		}
 		return jump(stepCatchUp)
 	}
+	if t.deferClaimed(candidates) {
+		return busy("leaving nodes that others hold for the next run").within(atOnce)
+	}
 	node, wait := choose(t.nearActiveFirst(candidates), t.preview)
 	if node == nil {
 		return wait
@@ -52,6 +55,29 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 	out := busy("taking its slot").within(atOnce)
 	out.node = node.Name
 	return out
+}
+
+// deferClaimed lets a scheduled run of reboots end without the last candidates, if others hold them all.
+func (t *task) deferClaimed(candidates []*corev1.Node) bool {
+	status := &t.run.Status
+	if t.run.Spec.Version != "" || t.run.Labels[v1alpha1.ScheduleLabel] == "" ||
+		slices.ContainsFunc(candidates, func(node *corev1.Node) bool { return t.unverified(node.Name) != nil || heldBy(t.preview(node)) == "" }) {
+		return false
+	}
+	for _, node := range candidates {
+		t.markUnneeded(node)
+		status.Deferred = nodeSet(status.Deferred).with(node.UID)
+		t.note("%s was left for the next run: %s", node.Name, heldBy(t.preview(node)))
+	}
+	return true
+}
+
+// heldBy says whose claim keeps the run off the verdict's node, or is empty.
+func heldBy(verdict gates.Verdict) string {
+	if i := slices.IndexFunc(verdict.Gates, func(r gates.Result) bool { return r.Kind == gates.KindClaim && r.State != gates.Open }); i >= 0 {
+		return verdict.Gates[i].Evidence
+	}
+	return ""
 }
 
 func (t *task) preview(node *corev1.Node) gates.Verdict {
@@ -75,6 +101,10 @@ func choose(candidates []*corev1.Node, judge func(*corev1.Node) gates.Verdict) (
 		return ready[0], outcome{}
 	case next > 0:
 		return ready[next], outcome{}
+	}
+	// The run waits for a node's holder only once it has no other node to wait for.
+	if free := slices.IndexFunc(ready[:min(len(ready), mostJudged)], func(node *corev1.Node) bool { return heldBy(judge(node)) == "" }); free > 0 {
+		first = judge(ready[free])
 	}
 	return nil, waitFor(first)
 }
@@ -119,7 +149,10 @@ func withLabelFirst(nodes []*corev1.Node, key, value string) []*corev1.Node {
 }
 
 func (f *fleet) claim(node *corev1.Node) maintenance.Claim {
-	claim := maintenance.Claim{Node: node, Operation: gates.OperationReboot, Run: f.run.Name}
+	claim := maintenance.Claim{Node: node, Operation: gates.OperationReboot, Run: f.run.Name, ServiceAccounts: f.accounts}
+	if f.run.Labels[v1alpha1.ScheduleLabel] == "" {
+		claim.Author = f.run.Annotations[v1alpha1.AuthorAnnotation]
+	}
 	if f.run.Spec.Version != "" {
 		claim.Operation = gates.OperationUpgrade
 	}
@@ -135,7 +168,7 @@ func (f *fleet) activate(node *corev1.Node, pool string) v1alpha1.ActiveNode {
 		FromVersion: node.Status.NodeInfo.KubeletVersion,
 	}
 	if left := f.unverified(node.Name); left != nil {
-		active.Committed = true
+		active.Committed, active.Touched = true, true
 		active.DaemonSets, active.Components, active.Resources, active.Boot = left.DaemonSets, left.Components, left.Resources, left.Boot
 	}
 	return active

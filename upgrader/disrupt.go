@@ -15,6 +15,7 @@ func (t *task) runDisruptiveJob(ctx context.Context, j *stepJob) (outcome, error
 	if !j.started() {
 		return t.disrupt(ctx, j)
 	}
+	t.state.Touched = true
 	if t.yieldToAutoscaler() {
 		return leave, nil
 	}
@@ -28,7 +29,7 @@ func (t *task) disrupt(ctx context.Context, j *stepJob) (outcome, error) {
 	if j.builtIn && t.at.Job != "" {
 		return t.startJob(ctx, j)
 	}
-	checks := []action{(*task).stillWanted, (*task).drainNamesake, (*task).stillCordoned, (*task).confirmSlot, (*task).spareable, (*task).keepOldNode}
+	checks := []action{(*task).stillWanted, (*task).drainNamesake, (*task).stillCordoned, (*task).confirmSlot, (*task).reconsider, (*task).spareable, (*task).keepOldNode}
 	if j.work.Step == jobs.Upgrade || j.work.Step == jobs.Remove {
 		checks = append(checks, with(stepSnapshotAgain, (*task).stillSaved))
 	}
@@ -42,7 +43,9 @@ func (t *task) disrupt(ctx context.Context, j *stepJob) (outcome, error) {
 	if out, err := t.noneLost(ctx); err != nil || out.result != resultDone {
 		return out, err
 	}
-	return t.startJob(ctx, j)
+	out, err := t.startJob(ctx, j)
+	t.state.Touched = t.state.Touched || t.at.Job != ""
+	return out, err
 }
 
 func (t *task) firstObjection(ctx context.Context, checks ...action) (outcome, error) {

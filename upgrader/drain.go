@@ -12,12 +12,13 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/internal/jobs"
+	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
-func (p *pass) cordonOwner() string { return "clusterupgrade/" + p.run.Name }
+func (p *pass) cordonOwner() string { return maintenance.CordonOwner(p.run.Name) }
 
 func (t *task) takeOutOfService(ctx context.Context) (outcome, error) {
-	return t.firstObjection(ctx, (*task).stillWanted, (*task).confirmSlot, (*task).noneLost, (*task).cordon)
+	return t.firstObjection(ctx, (*task).stillWanted, (*task).confirmSlot, (*task).reconsider, (*task).noneLost, (*task).recordMoving, (*task).cordon)
 }
 
 func (t *task) cordon(ctx context.Context) (outcome, error) {
@@ -40,8 +41,9 @@ func (t *task) drain(ctx context.Context) (outcome, error) {
 	case err != nil:
 		return outcome{}, err
 	case result.Done:
-		t.state.Committed = true
-		return done, nil
+		out, err := t.firstObjection(ctx, (*task).confirmSlot, (*task).reconsider)
+		t.state.Committed = t.state.Committed || err == nil && out.result == resultDone
+		return out, err
 	case t.left(timeout) <= 0:
 		return t.backOff(fmt.Sprintf("not drained within %s: %s", timeout, result.Summary())), nil
 	}

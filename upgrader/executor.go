@@ -3,6 +3,7 @@ package upgrader
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -113,4 +114,23 @@ func describeWork(spec *v1alpha1.ClusterUpgradeSpec, role v1alpha1.Role, upgrade
 		return fmt.Sprintf("%s, reboot if required", does)
 	}
 	return does
+}
+
+func serviceAccountsOf(spec *v1alpha1.ClusterUpgradeSpec) (accounts []string) {
+	var templates []runtime.RawExtension
+	if job := spec.Executor.Job; job != nil {
+		templates = append(templates, job.Template)
+	}
+	if replace := spec.Executor.Replace; replace != nil {
+		templates = append(templates, replace.Create, replace.Remove)
+	}
+	for i := range spec.Hooks {
+		templates = append(templates, spec.Hooks[i].Template)
+	}
+	for _, raw := range templates {
+		if template, err := jobs.ParseTemplate(raw); err == nil && !slices.Contains(accounts, template.Spec.Template.Spec.ServiceAccountName) {
+			accounts = append(accounts, template.Spec.Template.Spec.ServiceAccountName)
+		}
+	}
+	return accounts
 }

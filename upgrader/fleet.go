@@ -22,12 +22,14 @@ type fleet struct {
 	components []component
 	pools      []pool
 	scope      labels.Selector
+	// accounts are the service accounts of the run's hooks and executor.
+	accounts []string
 	// compared spares parsing the same few versions for each of 5,000 nodes.
 	compared map[[2]string]bool
 }
 
 func newFleet(run *v1alpha1.ClusterUpgrade, nodes []corev1.Node) fleet {
-	f := fleet{run: run, nodes: pointersTo(nodes), pools: poolsOf(&run.Spec), scope: labels.Everything(), compared: map[[2]string]bool{}}
+	f := fleet{run: run, nodes: pointersTo(nodes), pools: poolsOf(&run.Spec), scope: labels.Everything(), accounts: serviceAccountsOf(&run.Spec), compared: map[[2]string]bool{}}
 	slices.SortFunc(f.nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
 	if run.Spec.Nodes != nil {
 		f.scope = selectorOf(run.Spec.Nodes)

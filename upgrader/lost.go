@@ -16,15 +16,11 @@ import (
 // A node is lost if its Node is deleted while the run answers for it: while it
 // is worked on in place, or is in status.controlPlane or status.unwell. Only a person goes on from there.
 
-// removalTaints are set by the cluster autoscaler and Karpenter on a node that they are about to delete.
-var removalTaints = []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
-
 // mostUnwell bounds the status. Any one of them that is deleted stops the run.
 const mostUnwell = 100
 
 func beingRemoved(node *corev1.Node) bool {
-	return node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(removalTaints, taint.Key) })
+	return node.DeletionTimestamp != nil || gates.MarkedForRemoval(node)
 }
 
 func isSame(node *corev1.Node, active *v1alpha1.ActiveNode) bool {

@@ -117,7 +117,7 @@ func (f *fleet) achievement() string {
 	finished := nodeSet(f.run.Status.Done).size()
 	var parts []string
 	switch {
-	case f.run.Spec.Version == "" && finished == 0 && len(f.run.Spec.Skip) > 0:
+	case f.run.Spec.Version == "" && finished == 0 && (len(f.run.Spec.Skip) > 0 || f.run.Status.Deferred != ""):
 		parts = []string{"no node is left to reboot"}
 	case f.run.Spec.Version == "" && finished == 0:
 		parts = []string{"no node needed a reboot"}
@@ -126,12 +126,14 @@ func (f *fleet) achievement() string {
 	default:
 		parts = []string{fmt.Sprintf("finished at %s after work on %s", f.target(), words.Count(finished, "node"))}
 	}
-	var older, dead []string
+	var older, dead, deferred []string
 	present := 0
 	for _, node := range f.nodes {
 		switch {
 		case nodeSet(f.run.Status.Done).has(node.UID):
 			present++
+		case nodeSet(f.run.Status.Deferred).has(node.UID):
+			deferred = append(deferred, node.Name)
 		case f.selects(node) && isDeadAndIgnored(node):
 			dead = append(dead, node.Name)
 		case f.behind(node, f.target()):
@@ -143,6 +145,9 @@ func (f *fleet) achievement() string {
 	}
 	if len(older) > 0 {
 		parts = append(parts, "older, and outside spec.nodes: "+some(older))
+	}
+	if len(deferred) > 0 {
+		parts = append(parts, "not rebooted, being held by others: "+some(deferred))
 	}
 	if len(dead) > 0 {
 		parts = append(parts, "left out, being not Ready and labelled "+gates.IgnoreLabel+": "+some(dead))

@@ -164,7 +164,7 @@ func (t *task) checkNode(ctx context.Context) (outcome, error) {
 		return done, nil
 	}
 	if t.node.Spec.Unschedulable {
-		t.find(warning("cordon", t.node.Name, "someone has cordoned it; it will stay cordoned, and if a service account did, the run waits until that is lifted"))
+		t.find(warning("cordon", t.node.Name, "it is cordoned, and will stay so; unless that is the run's own author's doing, the run leaves it alone until it is uncordoned"))
 	}
 	return done, t.checkDrain(ctx)
 }

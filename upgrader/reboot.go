@@ -42,6 +42,7 @@ func (t *task) reboot(ctx context.Context) (outcome, error) {
 	if err := t.findJob(ctx, j); err != nil {
 		return outcome{}, err
 	}
+	t.state.Touched = t.state.Touched || t.state.Upgrade || j.started()
 	rebooted := t.rebooted()
 	awaiting := busy("waiting for a new boot ID")
 	switch {

@@ -7,7 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/internal/maintenance"
@@ -17,11 +17,19 @@ import (
 const refreshTimeout = time.Second
 
 // eviction stops a drain that goes on after its cordon was refused, as kubectl's
-// does. It guards pod deletes too. Whatever it cannot find out, it allows.
+// does. It first reads the refusals that another replica gave a moment ago.
 func (h handlers) eviction(ctx context.Context, request admission.Request) admission.Response {
 	refreshCtx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
-	refused := h.keeper.RefusedCordons(refreshCtx, request.UserInfo.Username)
+	if err := h.keeper.Refresh(refreshCtx); err != nil {
+		log.FromContext(ctx).V(1).Info("Using the refusals in memory", "reason", err)
+	}
+	return h.podRemoval(ctx, request)
+}
+
+// podRemoval answers a pod's delete from memory, which keeps it cheap. Whatever it cannot find out, it allows.
+func (h handlers) podRemoval(ctx context.Context, request admission.Request) admission.Response {
+	refused := h.keeper.RefusedCordons(request.UserInfo.Username)
 	if len(refused) == 0 {
 		return admission.Allowed("")
 	}
@@ -42,7 +50,7 @@ func (h handlers) podOf(ctx context.Context, request admission.Request) (*corev1
 	if request.Operation == admissionv1.Delete {
 		return decode[corev1.Pod](request.OldObject)
 	}
-	return h.pods.Pods(request.Namespace).Get(ctx, request.Name, metav1.GetOptions{})
+	return h.cluster.pod(ctx, request.Namespace, request.Name)
 }
 
 // outlook says what would happen to the user's cordon now.

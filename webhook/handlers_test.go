@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,10 +14,11 @@ import (
 	"unicode"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/gates"
@@ -41,10 +43,16 @@ func (k *frozenKeeper) Review(ctx context.Context, request maintenance.Request) 
 		k.stored++
 	}
 	frozen := &gates.Snapshot{Overrides: []gates.Override{{Name: "holidays", State: gates.Closed}}}
-	return gates.Decide(k.Policy(), frozen, gates.Request{Node: gates.NodeOf(request.Node)}, time.Now())
+	node := gates.NodeOf(request.Node)
+	if request.MissingNode != "" {
+		node = &gates.Node{Name: request.MissingNode, Missing: true}
+	}
+	return gates.Decide(k.Policy(), frozen, gates.Request{Node: node}, time.Now())
 }
 
-func (k *frozenKeeper) RefusedCordons(context.Context, string) map[string]time.Time {
+func (*frozenKeeper) Refresh(context.Context) error { return nil }
+
+func (k *frozenKeeper) RefusedCordons(string) map[string]time.Time {
 	return map[string]time.Time{"n1": {}}
 }
 
@@ -61,12 +69,25 @@ func (k *frozenKeeper) Node(ctx context.Context, name string) *corev1.Node {
 	return nil
 }
 
-type unreadablePods struct{ corev1client.PodInterface }
+var errRefused = errors.New("connection refused")
 
-func (p unreadablePods) Pods(string) corev1client.PodInterface { return p }
+type absentCluster struct{}
 
-func (unreadablePods) Get(context.Context, string, metav1.GetOptions) (*corev1.Pod, error) {
-	return nil, errors.New("connection refused")
+func (absentCluster) pod(context.Context, string, string) (*corev1.Pod, error) {
+	return nil, errRefused
+}
+func (absentCluster) plan(context.Context, string, string) (*plan, error) { return nil, errRefused }
+
+func (absentCluster) mayChangeNodes(context.Context, authenticationv1.UserInfo) (bool, error) {
+	return false, errRefused
+}
+
+func (absentCluster) jobsOfPlan(context.Context, string, string) ([]batchv1.Job, error) {
+	return nil, errRefused
+}
+
+func handlersOf(k keeper) handlers {
+	return handlers{keeper: k, cluster: absentCluster{}, configuration: func() (metav1.OwnerReference, bool) { return metav1.OwnerReference{}, true }}
 }
 
 type call struct {
@@ -100,7 +121,7 @@ func (c call) send(t *testing.T, k keeper) (int, *admissionv1.AdmissionResponse)
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, c.path+"?timeout=20s", bytes.NewReader(body))
 	request.Header.Set("Content-Type", "application/json")
 	recorder := httptest.NewRecorder()
-	handlers{keeper: k, pods: unreadablePods{}}.routes()[c.path].ServeHTTP(recorder, request)
+	handlersOf(k).routes()[c.path].ServeHTTP(recorder, request)
 	if recorder.Code == http.StatusOK {
 		if err := json.Unmarshal(recorder.Body.Bytes(), &review); err != nil {
 			t.Fatal(err)
@@ -113,6 +134,10 @@ const (
 	n1        = `{"metadata":{"name":"n1"},"status":{"conditions":[{"type":"Ready","status":"True"}]}}`
 	badPolicy = `"data":{"policy.yaml":"gatez: []\nrulez: []"}`
 )
+
+func locked(value string) string {
+	return fmt.Sprintf(`{"metadata":{"annotations":{"weave.works/kured-node-lock":%q}}}`, value)
+}
 
 var answers = map[string]struct {
 	call    call
@@ -134,8 +159,11 @@ var answers = map[string]struct {
 	},
 	"an eviction of a pod that cannot be read": {call{path: "/eviction", operation: admissionv1.Create}, gates.Enforce, true, ""},
 	"a delete on a refused node": {
-		call{path: "/eviction", operation: admissionv1.Delete, oldObject: `{"spec":{"nodeName":"n1"}}`}, gates.Enforce, false, "your cordon of n1 was refused",
+		call{path: "/pod-delete", operation: admissionv1.Delete, oldObject: `{"spec":{"nodeName":"n1"}}`}, gates.Enforce, false, "your cordon of n1 was refused",
 	},
+	"kured's lock":               {call{path: "/lock", oldObject: `{}`, object: locked(`{"nodeID":"n1"}`)}, gates.Enforce, false, "not open for n1"},
+	"a lock that cannot be read": {call{path: "/lock", oldObject: `{}`, object: locked(`{"nodeID":`)}, gates.Enforce, true, ""},
+	"a paused Job":               {call{path: "/pause", object: `{"spec":{"parallelism":0}}`}, gates.Enforce, true, "/spec/suspend"},
 	"a pod to steer": {
 		call{path: "/steer", kind: "Pod", object: `{"metadata":{"labels":{"nodegate.dev/target-node":"n1"}},"spec":{"fromTheFuture":1}}`},
 		gates.Enforce, true, `"path":"/spec/affinity"`,
@@ -199,9 +227,9 @@ func FuzzHandlers(f *testing.F) {
 	f.Add(`{"metadata":{"labels":{"upgrade.cattle.io/node":"n1"}},"spec":{"template":{"spec":{"initContainers":[{"name":"prepare","args":["prepare","x"]}]}}}}`, "null", "Job")
 	f.Fuzz(func(t *testing.T, object, oldObject, kind string) {
 		k := &frozenKeeper{action: gates.Warn}
-		h := handlers{keeper: k, pods: unreadablePods{}}
+		h := handlersOf(k)
 		request := admission.Request{AdmissionRequest: call{kind: kind, operation: admissionv1.Delete, object: object, oldObject: oldObject, dryRun: true}.request()}
-		for _, handle := range []admission.HandlerFunc{h.cordon, h.job, h.eviction, h.steer, validatePolicy, h.override} {
+		for _, handle := range []admission.HandlerFunc{h.cordon, h.job, h.lock, h.pause, stampAuthor, h.eviction, h.steer, validatePolicy, h.override} {
 			response := handle(t.Context(), request)
 			if !response.Allowed && response.Result.Message == "" || strings.ContainsFunc(strings.Join(response.Warnings, ""), unicode.IsControl) || k.stored > 0 {
 				t.Errorf("stored %d; answered %+v", k.stored, response)

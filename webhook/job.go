@@ -12,32 +12,47 @@ import (
 	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
-// job judges an upgrade Job that is created or resumed.
+// job judges the start of an upgrade Job: its creation, or the end of its pause.
 func (h handlers) job(ctx context.Context, request admission.Request) admission.Response {
 	job, err := decode[batchv1.Job](request.Object)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	target := jobMarks(job).target()
-	review := maintenance.Request{User: request.UserInfo, Node: h.keeper.Node(ctx, target), Job: job, DryRun: isDryRun(request)}
-	if reason := h.wouldDeadlock(ctx, review); reason != "" {
-		return admission.Denied(reason)
+	review := h.reviewOf(ctx, request, job)
+	if isSystemUpgrade(job) {
+		if review.Trusted, err = h.cluster.mayChangeNodes(ctx, request.UserInfo); err != nil {
+			return h.hold(ctx, review, fmt.Sprintf("could not tell whether this Job takes a slot: %v", err))
+		}
+	}
+	if reason := h.wouldDeadlock(ctx, job); reason != "" {
+		return h.hold(ctx, review, reason)
 	}
 	verdict := h.keeper.Review(ctx, review)
-	if target != "" && review.Node == nil {
-		return answer(&verdict).WithWarnings(fmt.Sprintf("nodegate: there is no node %.80q, so the gates judged the cluster as a whole", target))
-	}
 	return answer(&verdict)
 }
 
-// wouldDeadlock says why a Job that the gates allow must not take a slot yet, or returns "".
-func (h handlers) wouldDeadlock(ctx context.Context, review maintenance.Request) string {
-	if awaitedPlan(review.Job) == "" {
-		return ""
+func (h handlers) reviewOf(ctx context.Context, request admission.Request, job *batchv1.Job) maintenance.Request {
+	target := jobMarks(job).target()
+	review := maintenance.Request{User: request.UserInfo, Node: h.keeper.Node(ctx, target), Job: job, DryRun: isDryRun(request)}
+	if review.Node == nil {
+		review.MissingNode = target
 	}
+	return review
+}
+
+func (h handlers) preview(ctx context.Context, review maintenance.Request) gates.Verdict {
 	review.DryRun = true
-	if verdict := h.keeper.Review(ctx, review); !verdict.Allowed || verdict.Action != gates.Enforce {
-		return ""
+	return h.keeper.Review(ctx, review)
+}
+
+// hold refuses a Job for a reason other than the gates, if its rule refuses anything. A closed gate is said first.
+func (h handlers) hold(ctx context.Context, review maintenance.Request, reason string) admission.Response {
+	verdict := h.preview(ctx, review)
+	switch {
+	case verdict.Action != gates.Enforce:
+		verdict = h.keeper.Review(ctx, review)
+	case verdict.Allowed:
+		return admission.Denied(reason)
 	}
-	return waitsForControlPlane(review.Job, h.keeper.Nodes(ctx))
+	return answer(&verdict)
 }

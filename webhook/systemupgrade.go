@@ -1,22 +1,103 @@
 package webhook
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
-// waitsForControlPlane explains why a Job of system-upgrade-controller cannot
-// make progress yet, or returns "".
+// planGrace is how long a Plan waits for one that it names to be applied too.
+const planGrace = time.Minute
+
+// plan is what we read of a Plan of system-upgrade-controller.
+type plan struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		NodeSelector *metav1.LabelSelector `json:"nodeSelector"`
+	} `json:"spec"`
+	Status struct {
+		Applying   []string        `json:"applying"`
+		Conditions []planCondition `json:"conditions"`
+		LatestHash string          `json:"latestHash"`
+	} `json:"status"`
+}
+
+type planCondition struct {
+	Type   string `json:"type"`
+	Status string `json:"status"`
+}
+
+// isUnfinished is true of a Plan that has nodes to do, or has not been looked at. Older controllers write no Complete.
+func (p *plan) isUnfinished() bool {
+	return len(p.Status.Applying) > 0 || p.Status.LatestHash == "" && len(p.Status.Conditions) == 0 ||
+		slices.ContainsFunc(p.Status.Conditions, func(c planCondition) bool { return c.Type == "Complete" && c.Status != "True" })
+}
+
+// willStart reports whether the controller is trying to start this paused Job of the Plan's. Node is its target, or nil.
+func (p *plan) willStart(job *batchv1.Job, node *corev1.Node) bool {
+	selector, err := metav1.LabelSelectorAsSelector(p.Spec.NodeSelector)
+	if err != nil || node == nil || !maintenance.Paused(job) || maintenance.Finished(job) {
+		return false
+	}
+	hashLabel := "plan.upgrade.cattle.io/" + p.Name
+	return job.Labels[hashLabel] == p.Status.LatestHash && node.Labels[hashLabel] != "disabled" && selector.Matches(labels.Set(node.Labels)) &&
+		slices.Contains(p.Status.Applying, cmp.Or(node.Labels[corev1.LabelHostname], node.Name))
+}
+
+func isSystemUpgrade(job *batchv1.Job) bool { return job.Labels[sucControllerLabel] != "" }
+
+// wouldDeadlock says why a Job of system-upgrade-controller must not take a slot yet, or returns "".
 //
-// Its usual pair of plans creates a control-plane Job and a worker Job at once.
-// The worker's first container, "prepare PLAN", waits until every control-plane
-// node has the new version. If it won the only slot, both would wait for ever.
+// Its usual pair of Plans creates a control-plane Job and a worker Job at once. The worker's
+// first container, "prepare PLAN", waits until that Plan is applying to no node and every
+// control-plane node has the new version. If it won the only slot, both would wait for ever.
+func (h handlers) wouldDeadlock(ctx context.Context, job *batchv1.Job) string {
+	name := awaitedPlan(job)
+	if name == "" || name == job.Labels[sucPlanLabel] {
+		return ""
+	}
+	if reason := waitsForControlPlane(job, h.keeper.Nodes(ctx)); reason != "" {
+		return reason
+	}
+	const waits = "this Job would hold a slot while it waits for plan %q, which %s"
+	switch pending, err := h.isPending(ctx, job, name); {
+	case err != nil:
+		return fmt.Sprintf(waits, name, "could not be read: "+err.Error())
+	case pending:
+		return fmt.Sprintf(waits, name, "is not complete. It is admitted once that is")
+	}
+	return ""
+}
+
+func (h handlers) isPending(ctx context.Context, job *batchv1.Job, name string) (bool, error) {
+	awaited, err := h.cluster.plan(ctx, job.Namespace, name)
+	if err != nil || awaited != nil && awaited.isUnfinished() {
+		return true, err
+	}
+	if ownName := job.Labels[sucPlanLabel]; awaited == nil && ownName != "" {
+		if own, err := h.cluster.plan(ctx, job.Namespace, ownName); err != nil || own != nil && time.Since(own.CreationTimestamp.Time) < planGrace {
+			return true, err
+		}
+	}
+	// A Plan's status follows its first Job.
+	jobs, err := h.cluster.jobsOfPlan(ctx, job.Namespace, name)
+	return slices.ContainsFunc(jobs, func(other batchv1.Job) bool { return !maintenance.Finished(&other) }), err
+}
+
 func waitsForControlPlane(job *batchv1.Job, nodes []*corev1.Node) string {
 	plan, wanted := awaitedPlan(job), job.Labels[sucVersionLabel]
 	if plan == "" {
@@ -43,7 +124,7 @@ func waitsForControlPlane(job *batchv1.Job, nodes []*corev1.Node) string {
 
 func awaitedPlan(job *batchv1.Job) string {
 	for _, container := range job.Spec.Template.Spec.InitContainers {
-		if container.Name == "prepare" && len(container.Args) == 2 && container.Args[0] == "prepare" {
+		if container.Name == "prepare" && len(container.Args) == 2 && container.Args[0] == "prepare" && len(validation.IsValidLabelValue(container.Args[1])) == 0 {
 			return container.Args[1]
 		}
 	}

@@ -15,6 +15,7 @@ const (
 	// system-upgrade-controller puts these labels on its Jobs and their pods.
 	sucControllerLabel = "upgrade.cattle.io/controller"
 	sucNodeLabel       = "upgrade.cattle.io/node"
+	sucPlanLabel       = "upgrade.cattle.io/plan"
 	sucVersionLabel    = "upgrade.cattle.io/version"
 )
 

@@ -14,8 +14,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/gates"
@@ -30,29 +31,37 @@ type keeper interface {
 	Ready() error
 	Policy() *gates.Policy
 	Review(ctx context.Context, request maintenance.Request) gates.Verdict
-	RefusedCordons(ctx context.Context, user string) map[string]time.Time
+	Refresh(ctx context.Context) error
+	RefusedCordons(user string) map[string]time.Time
 	Node(ctx context.Context, name string) *corev1.Node
 	Nodes(ctx context.Context) []*corev1.Node
 }
 
 type handlers struct {
-	keeper keeper
-	pods   corev1client.PodsGetter
+	keeper  keeper
+	cluster cluster
+	// configuration refers to our MutatingWebhookConfiguration, if it is known.
+	configuration func() (metav1.OwnerReference, bool)
 }
 
-// Routes returns the gatekeeper's handlers by the paths that the chart calls.
-func Routes(keeper *maintenance.Keeper, pods corev1client.PodsGetter) map[string]http.Handler {
-	return handlers{keeper: keeper, pods: pods}.routes()
+// Routes returns the gatekeeper's handlers. The path of each is the last part of its
+// webhooks' names: /job serves labelled.job.nodegate.dev.
+func Routes(keeper *maintenance.Keeper, client kubernetes.Interface, configuration func() (metav1.OwnerReference, bool)) map[string]http.Handler {
+	return handlers{keeper: keeper, cluster: liveCluster{client}, configuration: configuration}.routes()
 }
 
 func (h handlers) routes() map[string]http.Handler {
 	return map[string]http.Handler{
-		"/cordon":   h.whenReady(h.cordon),
-		"/eviction": h.whenReady(h.eviction),
-		"/job":      h.whenReady(h.job),
-		"/steer":    h.whenReady(h.steer),
-		"/policy":   serve(validatePolicy),
-		"/override": serve(h.override),
+		"/cordon":     h.whenReady(h.cordon),
+		"/eviction":   h.whenReady(h.eviction),
+		"/pod-delete": h.whenReady(h.podRemoval),
+		"/lock":       h.whenReady(h.lock),
+		"/pause":      h.whenReady(h.pause),
+		"/author":     serve(stampAuthor),
+		"/job":        h.whenReady(h.job),
+		"/steer":      h.whenReady(h.steer),
+		"/policy":     serve(validatePolicy),
+		"/override":   serve(h.override),
 	}
 }
 

@@ -15,3 +15,6 @@ const UndoFinalizer = "nodegate.dev/undo"
 
 // ScheduleLabel holds, on a ClusterUpgrade, the name of the UpgradeSchedule that started it.
 const ScheduleLabel = "nodegate.dev/schedule"
+
+// AuthorAnnotation names, on a ClusterUpgrade, the user who created it. The webhook writes it.
+const AuthorAnnotation = "nodegate.dev/author"

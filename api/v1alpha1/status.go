@@ -94,6 +94,10 @@ type ClusterUpgradeStatus struct {
 	Unneeded string `json:"unneeded,omitempty"`
 	// RebootDue holds a hash of the name of each node that the plan would reboot, until it has been, so that one which registers again is not forgotten.
 	RebootDue string `json:"rebootDue,omitempty"`
+	// Deferred holds a hash of the UID of each node that a scheduled run of reboots left to somebody else.
+	Deferred string `json:"deferred,omitempty"`
+	// PutBackFor holds a hash of each node and gate for which a drain was undone that may itself have closed the gate.
+	PutBackFor string `json:"putBackFor,omitempty"`
 	// LastPool is the pool in which a host was last changed in this hop.
 	LastPool string `json:"lastPool,omitempty"`
 	// Parked lists the workloads that the run has scaled down and must restore.
@@ -152,6 +156,10 @@ type ActiveNode struct {
 	Reboot bool `json:"reboot,omitempty"`
 	// Committed is true once work on the host may have begun. From then on a pause lets the node finish.
 	Committed bool `json:"committed,omitempty"`
+	// Touched is true once a Job that changes the host has been created. From then on no gate is asked again.
+	Touched bool `json:"touched,omitempty"`
+	// Moved holds an 11-character hash of each namespace and workload that its drain disturbed, sorted and joined.
+	Moved string `json:"moved,omitempty"`
 	// Leaving is true while the node is being put back unfinished.
 	Leaving bool `json:"leaving,omitempty"`
 	// Untouched is true if it is being put back before any hook or drain began.

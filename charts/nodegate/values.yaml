@@ -12,8 +12,7 @@ image:
 # The policy, as a map or as text (--set-file policy=policy.yaml).
 #
 # Unset, it is files/default-policy.yaml: warn unless all other nodes are Ready,
-# no other node is out and ten minutes have passed since the last one came back;
-# autoscalers are allowed.
+# no other node is out and ten minutes have passed since the last one came back.
 #
 # A map without `gates` changes that default key by key:
 #
@@ -31,14 +30,16 @@ webhook:
   timeoutSeconds: 5
   # Exact user names whose requests never reach nodegate, even while it is down.
   exemptUsers: []
-  # Taint keys that count as a cordon, such as karpenter.sh/disrupted.
+  # Taint keys that are judged and counted as a cordon, such as medik8s.io/drain.
+  # Those of autoscalers and termination handlers are counted in any case.
   drainTaints: []
   # Namespaces whose upgrade Jobs take a slot of the budget. Jobs elsewhere are
-  # judged but hold nothing, so a tenant cannot use up the budget.
-  jobNamespaces: [system-upgrade]
+  # judged but hold nothing, so a tenant cannot use up the budget. Those of
+  # system-upgrade-controller take one wherever it runs.
+  jobNamespaces: [system-upgrade, cattle-system]
   # After a refused cordon, refuse that user's pod deletes on the node as well as
   # their evictions. This stops `kubectl drain --disable-eviction`.
-  guardPodDeletes: false
+  guardPodDeletes: true
 
 upgrader:
   # Run upgrades and reboots. False installs the webhook alone, with no right to

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -48,7 +49,7 @@ Exit codes: 0 open, 2 closed, 3 unknown. Closed gates give 2 even where the
 policy would only warn.`,
 		Example: `  nodegate check worker-1
   nodegate check worker-1 --wait 30m && ./patch-and-reboot worker-1
-  nodegate check worker-1 --for-user system:serviceaccount:kube-system:kured
+  nodegate check worker-1 --operation lock --for-user system:serviceaccount:kube-system:kured
   nodegate check --policy policy.yaml --operation reboot --at 2027-01-04T03:00:00Z`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeInTurn(a.nodeNames),
@@ -62,14 +63,14 @@ policy would only warn.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.operation, "operation", string(gates.OperationCordon), "What is to be done: cordon, job, or a run's upgrade or reboot")
+	flags.StringVar(&o.operation, "operation", string(gates.OperationCordon), "What is to be done: cordon, job, kured's lock, or a run's upgrade or reboot")
 	flags.StringVar(&o.user, "for-user", "", "Ask for this user, not for yourself")
 	flags.StringArrayVar(&o.groups, "for-group", nil, "A group of that user; may be repeated")
 	flags.Var(&o.wait, "wait", "Wait this long for the gates to open")
 	flags.StringVar(&o.policyFile, "policy", "", "Use this policy (- for standard input) and read its sources directly; needs no install")
 	flags.Var(&o.at, "at", "Decide as if it were this time, on today's data")
 	o.output.addFlag(cmd)
-	offerFlagValues(cmd, "operation", "cordon", "job", "upgrade", "reboot")
+	offerFlagValues(cmd, "operation", "cordon", "job", "lock", "upgrade", "reboot")
 	cmd.MarkFlagsMutuallyExclusive("wait", "at")
 	return cmd
 }
@@ -137,7 +138,7 @@ func (a *app) newChecker(ctx context.Context, o *checkOptions) (*checker, error)
 	c := &checker{checkOptions: o, app: a, request: gates.Request{Operation: operation}}
 	c.request.OwnRun = operation == gates.OperationUpgrade || operation == gates.OperationReboot
 	if c.request.OwnRun && (o.user != "" || o.groups != nil) {
-		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon or job", operation)
+		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon, job or lock", operation)
 	}
 	policy, err := a.policyToCheck(o.policyFile)
 	if err != nil {
@@ -180,20 +181,20 @@ func (c *checker) decide(ctx context.Context) (gates.Verdict, error) {
 	if err != nil {
 		return gates.Verdict{}, err
 	}
-	request := c.request
-	if request.OwnRun {
-		request = maintenance.OwnRequest(c.app.namespace(), state.ServiceAccount)
-		request.Operation = c.request.Operation
-	}
+	var node *corev1.Node
 	if c.node != "" {
-		node, err := c.client.CoreV1().Nodes().Get(ctx, c.node, metav1.GetOptions{})
-		if err != nil {
+		if node, err = c.client.CoreV1().Nodes().Get(ctx, c.node, metav1.GetOptions{}); err != nil {
 			return gates.Verdict{}, fmt.Errorf("reading the node: %w", err)
 		}
-		request.Node = gates.NodeOf(node)
+	}
+	request := c.request
+	request.Node = gates.NodeOf(node)
+	if request.OwnRun {
+		// The run is one that the caller would start now, and has no name yet.
+		request = maintenance.OwnRequest(c.app.namespace(), state.ServiceAccount, maintenance.Claim{Node: node, Operation: request.Operation, Author: request.User})
 	}
 	now := time.Now()
-	return state.Decide(request, now, c.at.or(now)), nil
+	return state.Decide(request, node, now, c.at.or(now)), nil
 }
 
 // await asks again until the gates open or the wait is over. A failed read is

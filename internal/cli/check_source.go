@@ -46,7 +46,7 @@ func (a *app) stateSource(ctx context.Context, client kubernetes.Interface, poli
 	case <-time.After(requestTimeout): // A source that has not answered reads as unknown.
 	}
 	return func(context.Context) (*maintenance.Published, error) {
-		return &maintenance.Published{At: time.Now(), Policy: policy, Snapshot: collector.Snapshot(), ServiceAccount: defaultRelease}, nil
+		return &maintenance.Published{At: time.Now(), Policy: policy, Snapshot: collector.Snapshot(), Namespace: a.namespace(), ServiceAccount: defaultRelease}, nil
 	}, nil
 }
 

@@ -24,11 +24,13 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	webhookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
 
+	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/internal/certs"
 	"github.com/nodegate/nodegate/internal/defaults"
 	"github.com/nodegate/nodegate/internal/leader"
 	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/notify"
+	"github.com/nodegate/nodegate/internal/secretpaths"
 	"github.com/nodegate/nodegate/internal/surges"
 	"github.com/nodegate/nodegate/upgrader"
 	"github.com/nodegate/nodegate/webhook"
@@ -92,11 +94,12 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 	if err != nil {
 		return err
 	}
-	routes, err := a.setUpParts(mgr, clientset, o)
+	paths := secretpaths.New(clientset, o.name)
+	routes, err := a.setUpParts(mgr, clientset, paths, o)
 	if err != nil {
 		return err
 	}
-	if err := serveWebhook(mgr, listen, routes, o); err != nil {
+	if err := serveWebhook(mgr, listen, paths, routes, o); err != nil {
 		return err
 	}
 	mgr.GetLogger().Info("Starting", "version", buildVersion(), "namespace", o.namespace)
@@ -161,6 +164,10 @@ func trimCachedNode(object any) (any, error) {
 			ours = labels.Merge(ours, labels.Set{key: value})
 		}
 	}
+	if drain.CordonOwner(node) == "" {
+		// Only the managed fields tell that it is left over from an earlier cordon.
+		delete(ours, drain.OwnerAnnotation)
+	}
 	node.Annotations, node.ManagedFields = ours, nil
 	ready := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
 	node.Status = corev1.NodeStatus{Conditions: slices.Clone(ready), Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo}
@@ -168,7 +175,7 @@ func trimCachedNode(object any) (any, error) {
 }
 
 // setUpParts adds the keeper and the controllers to mgr, and returns the webhook's routes.
-func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, o *serveOptions) (map[string]http.Handler, error) {
+func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, paths *secretpaths.Paths, o *serveOptions) (map[string]http.Handler, error) {
 	notifier, err := notify.Setup(mgr, o.namespace, o.notifySecret)
 	if err != nil {
 		return nil, err
@@ -194,7 +201,7 @@ func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, o 
 	if err := surges.Setup(mgr, clientset, surges.Options{ReportOnly: !o.upgrader}); err != nil {
 		return nil, err
 	}
-	routes := webhook.Routes(keeper, clientset.CoreV1())
+	routes := webhook.Routes(keeper, clientset, paths.Owner)
 	if o.defaults {
 		filler, err := defaults.Setup(mgr, keeper)
 		if err != nil {
@@ -222,17 +229,23 @@ func webhookListener(address string) (webhookserver.Options, error) {
 	return webhookserver.Options{Host: host, Port: int(port)}, nil
 }
 
-func serveWebhook(mgr manager.Manager, listen webhookserver.Options, routes map[string]http.Handler, o *serveOptions) error {
+func serveWebhook(mgr manager.Manager, listen webhookserver.Options, paths *secretpaths.Paths, routes map[string]http.Handler, o *serveOptions) error {
 	certificate, err := certs.Setup(mgr, certs.Options{Namespace: o.namespace, Name: o.name, Dir: o.certDir})
 	if err != nil {
 		return err
 	}
 	listen.TLSOpts = append(listen.TLSOpts, func(config *tls.Config) { config.GetCertificate = certificate.GetCertificate })
-	server := webhookserver.NewServer(listen)
+	// This one is never started. It counts the calls by handler, and no secret reaches a metric.
+	counted := webhookserver.NewServer(webhookserver.Options{})
 	for path, handler := range routes {
-		server.Register(path, handler)
+		counted.Register(path, handler)
 	}
+	listen.WebhookMux = http.NewServeMux()
+	listen.WebhookMux.Handle("/", paths.Guard(counted.WebhookMux()))
+	server := webhookserver.NewServer(listen)
 	return errors.Join(
+		mgr.Add(paths),
+		mgr.AddReadyzCheck("paths", paths.Ready),
 		mgr.Add(server),
 		mgr.AddReadyzCheck("certificate", certificate.Ready),
 		mgr.AddReadyzCheck("webhook", server.StartedChecker()),

@@ -51,6 +51,7 @@ type Facts struct {
 	kureds      read[[]kured.Installation]
 	machines    read[[]string]
 	slotless    read[[]string]
+	fleetlocks  read[[]string]
 }
 
 // install is nodegate's Deployment, whose name the release's other objects share.
@@ -104,6 +105,7 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 		func() { f.budgets.set(g.budgets(ctx)); f.overlaps.set(g.overlaps(ctx, f.budgets.value)) },
 		func() { f.kureds.set(g.kureds(ctx)) },
 		func() { f.slotless.set(g.slotlessNamespaces(ctx)) },
+		func() { f.fleetlocks.set(g.fleetlocks(ctx)) },
 	)
 	f.now = time.Now()
 	// An interrupt is not a finding about the cluster; a deadline is.

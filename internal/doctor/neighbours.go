@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,21 @@ func (g gatherer) kureds(ctx context.Context) ([]kured.Installation, error) {
 		return nil, err
 	}
 	return kured.InDaemonSets(list.Items)
+}
+
+// fleetlocks names the Deployments of the lock server that Fedora CoreOS and Flatcar ask before they reboot.
+func (g gatherer) fleetlocks(ctx context.Context) ([]string, error) {
+	list, err := g.clientset.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for i := range list.Items {
+		if slices.ContainsFunc(list.Items[i].Spec.Template.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, "poseidon/fleetlock") }) {
+			names = append(names, nameOf(&list.Items[i]))
+		}
+	}
+	return names, nil
 }
 
 // impatientMachines names the Cluster API Machines of this cluster's own nodes
@@ -59,8 +75,8 @@ func impatient(machines []unstructured.Unstructured, nodes []corev1.Node) []stri
 func (g gatherer) slotlessNamespaces(ctx context.Context) ([]string, error) {
 	namespaces := sets.New[string]()
 	for _, selector := range []string{"nodegate.dev/upgrade=true", "upgrade.cattle.io/node"} {
-		// A run's own Jobs use its slot.
-		jobs, err := g.clientset.BatchV1().Jobs(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: selector + ",!" + v1alpha1.RunLabel})
+		// A run's own Jobs use its slot, and system-upgrade-controller's take one anywhere.
+		jobs, err := g.clientset.BatchV1().Jobs(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: selector + ",!upgrade.cattle.io/controller,!" + v1alpha1.RunLabel})
 		if err != nil {
 			return nil, err
 		}
@@ -72,13 +88,17 @@ func (g gatherer) slotlessNamespaces(ctx context.Context) ([]string, error) {
 }
 
 func checkNeighbours(f *Facts) []Finding {
-	findings := cannotTell(f.kureds.err, f.machines.err, f.slotless.err)
+	findings := cannotTell(f.kureds.err, f.machines.err, f.slotless.err, f.fleetlocks.err)
 	for i := range f.kureds.value {
 		findings = append(findings, checkKured(&f.kureds.value[i])...)
 	}
 	if len(f.machines.value) > 0 {
 		findings = append(findings, found(Warn, "remove the timeout, or give Cluster API's user a rule with action: allow",
 			"Cluster API deletes a Machine undrained when a refusal outlasts its drain timeout: %s", firstFew(f.machines.value))...)
+	}
+	if len(f.fleetlocks.value) > 0 {
+		findings = append(findings, found(Warn, "turn the nodes' own reboots off, and let a Reboots schedule do them",
+			"poseidon/fleetlock (%s) lets a node reboot whatever becomes of its cordon, so no gate holds it", firstFew(f.fleetlocks.value))...)
 	}
 	if len(f.slotless.value) > 0 {
 		findings = append(findings, found(Warn, "list each namespace that you trust in webhook.jobNamespaces",

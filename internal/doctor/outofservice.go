@@ -17,11 +17,11 @@ func checkOutOfService(f *Facts) []Finding {
 	}
 	const remedy = "return nodes to service; label one that will be out for long " + gates.IgnoreLabel + "=true"
 	published := f.published.value
-	var slots map[string]gates.Slot
+	snapshot := &gates.Snapshot{}
 	if f.published.err == nil && published.Snapshot != nil {
-		slots = published.Snapshot.Slots
+		snapshot = published.Snapshot
 	}
-	out := outOfService(f.nodes.value, slots)
+	out := outOfService(f.nodes.value, snapshot)
 	if names := controlPlanes(out); len(names) > 1 {
 		return found(Fail, "return all but one to service: etcd may have no member to spare",
 			"%d control-plane nodes are out of service: %s", len(names), firstFew(names))
@@ -36,11 +36,11 @@ func checkOutOfService(f *Facts) []Finding {
 }
 
 // outOfService lists the nodes that are cordoned, not Ready, or hold a slot. A slot counts even when its Node is gone.
-func outOfService(nodes []corev1.Node, slots map[string]gates.Slot) (out []*corev1.Node) {
-	gone := maps.Clone(slots)
+func outOfService(nodes []corev1.Node, snapshot *gates.Snapshot) (out []*corev1.Node) {
+	gone := maps.Clone(snapshot.Slots)
 	for i := range nodes {
 		node := &nodes[i]
-		if _, held := slots[node.Name]; held || node.Spec.Unschedulable || gates.NodeOf(node).NotReady {
+		if _, held := snapshot.Slots[node.Name]; held || gates.Cordoned(node, snapshot.DrainTaints) || gates.NodeOf(node).NotReady {
 			out = append(out, node)
 		}
 		delete(gone, node.Name)

@@ -29,10 +29,12 @@ func (i install) needs() []permission {
 	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: maintenance.PolicyName}, "watch")
 	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: maintenance.StateName}, "update")
 	need(permission{Namespace: i.Namespace, Group: "coordination.k8s.io", Resource: "leases", Name: i.Name}, "update")
+	need(permission{Group: "apps", Resource: "daemonsets"}, "watch")
+	need(permission{Group: "batch", Resource: "jobs"}, "watch")
+	need(permission{Group: "admissionregistration.k8s.io", Resource: "validatingwebhookconfigurations", Name: i.Name}, "patch")
+	need(permission{Group: "admissionregistration.k8s.io", Resource: "mutatingwebhookconfigurations", Name: i.Name}, "patch")
 	if i.selfManaged() {
 		need(permission{Namespace: i.Namespace, Resource: "secrets", Name: i.certificateSecret()}, "watch", "update")
-		need(permission{Group: "admissionregistration.k8s.io", Resource: "validatingwebhookconfigurations", Name: i.Name}, "patch")
-		need(permission{Group: "admissionregistration.k8s.io", Resource: "mutatingwebhookconfigurations", Name: i.Name}, "patch")
 	}
 	if i.upgrades() {
 		need(permission{Group: ours, Resource: "clusterupgrades"}, "list", "watch", "create", "patch")
@@ -55,7 +57,7 @@ func (i install) needs() []permission {
 
 func (g gatherer) deniedPermissions(ctx context.Context) ([]string, error) {
 	var denied []string
-	account := maintenance.OwnRequest(g.install.Namespace, g.install.Spec.Template.Spec.ServiceAccountName)
+	account := maintenance.OwnRequest(g.install.Namespace, g.install.Spec.Template.Spec.ServiceAccountName, maintenance.Claim{})
 	for _, p := range g.install.needs() {
 		review, err := g.clientset.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: account.User, Groups: account.Groups, ResourceAttributes: &p},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/words"
 )
@@ -41,10 +42,7 @@ func (g gatherer) probe(ctx context.Context, nodes []corev1.Node) probe {
 
 // inService leaves out the nodes whose cordon the API server would not ask about.
 func inService(node *corev1.Node, drainTaints []string) bool {
-	tainted := slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(drainTaints, t.Key) })
-	return !node.Spec.Unschedulable && !tainted && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	return !gates.Cordoned(node, drainTaints) && !gates.NodeOf(node).NotReady
 }
 
 func checkWebhook(f *Facts) []Finding {

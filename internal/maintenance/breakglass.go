@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/gates"
 )
 
 // breakGlassAnnotation, set with a cordon by a user who may create overrides,
@@ -47,7 +49,7 @@ func (k *Keeper) sweepGlass(ctx context.Context) error {
 	for _, node := range nodes {
 		switch err := k.removeBreakGlass(ctx, node); {
 		case err == nil:
-			k.reporter.glassBroken(node, outOfService(node, k.opts.DrainTaints))
+			k.reporter.glassBroken(node, gates.Cordoned(node, k.opts.DrainTaints))
 		case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
 			errs = append(errs, fmt.Errorf("removing %s from %s: %w", breakGlassAnnotation, node.Name, err))
 		}

@@ -11,11 +11,12 @@ import (
 
 const historyName = "nodegate-history"
 
-func newCollector(configMaps configMaps, inCluster bool) *gates.Collector {
+func newCollector(configMaps configMaps, opts *Options) *gates.Collector {
 	return gates.NewCollector(configMaps.client, &gates.Policy{}, gates.Options{
-		Namespace: configMaps.namespace,
-		History:   ownedHistory{gates.ConfigMapHistory(configMaps.client, configMaps.namespace, historyName), configMaps},
-		InCluster: inCluster,
+		Namespace:   configMaps.namespace,
+		History:     ownedHistory{gates.ConfigMapHistory(configMaps.client, configMaps.namespace, historyName), configMaps},
+		InCluster:   opts.InCluster,
+		DrainTaints: opts.DrainTaints,
 	})
 }
 

@@ -34,7 +34,7 @@ type Options struct {
 	Name string
 	// ServiceAccount is the one that our runs are judged as.
 	ServiceAccount string
-	// JobNamespaces are those whose Jobs take slots.
+	// JobNamespaces are those whose Jobs take slots, whoever creates them.
 	JobNamespaces []string
 	// DrainTaints are the keys of taints that count as a cordon.
 	DrainTaints []string
@@ -86,7 +86,7 @@ func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Kee
 	}
 	k.policy.Store(&livePolicy{problem: errNoPolicy})
 	k.ledger = newLedgerStore(k.configMaps, k.signal)
-	k.collector = newCollector(k.configMaps, opts.InCluster)
+	k.collector = newCollector(k.configMaps, &opts)
 	k.reporter = &reporter{
 		events:    k.events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "nodegate"}),
 		decisions: newDecisionCounter(),
@@ -134,7 +134,7 @@ func (k *Keeper) Snapshot() *gates.Snapshot {
 
 func (k *Keeper) court() court {
 	policy, snapshot := k.collector.Current()
-	c := court{policy: policy, snapshot: *snapshot, seen: k.seen, now: now()}
+	c := court{policy: policy, snapshot: *snapshot, seen: k.seen, ownUser: k.ownUser(), now: now()}
 	c.snapshot.Overrides, c.snapshot.Upgrades = k.overrides.list(), k.upgrades.periods()
 	return c
 }

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kured"
 )
 
 const (
@@ -30,25 +32,52 @@ type ledger struct {
 // slot records that a node was admitted. It may have ended without being
 // removed yet: see sightings.slotLasts.
 type slot struct {
-	gates.Slot `json:",inline"`
-
-	NodeUID types.UID `json:"nodeUID"`
-	Since   time.Time `json:"since"`
-	User    string    `json:"user"`
-	Claims  []claim   `json:"claims,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	NodeUID types.UID         `json:"nodeUID"`
+	Since   time.Time         `json:"since"`
+	Claims  []claim           `json:"claims,omitempty"`
 }
 
-// claim is an admitted request that keeps a slot alive.
+// UnmarshalJSON also reads a slot of chart 0.1, which had one user for all its claims.
+func (s *slot) UnmarshalJSON(data []byte) error {
+	type fields slot
+	stored := struct {
+		*fields
+
+		User    string `json:"user"`
+		Cleared bool   `json:"cleared"`
+	}{fields: (*fields)(s)}
+	if err := json.Unmarshal(data, &stored); err != nil || stored.User == "" {
+		return err
+	}
+	if !slices.ContainsFunc(s.Claims, func(c claim) bool { return c.Kind == cordonKind || c.Kind == runKind }) {
+		// A cordon's claim was dropped once it had taken effect.
+		s.Claims = append(s.Claims, claim{holder: cordonHolder("")})
+	}
+	for i := range s.Claims {
+		c := &s.Claims[i]
+		c.User, c.Cleared, c.Since, c.Operation = stored.User, stored.Cleared, s.Since, gates.Operation(c.Kind)
+		if c.Kind == runKind {
+			c.User, c.Work, c.Operation = "", runWork(c.ID), gates.OperationUpgrade
+		}
+	}
+	return nil
+}
+
+// claim is an admitted request, which keeps a slot alive.
 type claim struct {
-	holder `json:",inline"`
+	holder      `json:",inline"`
+	gates.Claim `json:",inline"`
 
 	At time.Time `json:"at"`
+	// Until is when a lock expires, if it does.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // holder identifies what a claim waits for.
 type holder struct {
 	Kind holderKind `json:"kind"`
-	// ID is a run's name, a UID or, for a cordon, the node's resource version before it.
+	// ID is a run's name, a UID, a lock's node and time or, for a cordon, the node's resource version before it.
 	ID string `json:"id"`
 }
 
@@ -57,6 +86,7 @@ type holderKind string
 const (
 	cordonKind holderKind = "cordon"
 	jobKind    holderKind = "job"
+	lockKind   holderKind = "lock"
 	runKind    holderKind = "run"
 	nodeKind   holderKind = "node"
 )
@@ -65,6 +95,12 @@ func cordonHolder(nodeVersion string) holder { return holder{cordonKind, nodeVer
 func jobHolder(uid types.UID) holder         { return holder{jobKind, string(uid)} }
 func runHolder(name string) holder           { return holder{runKind, name} }
 func nodeHolder(uid types.UID) holder        { return holder{nodeKind, string(uid)} }
+
+func lockHolder(lock kured.Lock) holder {
+	return holder{lockKind, lock.Node + "@" + lock.Created.UTC().Format(time.RFC3339Nano)}
+}
+
+func runWork(name string) string { return "run " + name }
 
 // refusal records that a user's cordon was refused, so that their evictions are too.
 type refusal struct {
@@ -86,7 +122,7 @@ func (l ledger) liveSlots(seen *sightings, now time.Time) map[string]gates.Slot 
 	live := make(map[string]gates.Slot, len(l.Slots))
 	for node, slot := range l.Slots {
 		if seen.slotLasts(slot, now) {
-			live[node] = slot.Slot
+			live[node] = seen.current(slot, nil, now)
 		}
 	}
 	return live
@@ -107,14 +143,24 @@ func (l ledger) refuse(node string, r refusal) {
 	l.Refusals[node] = append(others[max(0, len(others)-maxRefusalsPerNode+1):], r)
 }
 
+// forgive drops the refusals of an actor who has been admitted after all.
+func (l ledger) forgive(node string, actor *gates.Actor) {
+	if l.Refusals[node] = slices.DeleteFunc(slices.Clone(l.Refusals[node]), func(r refusal) bool { return r.isOf(actor) }); len(l.Refusals[node]) == 0 {
+		delete(l.Refusals, node)
+	}
+}
+
+func (r refusal) isOf(actor *gates.Actor) bool { return actor.Is(&gates.Actor{User: r.User}) }
+
 func (l ledger) restore(p petition, now time.Time) {
 	s, stored := l.Slots[p.node.Name]
 	if !stored {
-		s = slot{Slot: gates.Slot{Labels: p.node.Labels}, Since: now, User: p.User}
+		s = slot{Labels: p.node.Labels, Since: now}
 	}
-	s.NodeUID, s.Cleared = p.node.UID, true
+	s.NodeUID = p.node.UID
 	if !s.claimedBy(p.holder) {
-		s.Claims = append(slices.Clone(s.Claims), claim{holder: p.holder, At: now})
+		actor := gates.Actor{User: p.User, Work: p.Work, Delegates: p.Delegates, Author: p.Author}
+		s.Claims = append(slices.Clone(s.Claims), claim{holder: p.holder, At: now, Claim: gates.Claim{Actor: actor, Operation: p.Operation, Since: now, Cleared: true}})
 	}
 	l.Slots[p.node.Name] = s
 }
@@ -136,6 +182,9 @@ func (l ledger) sweep(seen *sightings, now time.Time) (swept bool) {
 		if !seen.slotLasts(slot, now) {
 			delete(l.Slots, node)
 			swept = true
+		} else if lasting := seen.lastingClaims(slot, now); len(lasting) < len(slot.Claims) {
+			slot.Claims = lasting
+			l.Slots[node], swept = slot, true
 		}
 	}
 	ended := func(r refusal) bool { return !seen.refusalLasts(r, now) }

@@ -59,7 +59,7 @@ func OverrideOf(object *v1alpha1.GateOverride) gates.Override {
 // empty if all do. A freeze that names only those holds nothing.
 func UnknownNames(gateNames, nodeNames []string, policy *gates.Policy, isNode func(string) bool) string {
 	var unknown []string
-	known := policy.GateNames()
+	known := append(policy.GateNames(), string(gates.KindClaim))
 	for _, name := range gateNames {
 		if !slices.Contains(known, name) {
 			unknown = append(unknown, fmt.Sprintf("no gate %.64q", name))

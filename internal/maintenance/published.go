@@ -33,8 +33,8 @@ type Published struct {
 	// PolicyProblem says why the policy's ConfigMap is not the one in force.
 	PolicyProblem string
 	Snapshot      *gates.Snapshot
-	// ServiceAccount is the one that runs are judged as.
-	ServiceAccount string
+	// ServiceAccount, in Namespace, is the one that runs are judged as.
+	Namespace, ServiceAccount string
 }
 
 // ReadPublished reads what the server in namespace last published.
@@ -55,6 +55,7 @@ var ErrNotPublished = errors.New("nodegate has published nothing")
 func decodePublished(configMap *corev1.ConfigMap) (*Published, error) {
 	published := &Published{
 		PolicyProblem:  configMap.Data[policyProblemKey],
+		Namespace:      configMap.Namespace,
 		ServiceAccount: configMap.Data[serviceAccountKey],
 		Snapshot:       &gates.Snapshot{},
 	}
@@ -71,15 +72,15 @@ func decodePublished(configMap *corev1.ConfigMap) (*Published, error) {
 }
 
 // Decide gives the verdict that the server would give at another time, if the
-// cluster stayed as it is now.
-func (p *Published) Decide(request gates.Request, now, at time.Time) gates.Verdict {
+// cluster stayed as it is now. Node is the request's target, or nil.
+func (p *Published) Decide(request gates.Request, node *corev1.Node, now, at time.Time) gates.Verdict {
 	switch {
 	case !within(gates.MaxAge, p.At, now):
 		return NoVerdict(fmt.Sprintf("nodegate last published its state at %s: it is not running, or a clock is wrong", p.At.Format(time.RFC3339)))
 	case p.Policy == nil:
 		return NoVerdict("nodegate has no valid policy: " + p.PolicyProblem)
 	}
-	return gates.Decide(p.Policy, p.Snapshot.Shifted(at.Sub(now)), request, at)
+	return gates.Decide(p.Policy, withUnseenCordon(*p.Snapshot.Shifted(at.Sub(now)), node, accountUser(p.Namespace, p.ServiceAccount)), request, at)
 }
 
 // NoVerdict is the answer when there is nothing to judge by.

@@ -24,7 +24,7 @@ func TestPublishedStateThatCannotBeTrustedIsUnknown(t *testing.T) {
 		"no policy":       {Published{At: at, PolicyProblem: "line 3: misspelt"}, gates.Unknown, "no valid policy: line 3: misspelt"},
 	} {
 		tc.published.Snapshot = &gates.Snapshot{}
-		verdict := tc.published.Decide(gates.Request{Operation: gates.OperationCordon}, at, at.Add(time.Hour))
+		verdict := tc.published.Decide(gates.Request{Operation: gates.OperationCordon}, nil, at, at.Add(time.Hour))
 		if verdict.State != tc.want || verdict.Allowed != (tc.want == gates.Open) || !strings.Contains(verdict.Message, tc.message) {
 			t.Errorf("%s: got %+v", name, verdict)
 		}

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"encoding/json"
 	"strconv"
 	"testing"
 	"time"
@@ -11,17 +12,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kured"
 )
 
-const drainTaint = "example.com/drain"
+const drainTaint, ours = "example.com/drain", "system:serviceaccount:nodegate:nodegate"
 
 // scene plays requests and watch events about one node, on a clock of its own.
 type scene struct {
 	court
-	t      *testing.T
-	ledger ledger
-	node   *corev1.Node
-	wrote  bool
+	t          *testing.T
+	ledger     ledger
+	node       *corev1.Node
+	wrote      bool
+	lockExpiry time.Time
 }
 
 func readyNode(name string) *corev1.Node {
@@ -43,7 +46,7 @@ func mustParse(t *testing.T, text string) *gates.Policy {
 func newScene(t *testing.T) *scene {
 	now := time.Date(2027, 1, 4, 3, 0, 0, 0, time.UTC)
 	s := &scene{t: t, ledger: ledger{}.clone(), node: readyNode("n1"), court: court{
-		policy: mustParse(t, "gates: []"), seen: newSightings([]string{drainTaint}, now), now: now,
+		policy: mustParse(t, "gates: []"), seen: newSightings([]string{drainTaint}, now), ownUser: ours, now: now,
 	}}
 	s.seen.sawNode(nil, s.node, s.now)
 	return s
@@ -54,8 +57,11 @@ type step func(*scene)
 func (s *scene) ask(who holder) gates.Verdict { return s.askAs("alice", who) }
 
 func (s *scene) askAs(user string, who holder) gates.Verdict {
-	request := gates.Request{Operation: gates.OperationCordon, User: user, Node: gates.NodeOf(s.node), OwnRun: who.Kind == runKind}
-	r := s.rule(s.ledger, petition{Request: request, node: s.node, holder: who})
+	request := gates.Request{Operation: gates.Operation(who.Kind), User: user, Node: gates.NodeOf(s.node)}
+	if who.Kind == runKind {
+		request = OwnRequest("nodegate", "nodegate", Claim{Node: s.node, Operation: gates.OperationReboot, Run: who.ID, Author: "alice"})
+	}
+	r := s.rule(s.ledger, petition{Request: request, node: s.node, holder: who, until: s.lockExpiry})
 	r.applyTo(s.ledger, s.node.Name)
 	s.wrote = r.needsStoring()
 	return r.verdict
@@ -97,6 +103,23 @@ func thaw(s *scene)        { s.snapshot.Overrides = nil }
 func freeze(s *scene)      { s.snapshot.Overrides = []gates.Override{{Name: "f", State: gates.Closed}} }
 func warnOnly(s *scene)    { s.policy = mustParse(s.t, "{action: warn, gates: []}") }
 
+var lock, expiredLock = kured.Lock{Node: "n1"}, kured.Lock{Node: "n1", Created: time.Unix(1, 0)}
+
+func askLock(s *scene)      { s.ask(lockHolder(lock)) }
+func lockAppears(s *scene)  { s.seen.sawLocks(nil, []kured.Lock{lock}, s.now) }
+func lockReleased(s *scene) { s.seen.sawLocks([]kured.Lock{lock}, nil, s.now) }
+func lockHasTTL(s *scene)   { s.lockExpiry = s.now.Add(time.Hour) }
+
+func firstOfTwoLocksReleased(s *scene) {
+	s.seen.sawLocks([]kured.Lock{expiredLock, lock}, []kured.Lock{lock}, s.now)
+}
+
+func jobPaused(s *scene) {
+	paused := job()
+	paused.Spec.Parallelism = new(int32(0))
+	s.seen.sawJob(nil, paused, s.now)
+}
+
 func jobFails(s *scene) {
 	s.seen.sawJob(job(), job(batchv1.JobCondition{Type: batchv1.JobFailed, Status: corev1.ConditionTrue}), s.now)
 }
@@ -129,34 +152,41 @@ func TestLifeOfASlot(t *testing.T) {
 		steps []step
 		lasts bool
 	}{
-		"unused, within a minute":                {[]step{askCordon, heartbeat, after(59 * time.Second)}, true},
-		"unused, after a minute":                 {[]step{askCordon, after(time.Minute)}, false},
-		"unused, asked for again and again":      {[]step{askCordon, after(30 * time.Second), askCordon, after(30 * time.Second)}, false},
-		"unused, dated by a clock far ahead":     {[]step{week, askCordon, after(-time.Hour)}, false},
-		"cordoned for a week":                    {[]step{askCordon, cordoned, week}, true},
-		"cordoned, across a restart":             {[]step{askCordon, cordoned, week, restart}, true},
-		"uncordoned at once":                     {[]step{askCordon, cordoned, uncordoned}, false},
-		"admitted anew just after that":          {[]step{askCordon, cordoned, uncordoned, askCordon}, true},
-		"drain-tainted":                          {[]step{askCordon, tainted(corev1.TaintEffectNoSchedule), week}, true},
-		"softly tainted":                         {[]step{askCordon, tainted(corev1.TaintEffectPreferNoSchedule), week}, false},
-		"Job that was never stored":              {[]step{askJob, after(time.Minute)}, false},
-		"Job unfinished":                         {[]step{askJob, jobAppears, week}, true},
-		"Job failed at once":                     {[]step{askJob, jobAppears, jobFails}, false},
-		"Job deleted at once":                    {[]step{askJob, jobAppears, jobDeleted}, false},
-		"Job failed, node still cordoned":        {[]step{askJob, jobAppears, askCordon, cordoned, jobFails, week}, true},
-		"uncordoned, Job unfinished":             {[]step{askCordon, cordoned, askJob, jobAppears, uncordoned, week}, true},
-		"Job over, cordon on its way":            {[]step{askJob, jobAppears, week, askCordon, jobFails}, true},
-		"run on the node":                        {[]step{runAppears, askRun, cordoned, uncordoned, week}, true},
-		"run released":                           {[]step{runAppears, askRun, released}, false},
-		"run released, node still cordoned":      {[]step{runAppears, askRun, cordoned, released}, true},
-		"run deleted":                            {[]step{runAppears, askRun, runDeleted}, false},
-		"node drained and deleted":               {[]step{askCordon, cordoned, nodeDeleted}, false},
-		"node replaced by a namesake":            {[]step{askCordon, cordoned, replaced}, false},
-		"node lost under a run":                  {[]step{runAppears, askRun, cordoned, nodeDeleted, week, restart, runAppears}, true},
-		"lost, and its namesake used by another": {[]step{runAppears, askRun, replaced, askCordon, cordoned, uncordoned, week}, true},
-		"lost and released":                      {[]step{runAppears, askRun, cordoned, nodeDeleted, released}, false},
-		"dead node fenced":                       {[]step{notReady, askCordon, cordoned}, false},
-		"refused":                                {[]step{freeze, askCordon}, false},
+		"unused, within a minute":                  {[]step{askCordon, heartbeat, after(59 * time.Second)}, true},
+		"unused, after a minute":                   {[]step{askCordon, after(time.Minute)}, false},
+		"unused, asked for again and again":        {[]step{askCordon, after(30 * time.Second), askCordon, after(30 * time.Second)}, false},
+		"unused, dated by a clock far ahead":       {[]step{week, askCordon, after(-time.Hour)}, false},
+		"cordoned for a week":                      {[]step{askCordon, cordoned, week}, true},
+		"cordoned, across a restart":               {[]step{askCordon, cordoned, week, restart}, true},
+		"uncordoned at once":                       {[]step{askCordon, cordoned, uncordoned}, false},
+		"admitted anew just after that":            {[]step{askCordon, cordoned, uncordoned, askCordon}, true},
+		"drain-tainted":                            {[]step{askCordon, tainted(corev1.TaintEffectNoSchedule), week}, true},
+		"softly tainted":                           {[]step{askCordon, tainted(corev1.TaintEffectPreferNoSchedule), week}, false},
+		"Job that was never stored":                {[]step{askJob, after(time.Minute)}, false},
+		"Job unfinished":                           {[]step{askJob, jobAppears, week}, true},
+		"Job failed at once":                       {[]step{askJob, jobAppears, jobFails}, false},
+		"Job deleted at once":                      {[]step{askJob, jobAppears, jobDeleted}, false},
+		"Job failed, node still cordoned":          {[]step{askJob, jobAppears, askCordon, cordoned, jobFails, week}, true},
+		"uncordoned, Job unfinished":               {[]step{askCordon, cordoned, askJob, jobAppears, uncordoned, week}, true},
+		"Job over, cordon on its way":              {[]step{askJob, jobAppears, week, askCordon, jobFails}, true},
+		"Job whose start was never stored":         {[]step{jobPaused, askJob, week}, false},
+		"lock held, with a delay before the drain": {[]step{askLock, lockAppears, week}, true},
+		"lock that was never stored":               {[]step{askLock, after(time.Minute)}, false},
+		"lock released":                            {[]step{askLock, lockAppears, lockReleased}, false},
+		"lock released, with an entry left over":   {[]step{askLock, lockAppears, firstOfTwoLocksReleased}, false},
+		"lock expired":                             {[]step{lockHasTTL, askLock, lockAppears, week}, false},
+		"lock expired, node still cordoned":        {[]step{lockHasTTL, askLock, lockAppears, askCordon, cordoned, week}, true},
+		"run on the node":                          {[]step{runAppears, askRun, cordoned, uncordoned, week}, true},
+		"run released":                             {[]step{runAppears, askRun, released}, false},
+		"run released, node still cordoned":        {[]step{runAppears, askRun, cordoned, released}, true},
+		"run deleted":                              {[]step{runAppears, askRun, runDeleted}, false},
+		"node drained and deleted":                 {[]step{askCordon, cordoned, nodeDeleted}, false},
+		"node replaced by a namesake":              {[]step{askCordon, cordoned, replaced}, false},
+		"node lost under a run":                    {[]step{runAppears, askRun, cordoned, nodeDeleted, week, restart, runAppears}, true},
+		"lost, and its namesake used by another":   {[]step{runAppears, askRun, replaced, askCordon, cordoned, uncordoned, week}, true},
+		"lost and released":                        {[]step{runAppears, askRun, cordoned, nodeDeleted, released}, false},
+		"dead node fenced":                         {[]step{notReady, askCordon, cordoned}, false},
+		"refused":                                  {[]step{freeze, askCordon}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := play(t, tc.steps)
@@ -181,7 +211,7 @@ func TestLifeOfARefusal(t *testing.T) {
 		"the gates merely opened":           {[]step{thaw}, true},
 		"admitted by a cordon":              {[]step{thaw, askCordon}, false},
 		"admitted by a Job":                 {[]step{thaw, askJob}, false},
-		"a Job let through with a warning":  {[]step{warnOnly, askJob}, true},
+		"somebody else's Job admitted":      {[]step{thaw, func(s *scene) { s.askAs("carol", jobHolder("job")) }}, true},
 		"cordoned and uncordoned by others": {[]step{cordoned, uncordoned}, false},
 		"refused again after that":          {[]step{cordoned, uncordoned, askCordon}, true},
 		"node deleted":                      {[]step{nodeDeleted}, false},
@@ -204,15 +234,16 @@ func TestWhoIsJudgedAgain(t *testing.T) {
 		steps []step
 		want  gates.Basis
 	}{
-		"admitted with open gates":      {[]step{askJob, jobAppears, freeze, week}, gates.BasisAdmitted},
-		"let through with a warning":    {[]step{warnOnly, freeze, askJob, jobAppears}, gates.BasisGates},
-		"slot ended but not yet swept":  {[]step{askJob, jobAppears, jobFails}, gates.BasisGates},
-		"cordon on its way":             {[]step{askCordon, restart}, gates.BasisAdmitted},
-		"Job on its way":                {[]step{askJob, heartbeat}, gates.BasisAdmitted},
-		"Job running across a restart":  {[]step{askJob, restart, jobAppears}, gates.BasisAdmitted},
-		"uncordoned before a restart":   {[]step{askCordon, cordoned, uncordoned, restart}, gates.BasisGates},
-		"Job deleted before a restart":  {[]step{askJob, jobAppears, jobDeleted, restart}, gates.BasisGates},
-		"namesake that no watch showed": {[]step{askJob, func(s *scene) { s.node = readyNode("n1"); s.node.UID = "new" }}, gates.BasisGates},
+		"admitted with open gates":              {[]step{askJob, jobAppears, freeze, week}, gates.BasisAdmitted},
+		"let through with a warning":            {[]step{warnOnly, freeze, askCordon}, gates.BasisGates},
+		"slot ended but not yet swept":          {[]step{askJob, jobAppears, jobFails}, gates.BasisGates},
+		"cordon on its way":                     {[]step{askCordon, restart}, gates.BasisAdmitted},
+		"cordoned again after her own uncordon": {[]step{askCordon, cordoned, uncordoned}, gates.BasisGates},
+		"Job on its way":                        {[]step{askJob, heartbeat}, gates.BasisAdmitted},
+		"Job running across a restart":          {[]step{askJob, restart, jobAppears}, gates.BasisAdmitted},
+		"uncordoned before a restart":           {[]step{askCordon, cordoned, uncordoned, restart}, gates.BasisGates},
+		"Job deleted before a restart":          {[]step{askJob, jobAppears, jobDeleted, restart}, gates.BasisGates},
+		"namesake that no watch showed":         {[]step{askJob, func(s *scene) { s.node = readyNode("n1"); s.node.UID = "new" }}, gates.BasisGates},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := play(t, tc.steps).ask(cordonHolder("1")).Basis; got != tc.want {
@@ -265,24 +296,63 @@ func TestRefusalsOfANodeAreBounded(t *testing.T) {
 	}
 }
 
-func TestARunWaitsForAnotherToolsNode(t *testing.T) {
-	const ours, kured = "system:serviceaccount:nodegate:nodegate", "system:serviceaccount:kube-system:kured"
+func TestARunWaitsForAnothersNode(t *testing.T) {
 	by := func(user string, who holder) step { return func(s *scene) { s.askAs(user, who) } }
+	byEarlierRun := change(func(n *corev1.Node) {
+		n.Spec.Unschedulable, n.Annotations = true, map[string]string{"nodegate.dev/cordoned-by": "clusterupgrade/earlier"}
+	})
+	bobs := by("bob", cordonHolder("1"))
 	for name, tc := range map[string]struct {
 		steps   []step
 		allowed bool
 	}{
-		"a tool's cordon":              {[]step{by(kured, cordonHolder("1")), cordoned, week}, false},
-		"a tool's cordon, only warned": {[]step{warnOnly, freeze, by(kured, cordonHolder("1")), cordoned, thaw}, false},
-		"a tool's Job":                 {[]step{by(kured, jobHolder("job")), jobAppears}, false},
-		"a tool that has finished":     {[]step{by(kured, cordonHolder("1")), cordoned, uncordoned}, true},
-		"a person's cordon":            {[]step{askCordon, cordoned}, true},
-		"an earlier run's cordon":      {[]step{by(ours, runHolder("earlier")), cordoned}, true},
-		"a tool that came second":      {[]step{by(ours, runHolder("run")), runAppears, by(kured, cordonHolder("1")), cordoned}, true},
+		"a cordon":                             {[]step{bobs, cordoned, week, restart}, false},
+		"a cordon on its way":                  {[]step{bobs}, false},
+		"a cordon, only warned":                {[]step{warnOnly, freeze, bobs, cordoned, thaw}, false},
+		"a cordon that the webhook never saw":  {[]step{cordoned}, false},
+		"a Job":                                {[]step{by("bob", jobHolder("job")), jobAppears}, false},
+		"a lock":                               {[]step{by("kured", lockHolder(lock)), lockAppears}, false},
+		"a cordon that has been lifted":        {[]step{bobs, cordoned, uncordoned}, true},
+		"its author's cordon":                  {[]step{askCordon, cordoned, week, restart}, true},
+		"an unseen cordon after its author's":  {[]step{askCordon, cordoned, uncordoned, cordoned}, false},
+		"a cordon beside its author's attempt": {[]step{askCordon, bobs, cordoned}, false},
+		"an earlier run's cordon":              {[]step{byEarlierRun}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if verdict := play(t, tc.steps).askAs(ours, runHolder("run")); verdict.Allowed != tc.allowed {
+			if verdict := play(t, tc.steps).ask(runHolder("run")); verdict.Allowed != tc.allowed {
 				t.Errorf("allowed is %t: %s", verdict.Allowed, verdict.Message)
+			}
+		})
+	}
+}
+
+func TestSlotsOfChart01OpenWhole(t *testing.T) {
+	const head = `{"slots":{"n1":{"cleared":true,"labels":{"rack":"r1"},"nodeUID":"n1","since":"2027-01-01T00:00:00Z","user":"bob"`
+	for name, tc := range map[string]struct {
+		claims string
+		steps  []step
+		holder holder
+	}{
+		"a cordon in effect": {"", []step{cordoned, restart}, jobHolder("next")},
+		"a cordon's claim":   {`,"claims":[{"kind":"cordon","id":"1","at":"2027-01-01T00:00:00Z"}]`, []step{cordoned, restart}, jobHolder("next")},
+		"a Job":              {`,"claims":[{"kind":"job","id":"job","at":"2027-01-01T00:00:00Z"}]`, []step{jobAppears}, cordonHolder("1")},
+		"a run":              {`,"claims":[{"kind":"run","id":"run","at":"2027-01-01T00:00:00Z"}]`, []step{runAppears}, runHolder("run")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := play(t, tc.steps)
+			if err := json.Unmarshal([]byte(head+tc.claims+"}}}"), &s.ledger); err != nil {
+				t.Fatal(err)
+			}
+			s.ledger.sweep(s.seen, s.now)
+			if rack := s.ledger.liveSlots(s.seen, s.now)["n1"].Labels["rack"]; rack != "r1" {
+				t.Errorf("the slot's rack is %q", rack)
+			}
+			if verdict := s.askAs("kured", lockHolder(lock)); verdict.Allowed {
+				t.Errorf("another actor passes: %s", verdict.Message)
+			}
+			freeze(s)
+			if verdict := s.askAs("bob", tc.holder); verdict.Basis != gates.BasisAdmitted {
+				t.Errorf("its holder is judged again: %s", verdict.Message)
 			}
 		})
 	}

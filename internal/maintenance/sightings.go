@@ -9,10 +9,14 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kured"
 )
 
 // sightings is what this replica's watches say of the things that keep a slot
-// alive: nodes, Jobs and runs. Each replica works out for itself which slots
+// alive: nodes, Jobs, locks and runs. Each replica works out for itself which slots
 // have ended, so none waits for the leader to write that down.
 type sightings struct {
 	drainTaints []string
@@ -21,17 +25,33 @@ type sightings struct {
 
 	mu    sync.RWMutex
 	nodes map[types.UID]nodeSighting
-	// working holds the unfinished Jobs and the existing runs.
+	// working holds the running Jobs, the held locks and the existing runs.
 	working map[holder]bool
 	// ended tells what is over from what a watch has yet to show.
 	ended map[holder]time.Time
 }
 
 type nodeSighting struct {
-	// outSince is zero while the node is in service.
+	// outSince is zero unless the node is cordoned.
 	outSince time.Time
-	// lastOut is the last resource version at which the node was out of service.
-	lastOut string
+	// lastOut and lastIn are the last resource versions at which it was cordoned, and was not.
+	lastOut, lastIn string
+}
+
+// with takes in a version of the node, unless a later one has been seen.
+func (n nodeSighting) with(node *corev1.Node, drainTaints []string, now time.Time) nodeSighting {
+	if newer(n.lastIn, node.ResourceVersion) || newer(n.lastOut, node.ResourceVersion) {
+		return n
+	}
+	switch {
+	case !gates.Cordoned(node, drainTaints):
+		n.outSince, n.lastIn = time.Time{}, node.ResourceVersion
+	case n.outSince.IsZero():
+		n.outSince, n.lastOut = cordonTime(node, now), node.ResourceVersion
+	default:
+		n.lastOut = node.ResourceVersion
+	}
+	return n
 }
 
 func newSightings(drainTaints []string, now time.Time) *sightings {
@@ -42,14 +62,6 @@ func newSightings(drainTaints []string, now time.Time) *sightings {
 		working:     map[holder]bool{},
 		ended:       map[holder]time.Time{},
 	}
-}
-
-// outOfService reports whether a node is cordoned or drain-tainted. The chart's
-// match condition says the same in CEL.
-func outOfService(node *corev1.Node, drainTaints []string) bool {
-	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && slices.Contains(drainTaints, taint.Key)
-	})
 }
 
 // sawNode records a watch event, and reports whether it may change a slot or a refusal.
@@ -64,18 +76,14 @@ func (s *sightings) sawNode(old, node *corev1.Node, now time.Time) (matters bool
 	if node == nil {
 		return matters
 	}
-	seen := s.nodes[node.UID]
-	wasOut, isOut := !seen.outSince.IsZero(), outOfService(node, s.drainTaints)
-	switch {
-	case !isOut:
-		seen.outSince = time.Time{}
-	case wasOut:
-		seen.lastOut = node.ResourceVersion
-	default:
-		seen = nodeSighting{outSince: cordonTime(node, now), lastOut: node.ResourceVersion}
+	before := s.nodes[node.UID]
+	if newer(before.lastIn, node.ResourceVersion) || newer(before.lastOut, node.ResourceVersion) {
+		// A watch goes back only after a restore of etcd, and is the truth.
+		before = nodeSighting{}
 	}
-	s.nodes[node.UID] = seen
-	return matters || wasOut != isOut
+	after := before.with(node, s.drainTaints, now)
+	s.nodes[node.UID] = after
+	return matters || before.outSince.IsZero() != after.outSince.IsZero()
 }
 
 // cordonTime survives our restarts, because Kubernetes dates the taint that mirrors a cordon.
@@ -88,21 +96,53 @@ func cordonTime(node *corev1.Node, fallback time.Time) time.Time {
 	return fallback
 }
 
-// sawJob records a watch event, and reports whether a Job has ended.
+// sawJob records a watch event, and reports whether it may change a slot.
 func (s *sightings) sawJob(old, job *batchv1.Job, now time.Time) (matters bool) {
 	if old != nil && (job == nil || job.UID != old.UID) {
 		matters = s.saw(jobHolder(old.UID), false, now)
 	}
-	return job != nil && s.saw(jobHolder(job.UID), !finished(job), now) || matters
+	switch {
+	case job == nil:
+		return matters
+	case Finished(job) || !Paused(job):
+		s.saw(jobHolder(job.UID), !Finished(job), now)
+		return true
+	}
+	// A paused Job is not at work, but its start may be on the way.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.working, jobHolder(job.UID))
+	return true
 }
 
-func finished(job *batchv1.Job) bool {
+// Paused reports whether a Job starts no pod as it is.
+func Paused(job *batchv1.Job) bool {
+	return ptr.Deref(job.Spec.Suspend, false) || ptr.Deref(job.Spec.Parallelism, 1) == 0
+}
+
+// sawLocks records a watch event of a DaemonSet. A release ends all of the node's
+// locks, since kured may list a node twice and then removes only one entry.
+func (s *sightings) sawLocks(old, current []kured.Lock, now time.Time) (matters bool) {
+	taken, released := kured.LockChanges(old, current)
+	for _, lock := range old {
+		if slices.ContainsFunc(released, func(other kured.Lock) bool { return other.Node == lock.Node }) {
+			s.saw(lockHolder(lock), false, now)
+		}
+	}
+	for _, lock := range taken {
+		s.saw(lockHolder(lock), true, now)
+	}
+	return len(taken)+len(released) > 0
+}
+
+// Finished reports whether a Job has completed or failed.
+func Finished(job *batchv1.Job) bool {
 	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
 	})
 }
 
-// saw records whether a Job or a run is at work, and reports whether it is over.
+// saw records whether a Job, a lock or a run is at work, and reports whether it is over.
 func (s *sightings) saw(who holder, working bool, now time.Time) (over bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -121,51 +161,6 @@ func (s *sightings) forget(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.ended, func(_ holder, at time.Time) bool { return !within(2*unusedLife, at, now) })
-}
-
-// slotLasts reports whether a slot is alive: while its node exists and is out
-// of service, or one of its claims holds. A run's claim outlasts the Node, so
-// that a node which was lost goes on filling the budget.
-func (s *sightings) slotLasts(slot slot, now time.Time) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	node, exists := s.node(slot.NodeUID, slot.Since, now)
-	return !node.outSince.IsZero() || slices.ContainsFunc(slot.Claims, func(c claim) bool {
-		return (exists || c.Kind == runKind) && s.claimHolds(c, node, now)
-	})
-}
-
-// slotInUse reports whether a slot's node is out of service, or a Job or a run is at work on it.
-func (s *sightings) slotInUse(slot slot) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return !s.nodes[slot.NodeUID].outSince.IsZero() || slices.ContainsFunc(slot.Claims, func(c claim) bool { return s.working[c.holder] })
-}
-
-// onItsWay reports whether an admitted request that no watch has shown cannot
-// have come and gone unseen, as across a restart. One that may have still fills
-// the budget for its minute, but spares no node a judgement.
-func (s *sightings) onItsWay(c claim, node *corev1.Node) bool {
-	if c.Kind == cordonKind {
-		return !newer(node.ResourceVersion, c.ID) || outOfService(node, s.drainTaints)
-	}
-	return !c.At.Before(s.began)
-}
-
-// claimLasts reports whether a claim still adds to the life of its slot.
-func (s *sightings) claimLasts(c claim, nodeUID types.UID, now time.Time) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.claimHolds(c, s.nodes[nodeUID], now)
-}
-
-// claimHolds gives an admitted request a minute to show up: allowed does not mean stored.
-func (s *sightings) claimHolds(c claim, node nodeSighting, now time.Time) bool {
-	if c.Kind == cordonKind {
-		return !newer(node.lastOut, c.ID) && within(unusedLife, c.At, now)
-	}
-	_, ended := s.ended[c.holder]
-	return s.working[c.holder] || !ended && within(unusedLife, c.At, now)
 }
 
 // refusalLasts reports whether a refusal stands: its node exists and has not

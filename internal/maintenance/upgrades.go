@@ -61,7 +61,7 @@ func hasChangedAMinor(run *v1alpha1.ClusterUpgrade) bool {
 	status := &run.Status
 	committed := func(node v1alpha1.ActiveNode) bool { return node.Committed }
 	touched := status.Hop > 0 || status.Done != "" || len(status.Unverified) > 0 || slices.ContainsFunc(status.Active, committed)
-	return touched && run.Spec.Version != "" && release.Minor(status.Plan.From) != release.Minor(run.Spec.Version)
+	return touched && run.Spec.Version != "" && release.Minor(status.Plan.From) != release.Minor(string(run.Spec.Version))
 }
 
 // periods leaves out a run that has ended, unless nodes are still at different minors.

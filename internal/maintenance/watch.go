@@ -9,9 +9,11 @@ import (
 	"strconv"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsinformers "k8s.io/client-go/informers/apps/v1"
 	batchinformers "k8s.io/client-go/informers/batch/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kured"
 )
 
 // jobSelectors select the Jobs that the chart sends to the webhook, each once.
@@ -56,10 +59,9 @@ func (k *Keeper) startWatches(ctx context.Context) ([]toolscache.InformerSynced,
 		return nil, err
 	}
 	feeds = append(feeds, k.configMaps.watch(ctx, PolicyName, k.sawPolicy), k.configMaps.watch(ctx, ledgerName, k.ledger.watched))
-	for _, namespace := range k.opts.JobNamespaces {
-		for _, selector := range jobSelectors {
-			feeds = append(feeds, k.watchJobs(ctx, namespace, selector))
-		}
+	feeds = append(feeds, k.watchLocks(ctx))
+	for _, selector := range jobSelectors {
+		feeds = append(feeds, k.watchJobs(ctx, selector))
 	}
 	synced := make([]toolscache.InformerSynced, len(feeds))
 	for i, feed := range feeds {
@@ -92,12 +94,39 @@ func (k *Keeper) sharedFeeds(ctx context.Context) ([]feed, error) {
 	return feeds, nil
 }
 
-func (k *Keeper) watchJobs(ctx context.Context, namespace, selector string) feed {
-	informer := batchinformers.NewFilteredJobInformer(k.client, namespace, 0, nil, func(options *metav1.ListOptions) {
+func (k *Keeper) watchJobs(ctx context.Context, selector string) feed {
+	informer := batchinformers.NewFilteredJobInformer(k.client, metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
 		options.LabelSelector = selector
 	})
-	go informer.RunWithContext(ctx)
+	runTrimmed(ctx, informer, func(job *batchv1.Job) {
+		job.Annotations, job.ManagedFields, job.Spec.Template = nil, nil, corev1.PodTemplateSpec{}
+	})
 	return feed{informer, onChange(func(old, job *batchv1.Job) { k.signalIf(k.seen.sawJob(old, job, now())) })}
+}
+
+func (k *Keeper) watchLocks(ctx context.Context) feed {
+	informer := appsinformers.NewDaemonSetInformer(k.client, metav1.NamespaceAll, 0, nil)
+	runTrimmed(ctx, informer, func(set *appsv1.DaemonSet) {
+		maps.DeleteFunc(set.Annotations, func(key, value string) bool { return !kured.IsLock(key, value) })
+		set.ManagedFields, set.Spec = nil, appsv1.DaemonSetSpec{}
+	})
+	locks := func(set *appsv1.DaemonSet) []kured.Lock {
+		if set == nil {
+			return nil
+		}
+		return kured.Locks(set.Annotations)
+	}
+	return feed{informer, onChange(func(old, set *appsv1.DaemonSet) { k.signalIf(k.seen.sawLocks(locks(old), locks(set), now())) })}
+}
+
+func runTrimmed[T any](ctx context.Context, informer toolscache.SharedIndexInformer, trim func(*T)) {
+	_ = informer.SetTransform(func(object any) (any, error) { // It fails only on an informer that has started.
+		if typed, ok := object.(*T); ok {
+			trim(typed)
+		}
+		return object, nil
+	})
+	go informer.RunWithContext(ctx)
 }
 
 func (k *Keeper) sawNode(old, node *corev1.Node) {
@@ -147,7 +176,10 @@ func (k *Keeper) relay(ctx context.Context, collected <-chan struct{}) {
 // outlook lists the facts that time can change.
 func (k *Keeper) outlook() []string {
 	snapshot, at := k.Snapshot(), now()
-	facts := slices.Sorted(maps.Keys(snapshot.Slots))
+	var facts []string
+	for _, node := range slices.Sorted(maps.Keys(snapshot.Slots)) {
+		facts = append(facts, fmt.Sprint(node, snapshot.Slots[node].Claims))
+	}
 	for _, result := range gates.Survey(k.Policy(), snapshot, nil, at) {
 		facts = append(facts, string(result.State))
 	}

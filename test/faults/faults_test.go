@@ -34,10 +34,12 @@ var (
 	killBefore       = fault{name: "kill before a write", strike: atWrite(before, dropped, (*trial).kill)}
 	killAfter        = fault{name: "kill after a write", strike: atWrite(after, dropped, (*trial).kill)}
 	prometheusAway   = fault{name: "stop Prometheus", strike: atWrite(after, delivered, (*trial).stopPrometheus), mend: startPrometheus}
+	aFreeze          = fault{name: "freeze", fits: (*trial).isOnANode, strike: atWrite(after, delivered, (*trial).freeze), mend: thaw}
+	aStrangersClaim  = fault{name: "a stranger's claim", strike: atWrite(after, delivered, (*trial).claimAsAStranger), mend: giveUpTheClaim}
 	notReadyAtTheEnd = fault{name: "NotReady at the end", fits: (*trial).isOnTheLastNode, strike: atTheEnd(breakDown(anyNode, untilNamed))}
 
 	commonFaults = []fault{
-		killBefore, killAfter, prometheusAway,
+		killBefore, killAfter, prometheusAway, aFreeze,
 		{name: "lose the request", strike: atWrite(before, dropped, (*trial).nothing)},
 		{name: "lose the reply", strike: atWrite(after, dropped, (*trial).nothing)},
 		{name: "cut off the API server", strike: atWrite(after, dropped, (*trial).cutOff), mend: reconnect},
@@ -55,6 +57,7 @@ var (
 	}
 	// rareFaults change the length of a run, or how it ends.
 	rareFaults = []fault{
+		aStrangersClaim,
 		{name: "add a worker", strike: atWrite(after, delivered, (*trial).addWorker)},
 		{name: "NotReady out of maintenance", strike: atAnyWrite(breakDown(idleNode, untilNamed))},
 		{name: "delete an idle worker's Node", strike: atAnyWrite(unregister(idleWorker)), mend: registerLater},

@@ -114,6 +114,16 @@ var sabotages = []sabotage{
 		rule: observer.Loss, details: []string{"was lost"},
 	},
 	{
+		name: "does not ask again after the drain",
+		file: "upgrader/reconsider.go", right: "if t.state.Touched || t.gone {", wrong: "if true {",
+		scenario: jobUpgrade, faults: []fault{aFreeze}, rule: observer.Hosts, details: []string{"began in a freeze"},
+	},
+	{
+		name: "shares a node with anybody",
+		file: "gates/claim.go", right: "if !c.excludes(request) {", wrong: "if true {",
+		scenario: jobUpgrade, faults: []fault{aStrangersClaim}, rule: observer.Hosts, details: []string{"somebody else's claim"},
+	},
+	{
 		name: "removes a surged pod before its replacement is Ready",
 		file: "drain/surge.go", right: "return s.awaitReplacement(p, opts, now)",
 		wrong:    "p = s.awaitReplacement(p, opts, now); p.ask, p.step = true, stepDelete; return p",

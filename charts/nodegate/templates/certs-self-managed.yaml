@@ -30,32 +30,12 @@ rules:
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
+kind: RoleBinding
 metadata:
   name: {{ $name }}-certs
+  namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "nodegate.labels" . | nindent 4 }}
-rules:
-  # No create: a configuration that someone deleted stays deleted.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [{{ $name }}]
-    verbs: [get, list, watch, patch]
-{{- range $kind := list "Role" "ClusterRole" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: {{ $name }}-certs
-  {{- if eq $kind "Role" }}
-  namespace: {{ $.Release.Namespace | quote }}
-  {{- end }}
-  labels:
-    {{- include "nodegate.labels" $ | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}-certs}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "nodegate.serviceAccountName" $ }}
-    namespace: {{ $.Release.Namespace | quote }}
-{{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-certs}
+{{ include "nodegate.rbac.subjects" . }}
 {{- end }}

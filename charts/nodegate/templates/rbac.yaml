@@ -19,7 +19,17 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   # An eviction does not name its node, and the pod gates watch what they select.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  # kured's lock, and upgrade Jobs, keep slots alive.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  # Whether a Job of system-upgrade-controller waits for another Plan, and whether its creator may take nodes.
+  - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [get]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # The paths and the caBundle; webhooks-guard.yaml allows nothing else. No create: what someone deleted stays deleted.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, patch]
   - {apiGroups: [nodegate.dev], resources: [gateoverrides], verbs: [list, watch]}
   # Events about a Node belong in the namespace "default".
   - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
@@ -61,27 +71,6 @@ metadata:
     {{- include "nodegate.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 {{ include "nodegate.rbac.subjects" . }}
-{{- with .Values.webhook.jobNamespaces }}
----
-# A ClusterRole, since the listed namespaces need not exist yet.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}-jobs
-  labels:
-    {{- include "nodegate.labels" $ | nindent 4 }}
-rules:
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}-jobs
-  labels:
-    {{- include "nodegate.labels" $ | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-jobs}
-{{ include "nodegate.rbac.subjects" $ }}
-{{- end }}
 ---
 # Bound to nobody. Bind it to those who run `nodegate check`.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,15 +1,15 @@
-{{- /* The fields that every webhook has. No caBundle: the process or cert-manager writes it. */}}
+{{- /* The fields that every webhook has. No caBundle, which the process or cert-manager writes,
+and no path: the process writes a secret one, and takes the handler from the last part of the name. */}}
 {{- define "nodegate.webhook" -}}
 admissionReviewVersions: [v1]
 matchPolicy: Equivalent
-timeoutSeconds: {{ .root.Values.webhook.timeoutSeconds }}
+timeoutSeconds: {{ .timeoutSeconds | default .root.Values.webhook.timeoutSeconds }}
 failurePolicy: {{ .failurePolicy }}
 sideEffects: {{ .sideEffects | default "None" }}
 clientConfig:
   service:
     name: {{ include "nodegate.fullname" .root }}
     namespace: {{ .root.Release.Namespace | quote }}
-    path: {{ .path }}
     port: 443
 {{- end }}
 
@@ -37,6 +37,24 @@ annotations:
 {{- with .root.Values.webhook.drainTaints }} || {{ $.node }}.?spec.?taints.orValue([]).exists(t, t.key in {{ toJson . }} && t.effect != 'PreferNoSchedule'){{ end }})
 {{- end }}
 
+{{- /* A CEL expression: the user's machine goes down whatever we answer. Package gates says the same. */}}
+{{- define "nodegate.webhook.isRemover" -}}
+(request.userInfo.username == 'system:node:' + object.metadata.name || request.userInfo.username.matches('^system:serviceaccount:[^:]*:.*(cluster-autoscaler|karpenter|termination-handler|fleetlock)'))
+{{- end }}
+
+{{- /* A match condition: only those who may cordon can have been refused a cordon, or can be kured. */}}
+{{- define "nodegate.webhook.mayCordon" -}}
+- name: may-cordon
+  expression: >-
+    authorizer.group('').resource('nodes').check('patch').allowed() ||
+    authorizer.group('').resource('nodes').check('update').allowed()
+{{- end }}
+
+{{- /* A CEL expression: the Job in the variable . starts no pod. */}}
+{{- define "nodegate.webhook.paused" -}}
+({{ . }}.spec.?suspend.orValue(false) || {{ . }}.spec.?parallelism.orValue(1) == 0)
+{{- end }}
+
 {{- /* Fail when the policy enforces anything: a broken network is when reboots must stop. */}}
 {{- define "nodegate.webhook.gateFailurePolicy" -}}
 {{- $policy := include "nodegate.policy" . | fromYaml }}
@@ -54,7 +72,7 @@ annotations:
 labelled:
   - {key: nodegate.dev/upgrade, operator: In, values: ["true"]}
 system-upgrade:
-  - {key: nodegate.dev/upgrade, operator: NotIn, values: ["true"]}
+  - {key: nodegate.dev/upgrade, operator: NotIn, values: ["true", "false"]}
   - {key: upgrade.cattle.io/node, operator: Exists}
 {{- end }}
 
@@ -65,8 +83,10 @@ kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "nodegate.webhook.metadata" . | nindent 2 }}
 webhooks:
-  - name: cordon.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "path" "/cordon" "failurePolicy" $gateFailurePolicy "sideEffects" "NoneOnDryRun") | nindent 4 }}
+  {{- range $remover := list false true }}
+  {{- with $ }}
+  - name: {{ if $remover }}remover.{{ end }}cordon.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" ($remover | ternary "Ignore" $gateFailurePolicy) "sideEffects" "NoneOnDryRun") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE], scope: Cluster}
     matchConditions:
@@ -78,20 +98,39 @@ webhooks:
         expression: >-
           oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
+      - name: by-whom
+        expression: >-
+          {{ if not $remover }}!{{ end }}{{ include "nodegate.webhook.isRemover" . }}
       - name: no-break-glass
         expression: >-
           object.metadata.?annotations[?'nodegate.dev/break-glass'].orValue('') in
           ['', oldObject.metadata.?annotations[?'nodegate.dev/break-glass'].orValue('')] ||
           !authorizer.group('nodegate.dev').resource('gateoverrides').check('create').allowed()
+  {{- end }}
+  {{- end }}
+  - name: lock.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" $gateFailurePolicy "sideEffects" "NoneOnDryRun") | nindent 4 }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      {{- /* A release adds no node and no time, so it never comes here. Nor does a person's lock. */}}
+      - name: takes-kureds-lock
+        expression: >-
+          object.metadata.?annotations.orValue({}).exists(key,
+          (key == 'weave.works/kured-node-lock' || object.metadata.annotations[key].matches('^[{]"(nodeID|maxOwners)":')) &&
+          object.metadata.annotations[key].findAll('"(nodeID|created)" *: *"[^"]*"').exists(part,
+          !part.endsWith('"manual"') && !oldObject.metadata.?annotations[?key].orValue('').contains(part)))
+      {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
+      {{- include "nodegate.webhook.mayCordon" . | nindent 6 }}
   - name: eviction.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "path" "/eviction" "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
     matchConditions:
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
   {{- if .Values.webhook.guardPodDeletes }}
   - name: pod-delete.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "path" "/eviction" "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore" "timeoutSeconds" 1) | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: Namespaced}
     matchConditions:
@@ -102,10 +141,11 @@ webhooks:
           !request.userInfo.username.matches('^system:(node:.*|kube-scheduler|kube-controller-manager)$') &&
           !request.userInfo.username.matches('^system:serviceaccount:kube-system:((replicaset|replication|statefulset|daemon-set|job|node|namespace)-controller|(pod|generic)-garbage-collector)$')
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
+      {{- include "nodegate.webhook.mayCordon" . | nindent 6 }}
   {{- end }}
   {{- range $name, $selector := $upgradeSelectors }}
   - name: {{ $name }}.job.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" $ "path" "/job" "failurePolicy" $gateFailurePolicy "sideEffects" "NoneOnDryRun") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" $ "failurePolicy" $gateFailurePolicy "sideEffects" "NoneOnDryRun") | nindent 4 }}
     rules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE], scope: Namespaced}
     objectSelector:
@@ -114,12 +154,12 @@ webhooks:
     matchConditions:
       - name: starts
         expression: >-
-          !object.spec.?suspend.orValue(false) &&
-          (request.operation == 'CREATE' || oldObject.spec.?suspend.orValue(false))
+          !{{ include "nodegate.webhook.paused" "object" }} &&
+          (request.operation == 'CREATE' || {{ include "nodegate.webhook.paused" "oldObject" }})
       {{- include "nodegate.webhook.notExempt" $ | nindent 6 }}
   {{- end }}
   - name: policy.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "path" "/policy" "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE, UPDATE], scope: Namespaced}
     namespaceSelector:
@@ -135,7 +175,7 @@ metadata:
   {{- include "nodegate.webhook.metadata" . | nindent 2 }}
 webhooks:
   - name: override.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "path" "/override" "failurePolicy" "Fail") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Fail") | nindent 4 }}
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [nodegate.dev], apiVersions: [v1alpha1], resources: [gateoverrides], operations: [CREATE, UPDATE], scope: Cluster}
@@ -144,7 +184,7 @@ webhooks:
         expression: request.operation == 'CREATE' || object.?spec != oldObject.?spec
   {{- range $name, $selector := $upgradeSelectors }}
   - name: {{ $name }}.steer.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" $ "path" "/steer" "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" $ "failurePolicy" "Ignore") | nindent 4 }}
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
@@ -155,9 +195,42 @@ webhooks:
     matchConditions:
       {{- include "nodegate.webhook.notExempt" $ | nindent 6 }}
   {{- end }}
+  - name: suspend.pause.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: nodegate.dev/upgrade, operator: NotIn, values: ["false"]}
+        - {key: upgrade.cattle.io/controller, operator: Exists}
+    matchConditions:
+      - name: waits-for-its-start
+        expression: object.spec.?parallelism.orValue(1) == 0 && !object.spec.?suspend.orValue(false)
+      {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
+  {{- /* A start that passed without us would leave the Job suspended. Its controller tries again. */}}
+  - name: resume.pause.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Fail") | nindent 4 }}
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: upgrade.cattle.io/controller, operator: Exists}
+    matchConditions:
+      - name: starts-after-our-suspension
+        expression: >-
+          object.spec.?parallelism.orValue(1) > 0 &&
+          oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'MutatingWebhookConfiguration')
+  {{- if .Values.upgrader.enabled }}
+  - name: author.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
+    rules:
+      - {apiGroups: [nodegate.dev], apiVersions: [v1alpha1], resources: [clusterupgrades], operations: [CREATE], scope: Cluster}
+    matchConditions:
+      {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
+  {{- end }}
   {{- if .Values.defaults.enabled }}
   - name: defaults.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "path" "/defaults" "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
     rules:
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE], scope: Namespaced}
     {{- /* Our own account is not left out: its empty patches are how existing workloads get here. */}}

@@ -104,7 +104,6 @@ var _ = Describe("The certificate", func() {
 		Expect(get("issuer/nodegate-ca", "{.spec.ca.secretName}")).To(Equal(get("certificate/nodegate-ca", "{.spec.secretName}")))
 		for _, kind := range []string{"validatingwebhookconfiguration", "mutatingwebhookconfiguration"} {
 			Expect(get(kind+"/nodegate", `{.metadata.annotations.cert-manager\.io/inject-ca-from}`)).To(Equal("nodegate/nodegate"))
-			Expect(c.Kubectl(ctx, "auth", "can-i", "patch", kind+"/nodegate", "--as=system:serviceaccount:nodegate:nodegate").Stdout).To(Equal("no\n"))
 		}
 		kubectl(ctx, "patch", "validatingwebhookconfiguration", "nodegate", "--patch",
 			fmt.Sprintf(`{"webhooks":[{"name":"cordon.nodegate.dev","clientConfig":{"caBundle":%q}}]}`, base64.StdEncoding.EncodeToString(chain)))

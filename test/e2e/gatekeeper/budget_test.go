@@ -101,29 +101,32 @@ var _ = Describe("A budget of one", func() {
 		Eventually(configMapData(ctx, "nodegate-slots"), promptly).Should(HaveKeyWithValue("slots.json", Not(ContainSubstring(`"slots"`))))
 	}
 
-	It("is held by a Job until it finishes, and passes that node's cordon whatever the gates say", func(ctx SpecContext) {
+	It("is held by a Job until it finishes, and passes its creator's cordon whatever the gates say", func(ctx SpecContext) {
 		job := upgradeJob(jobNamespace, "upgrade", "worker-1")
 		Expect(alice.Create(ctx, job)).To(Succeed())
 		Expect(bob.cordon(ctx, "worker-2")).To(beRefused("worker-1 is in maintenance"))
 		Eventually(metric(ctx, release.Replicas[1], "nodegate_nodes_in_maintenance")).Should(BeEquivalentTo(1))
 
 		usePolicy(ctx, shut)
-		bob.awaitGates(ctx, "worker-1", gates.Open, "already admitted")
-		Expect(bob.cordon(ctx, "worker-1")).To(Succeed())
-		Expect(bob.uncordon(ctx, "worker-1")).To(Succeed())
+		bob.awaitGates(ctx, "worker-1", gates.Closed, "shut is closed")
+		alice.awaitGates(ctx, "worker-1", gates.Open, "already admitted")
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		Expect(alice.uncordon(ctx, "worker-1")).To(Succeed())
 		usePolicy(ctx, oneAtATime)
+		bob.awaitGates(ctx, "worker-1", gates.Open, "all gates are open")
 		bob.awaitGates(ctx, "worker-2", gates.Closed, "worker-1 is in maintenance")
 
 		finishJob(ctx, job)
 		freed(ctx)
 	})
 
-	It("is held by a cordon, and passes that node's Job whatever the gates say", func(ctx SpecContext) {
+	It("is held by a cordon, and passes the same user's Job whatever the gates say", func(ctx SpecContext) {
 		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
 		usePolicy(ctx, shut)
 		bob.awaitGates(ctx, "worker-2", gates.Closed, "shut")
 		job := upgradeJob(jobNamespace, "upgrade", "worker-1")
-		Expect(bob.Create(ctx, job)).To(Succeed())
+		Expect(bob.Create(ctx, job)).To(beRefused("alice has cordoned worker-1"))
+		Expect(alice.Create(ctx, job)).To(Succeed())
 
 		usePolicy(ctx, oneAtATime)
 		Expect(alice.uncordon(ctx, "worker-1")).To(Succeed())
@@ -134,7 +137,7 @@ var _ = Describe("A budget of one", func() {
 
 	It("is held by a drain taint until it is lifted", func(ctx SpecContext) {
 		Expect(alice.taint(ctx, "worker-1", drainTaint, corev1.TaintEffectNoSchedule)).To(Succeed())
-		bob.awaitGates(ctx, "worker-2", gates.Closed, "worker-1 is in maintenance")
+		bob.awaitGates(ctx, "worker-2", gates.Closed, "worker-1 is tainted for a drain")
 		Expect(alice.patchNode(ctx, "worker-1", `{"spec":{"taints":null}}`)).To(Succeed())
 		freed(ctx)
 	})

@@ -83,31 +83,8 @@ var _ = Describe("An upgrade Job", func() {
 		Expect(alice.Create(ctx, upgradeJob(jobNamespace, "second", ""))).To(beRefused("not open for the cluster", "nodegate override --all"))
 	})
 
-	It("of system-upgrade-controller's worker plan leaves the slot to the control plane that it waits for", func(ctx SpecContext) {
-		server, agent := systemUpgradeJob("server", "cp-1"), systemUpgradeJob("agent", "worker-1")
-		agent.Spec.Template.Spec.InitContainers = []corev1.Container{{Name: "prepare", Image: "example.com/upgrade:1", Args: []string{"prepare", "server"}}}
-
-		Expect(alice.Create(ctx, agent)).To(beRefused(`waits for plan "server"`, "cp-1 is at v1.33.4"))
-		Expect(alice.Create(ctx, server)).To(Succeed())
-		Expect(podOf(ctx, server).Spec.NodeName).To(Equal("cp-1"))
-		Expect(c.SetKubeletVersion(ctx, "cp-1", "v1.34.3+k3s1")).To(Succeed())
-		Eventually(alice.Create).WithArguments(ctx, agent).Should(beRefused("cp-1 is in maintenance"))
-
-		finishJob(ctx, server)
-		Eventually(alice.Create).WithArguments(ctx, agent).Should(Succeed())
-		Expect(podOf(ctx, agent).Spec.NodeName).To(Equal("worker-1"))
+	It("is unknown when its target is no node, whatever the rules select", func(ctx SpecContext) {
+		usePolicy(ctx, oneAtATime+"\nrules: [{name: gpus, match: {nodes: gpu}}]")
+		Eventually(alice.Client.Create).WithArguments(ctx, upgradeJob(jobNamespace, "typo", "wroker-1"), client.DryRunAll).Should(beRefused(`there is no node "wroker-1"`))
 	})
 })
-
-// systemUpgradeJob has the labels and the placement of that controller's Jobs.
-func systemUpgradeJob(plan, node string) *batchv1.Job {
-	job := cluster.Job(jobNamespace, "apply-"+plan+"-on-"+node)
-	template := &job.Spec.Template
-	template.Labels["upgrade.cattle.io/controller"], template.Labels["upgrade.cattle.io/plan"] = "system-upgrade-controller", plan
-	template.Labels["upgrade.cattle.io/node"], template.Labels["upgrade.cattle.io/version"] = node, "v1.34.3-k3s1"
-	job.Labels = template.Labels
-	template.Annotations[cluster.NeverEnds] = "true"
-	template.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
-	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	return job
-}

@@ -157,6 +157,13 @@ var _ = Describe("A refused cordon", func() {
 		Expect(alice.evict(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
 	})
 
+	It("reaches the other replica before a pod's delete does", func(ctx SpecContext) {
+		release.RouteTo(release.Replicas[1])
+		Expect(must(newDirectLine(ctx).reviewCordon(ctx, release.Replicas[0], alice.name, getNode(ctx, "worker-1"), false)).Allowed).To(BeFalse())
+		Expect(alice.Client.Delete(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
+		Expect(bob.Client.Delete(ctx, web)).To(Succeed())
+	})
+
 	It("stops a drain that deletes instead of evicting", func(ctx SpecContext) {
 		Expect(alice.drain(ctx, "worker-1", "--disable-eviction").Err()).To(MatchError(say("your cordon of worker-1 was refused")))
 		Expect(untouched(ctx, web)).To(BeTrue())

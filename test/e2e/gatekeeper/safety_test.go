@@ -17,6 +17,7 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/sync/errgroup"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,6 +71,12 @@ func liveOrdinaryLife(ctx SpecContext, cordoned string) {
 	must(c.AwaitReady(ctx, namespace, "web", 2))
 	must(c.AwaitReady(ctx, "kube-system", system.Name, 1))
 	podOf(ctx, job)
+
+	like := cluster.Deployment(namespace, "cni", 0)
+	daemons := &appsv1.DaemonSet{ObjectMeta: like.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: like.Spec.Selector, Template: like.Spec.Template}}
+	Expect(alice.Create(ctx, daemons)).To(Succeed())
+	Expect(alice.Kubectl(ctx, "annotate", "daemonset/cni", "--namespace", namespace, `config={"created":"today"}`).Err()).To(Succeed())
+	Expect(alice.Client.Delete(ctx, system)).To(Succeed())
 }
 
 var _ = Describe("The webhook", func() {
@@ -97,7 +104,7 @@ var _ = Describe("The webhook", func() {
 		Expect(newActor(ctx, "exempt", "cluster-admin").cordon(ctx, "worker-3")).To(Succeed())
 		calls := func() float64 {
 			exposition := must(c.APIServerMetrics(ctx))
-			// Pod deletes are guarded here by choice, and the harness makes some.
+			// The harness deletes pods as a user who may cordon.
 			return cluster.SumSeries(exposition, "apiserver_admission_webhook_request_total", "nodegate.dev") -
 				cluster.SumSeries(exposition, "apiserver_admission_webhook_request_total", "pod-delete.nodegate.dev")
 		}
@@ -125,7 +132,10 @@ var _ = Describe("The webhook", func() {
 		}
 		Expect(slices.Compact(slices.Sorted(slices.Values(seen)))).To(ConsistOf(
 			"[] [nodes] [UPDATE] Fail",
+			"[] [nodes] [UPDATE] Ignore",
+			"[apps] [daemonsets] [UPDATE] Fail",
 			"[batch] [jobs] [CREATE UPDATE] Fail",
+			"[batch] [jobs] [UPDATE] Fail",
 			"[nodegate.dev] [gateoverrides] [CREATE UPDATE] Fail",
 			"[] [pods/eviction] [CREATE] Ignore",
 			"[] [pods] [DELETE] Ignore",

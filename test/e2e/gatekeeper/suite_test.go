@@ -31,7 +31,6 @@ upgrader: {enabled: false}
 webhook:
   drainTaints: [` + drainTaint + `]
   exemptUsers: [exempt]
-  guardPodDeletes: true
   timeoutSeconds: 20
 `
 )
@@ -73,7 +72,7 @@ var _ = BeforeEach(func(ctx SpecContext) {
 
 func clearCluster(ctx SpecContext) {
 	// Owners go first, or they would replace what they own.
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &batchv1.Job{}, &corev1.Pod{}} {
+	for _, kind := range []client.Object{&appsv1.Deployment{}, &appsv1.ReplicaSet{}, &appsv1.DaemonSet{}, &batchv1.Job{}, &corev1.Pod{}} {
 		var namespaces errgroup.Group
 		for _, in := range []string{namespace, jobNamespace} {
 			namespaces.Go(func() error {

@@ -79,14 +79,18 @@ func (a actor) awaitGates(ctx context.Context, node string, state gates.State, f
 	return verdict
 }
 
-// directLine reaches one replica's webhook without the API server in between.
-type directLine struct{ *http.Client }
+// directLine reaches one replica's webhook without the API server in between, at the API server's secret path.
+type directLine struct {
+	*http.Client
+
+	path string
+}
 
 func newDirectLine(ctx context.Context) directLine {
 	configuration := must(c.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, release.Name, metav1.GetOptions{}))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(configuration.Webhooks[0].ClientConfig.CABundle)
-	return directLine{&http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}}}
+	return directLine{&http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}}, *configuration.Webhooks[0].ClientConfig.Service.Path}
 }
 
 func (d directLine) reviewCordon(ctx context.Context, replica *cluster.Replica, user string, node *corev1.Node, dryRun bool) (*admissionv1.AdmissionResponse, error) {
@@ -97,7 +101,7 @@ func (d directLine) reviewCordon(ctx context.Context, replica *cluster.Replica, 
 			UserInfo: authenticationv1.UserInfo{Username: user, Groups: maintenance.ImpliedGroups(user)},
 		},
 	}
-	request := must(http.NewRequestWithContext(ctx, http.MethodPost, "https://"+replica.WebhookAddress+"/cordon", bytes.NewReader(must(json.Marshal(review)))))
+	request := must(http.NewRequestWithContext(ctx, http.MethodPost, "https://"+replica.WebhookAddress+d.path, bytes.NewReader(must(json.Marshal(review)))))
 	request.Header.Set("Content-Type", "application/json")
 	response, err := d.Do(request)
 	if err != nil {

@@ -40,6 +40,16 @@ var _ = Describe("A schedule of reboots", func() {
 		Expect(awaitUpgrade(ctx, v1alpha1.ReasonPreflightFailed)).NotTo(Equal(first))
 	})
 
+	It("leaves a node that somebody has cordoned for the next tick, even if they wrote the schedule", func(ctx SpecContext) {
+		before := nodeInfo(ctx, "worker-2").BootID
+		Expect(c.Kubectl(ctx, "cordon", "worker-2").Stdout).To(ContainSubstring("cordoned"))
+		applySchedule(ctx, "reboots", repository, rebootsEverySecond)
+		Eventually(ctx, runs).Should(ContainElement(HaveField("Status.Message", "no node is left to reboot; not rebooted, being held by others: worker-2")))
+		Expect(nodeInfo(ctx, "worker-2").BootID).To(Equal(before))
+		Expect(c.Kubectl(ctx, "uncordon", "worker-2").Err()).To(Succeed())
+		Eventually(nodeInfo).WithArguments(ctx, "worker-2").ShouldNot(HaveField("BootID", before))
+	})
+
 	It("goes on beside a run that has only a skipped node left", func(ctx SpecContext) {
 		alreadyUpgraded(ctx, "worker-2")
 		startRun(ctx, "by-hand", "skip: [{node: worker-1}]")

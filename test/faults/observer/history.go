@@ -1,4 +1,4 @@
-// Package observer records what happens in a cluster and judges it by eight rules.
+// Package observer records what happens in a cluster and judges it by nine rules.
 //
 // It shares no code with nodegate, so a mistake there cannot excuse itself here.
 // Every change carries etcd's revision, which puts the changes of all kinds in
@@ -36,6 +36,9 @@ const (
 	// Unseen marks a ConfigMap that exists from just before a fault on a node until
 	// the controller can read again. Its data names the node under the key "node".
 	Unseen = "test.nodegate.dev/unseen"
+	// HandsOff marks a ConfigMap that exists only while somebody else holds the node
+	// under its key "node" or, if it names none, while all nodes are frozen.
+	HandsOff = "test.nodegate.dev/hands-off"
 	// Protected marks the disruption budgets to judge. Their minAvailable is a count.
 	Protected = "test.nodegate.dev/protected"
 )
@@ -63,6 +66,7 @@ func Record(ctx context.Context, client dynamic.Interface) (*Recorder, error) {
 	add(core.WithResource("pods"), "", func() metav1.Object { return &corev1.Pod{} })
 	add(core.WithResource("configmaps"), ClosedGate, func() metav1.Object { return &corev1.ConfigMap{} })
 	add(core.WithResource("configmaps"), Unseen, func() metav1.Object { return &unseenFault{} })
+	add(core.WithResource("configmaps"), HandsOff, func() metav1.Object { return &handsOff{} })
 	add(appsv1.SchemeGroupVersion.WithResource("deployments"), "", func() metav1.Object { return &appsv1.Deployment{} })
 	add(batchv1.SchemeGroupVersion.WithResource("jobs"), "", func() metav1.Object { return &batchv1.Job{} })
 	add(policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"), Protected, func() metav1.Object { return &policyv1.PodDisruptionBudget{} })

@@ -68,6 +68,7 @@ func (w *world) checkNewJob(job *batchv1.Job) {
 	if !slices.Contains([]string{"upgrade", "reboot", "remove"}, step) {
 		return
 	}
+	w.checkHost(step, job.Annotations[ourDomain+"target-node"])
 	for name := range w.lost {
 		if !w.unseen(name) {
 			w.violate(Loss, "the %s of %s began while %s was lost", step, job.Annotations[ourDomain+"target-node"], name)

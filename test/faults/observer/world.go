@@ -23,6 +23,7 @@ const (
 	Ending  Rule = "each run ends or says what it waits for, and leaves nothing behind"
 	Success Rule = "a run succeeds only with every selected node, or its replacement, Ready at the target"
 	Loss    Rule = "no node is touched while another is lost"
+	Hosts   Rule = "no host is touched under another's claim, or a freeze that came first"
 	Surge   Rule = "a workload that is surged always has a Ready pod"
 )
 
@@ -57,13 +58,15 @@ type world struct {
 	owed map[string]string
 	// servedBefore holds, for each unseen fault, the pods that were Ready on its node when it struck.
 	servedBefore map[types.UID][]*corev1.Pod
-	violations   []Violation
+	// touched names the nodes whose host a run has begun to change, and has not finished with.
+	touched    map[string]bool
+	violations []Violation
 }
 
 func judge(history []change, budget int) []Violation {
 	w := &world{
 		budget: budget, objects: map[types.UID]metav1.Object{}, reboots: map[types.UID]int{},
-		lost: map[string]loss{}, owed: map[string]string{}, servedBefore: map[types.UID][]*corev1.Pod{},
+		touched: map[string]bool{}, lost: map[string]loss{}, owed: map[string]string{}, servedBefore: map[types.UID][]*corev1.Pod{},
 	}
 	for _, c := range history {
 		w.revision = c.revision
@@ -110,6 +113,7 @@ func (w *world) check(c change) {
 		w.trackUnseen(after, c.deleted)
 	case *run:
 		w.checkStatus(after)
+		w.forgetFinishedHosts(after)
 		if before, known := before.(*run); known && before.Status.Phase != succeeded && after.Status.Phase == succeeded {
 			w.checkSuccess(after)
 		}

@@ -1,0 +1,161 @@
+package gates
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// Slot is a node's place in the budget. The caller stores it, and drops each claim when its work ends.
+type Slot struct {
+	// Labels are those labels of the node that budgets read.
+	Labels map[string]string `json:"labels,omitempty"`
+	Claims []Claim           `json:"claims,omitempty"`
+}
+
+// Claim is the admission of one actor for one piece of work on a node.
+type Claim struct {
+	Actor `json:",inline"`
+
+	Operation Operation `json:"operation,omitempty"`
+	// Since is when the work was first admitted.
+	Since time.Time `json:"since,omitzero"`
+	Rule  string    `json:"rule,omitempty"`
+	// Cleared is set if the gates were open or overridden, and not merely let pass by an action.
+	Cleared bool `json:"cleared,omitempty"`
+	// Passed names the gates that were open, and Overridden those that an override opened.
+	Passed     []string `json:"passed,omitempty"`
+	Overridden []string `json:"overridden,omitempty"`
+	// Handovers names the overrides of the node that were there first, and so cannot mean to take it from this claim.
+	Handovers []string `json:"handovers,omitempty"`
+
+	// HoldsCordon is set by the caller while the node is cordoned under this claim.
+	HoldsCordon bool `json:"holdsCordon,omitempty"`
+	// Unconfirmed is set by the caller if the request may never have taken effect. It then spares nobody a judgement.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+}
+
+// Actor is who does a piece of work.
+type Actor struct {
+	User string `json:"user,omitempty"`
+	// Work tells apart what one user does for different ends, such as "run patch-night".
+	Work string `json:"work,omitempty"`
+	// Delegates are the service accounts of the work's pods.
+	Delegates []string `json:"delegates,omitempty"`
+	// Author started the work, and may share its node. The two are still judged apart.
+	Author string `json:"author,omitempty"`
+}
+
+// Is reports whether both are one actor at one piece of work.
+func (a *Actor) Is(other *Actor) bool {
+	if a.Work != "" && other.Work != "" {
+		return a.Work == other.Work
+	}
+	return a.User != "" && a.User == other.User || slices.Contains(a.Delegates, other.User) || slices.Contains(other.Delegates, a.User)
+}
+
+func (a *Actor) sharesWith(other *Actor) bool {
+	return a.Is(other) || a.Author != "" && a.Author == other.User || other.Author != "" && other.Author == a.User
+}
+
+func (r *Request) actor() *Actor {
+	return &Actor{User: r.User, Work: r.Work, Delegates: r.Delegates, Author: r.Author}
+}
+
+// touchesHost is false of a cordon, which changes nothing that another's work could be hurt by.
+func (o Operation) touchesHost() bool { return o != OperationCordon }
+
+func (q *question) claims() []Claim {
+	if q.target == nil {
+		return nil
+	}
+	return q.Slots[q.target.Name].Claims
+}
+
+// admitting finds the claim under which a request passes without being judged again.
+func (q *question) admitting(request *Request) *Claim {
+	actor, claims := request.actor(), q.claims()
+	othersOnHost := slices.ContainsFunc(claims, func(c Claim) bool { return c.Operation.touchesHost() && !c.sharesWith(actor) })
+	for i := range claims {
+		switch c := &claims[i]; {
+		case c.Unconfirmed || !c.Is(actor):
+		case c.Operation.touchesHost() && (c.Cleared || !request.Operation.touchesHost()):
+			// Work that has been let in goes on whatever becomes of its cordon.
+			return c
+		case c.Cleared && (!othersOnHost || !request.Operation.touchesHost()):
+			return c
+		}
+	}
+	return nil
+}
+
+// excludes reports whether another's claim keeps a request off the node. Whoever asks
+// to cordon a node that is cordoned already can only mean to work on its host.
+func (c *Claim) excludes(request *Request) bool {
+	isRun := c.Operation == OperationUpgrade || c.Operation == OperationReboot
+	return !c.sharesWith(request.actor()) && (request.Operation.touchesHost() || c.HoldsCordon || isRun)
+}
+
+// exclusion is the result that others' claims add to a verdict, if they add one.
+func (q *question) exclusion(request *Request) (result Result, excluded bool) {
+	for _, c := range q.claims() {
+		if !c.excludes(request) {
+			continue
+		}
+		result, excluded = Result{Name: string(KindClaim), Kind: KindClaim, State: Closed, Since: c.Since, Evidence: c.describe(q.target.Name)}, true
+		handover := q.lastingOverride(func(o *Override) bool { return o.handsOver() && !slices.Contains(c.Handovers, o.Name) })
+		if handover == nil {
+			break
+		}
+		result = opened(result, handover)
+	}
+	return result, excluded
+}
+
+// handsOver is true of an override that names its nodes, and is not limited to other gates.
+func (o *Override) handsOver() bool {
+	return o.State == Open && len(o.Nodes) > 0 && (len(o.Gates) == 0 || slices.Contains(o.Gates, string(KindClaim)))
+}
+
+func (c *Claim) describe(node string) string {
+	text := clip(cmp.Or(c.Work, c.User, "somebody"), maxExample) + " is working on " + node
+	if !c.Operation.touchesHost() && c.Work == "" {
+		text = clip(cmp.Or(c.User, "somebody"), maxExample) + " has cordoned " + node
+	}
+	if !c.Since.IsZero() {
+		text += ", since " + stamp(c.Since)
+	}
+	return text
+}
+
+// claimFor records an allowed request. A further request of admitted work carries on its claim.
+func (q *question) claimFor(request *Request, verdict *Verdict) Claim {
+	if verdict.Basis == BasisAdmitted {
+		claim := *q.admitting(request)
+		claim.Operation, claim.HoldsCordon = request.Operation, false
+		claim.Delegates = slices.Compact(slices.Sorted(slices.Values(slices.Concat(claim.Delegates, request.Delegates))))
+		if request.User != claim.User && !slices.Contains(claim.Delegates, request.User) {
+			claim.Delegates = append(claim.Delegates, request.User)
+		}
+		return claim
+	}
+	claim := Claim{
+		Actor: *request.actor(), Operation: request.Operation, Since: q.now, Rule: verdict.Rule,
+		Cleared: verdict.Basis == BasisGates && verdict.State == Open,
+	}
+	for _, result := range verdict.Gates {
+		switch {
+		case result.State != Open:
+		case result.Override == "":
+			claim.Passed = append(claim.Passed, result.Name)
+		default:
+			claim.Overridden = append(claim.Overridden, result.Name)
+		}
+	}
+	for i := range q.Overrides {
+		if o := &q.Overrides[i]; o.handsOver() && slices.Contains(o.Nodes, q.target.Name) {
+			claim.Handovers = append(claim.Handovers, o.Name)
+		}
+	}
+	return claim
+}
