@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/internal/kured"
@@ -69,7 +70,13 @@ func (a *app) importKured(ctx context.Context, options kuredImport) error {
 	if err != nil {
 		return err
 	}
-	result, err := installation.Import()
+	var nodes []corev1.Node
+	if options.schedule && options.file == "" {
+		if nodes, err = a.nodesForTaints(ctx); err != nil {
+			return err
+		}
+	}
+	result, err := installation.Import(nodes)
 	if err != nil {
 		return err
 	}
@@ -103,4 +110,16 @@ func (a *app) findKured(ctx context.Context, file string) ([]kured.Installation,
 		return nil, fmt.Errorf("listing DaemonSets: %w", err)
 	}
 	return kured.InDaemonSets(sets.Items)
+}
+
+func (a *app) nodesForTaints(ctx context.Context) ([]corev1.Node, error) {
+	clientset, err := a.clientset()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing nodes, to see which taints keep kured off: %w", err)
+	}
+	return nodes.Items, nil
 }

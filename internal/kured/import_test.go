@@ -26,7 +26,7 @@ func importManifest(manifest string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return installation.Import()
+	return installation.Import(nil)
 }
 
 // withContainer is a manifest whose kured container has these further fields.
@@ -110,7 +110,8 @@ func TestDefaultsGiveOnlyABudget(t *testing.T) {
 	g, result := NewWithT(t), mustImport(t, withContainer("args: [--force-reboot=false, --lock-ttl=0s, --ds-name=kured, --drain-grace-period=-1]"))
 	g.Expect(result.Policy.GateNames()).To(Equal([]string{"concurrency"}))
 	g.Expect(result.Policy.Rules[0].Match.Users).To(Equal([]string{"system:serviceaccount:*:default"}))
-	g.Expect(result.Notes).To(ConsistOf(HavePrefix("the budget also counts")))
+	g.Expect(result.Notes).To(ConsistOf(HavePrefix("the budget also counts"), HavePrefix("the input names no namespace"),
+		HavePrefix("no volume holds"), HavePrefix("kured does not tolerate the control plane"), HavePrefix("kured skips nodes")))
 }
 
 func TestAWindowAcrossMidnightKeepsKuredsDays(t *testing.T) {
@@ -125,10 +126,8 @@ func TestAWindowAcrossMidnightKeepsKuredsDays(t *testing.T) {
 	}
 }
 
-func TestTheSentinelCommandIsSplitAsKuredSplitsIt(t *testing.T) {
-	result := mustImport(t, withContainer(`args: ['--reboot-sentinel-command=sh -c "! needs-restarting -r"', --period=6h]`))
-	NewWithT(t).Expect(result.Schedule.Spec.Template.Sentinel.Command).To(Equal([]string{"sh", "-c", "! needs-restarting -r"}))
-	NewWithT(t).Expect(result.Schedule.Spec.Schedule).To(Equal("0 */6 * * *"))
+func TestThePeriodBecomesTheSchedule(t *testing.T) {
+	NewWithT(t).Expect(mustImport(t, withContainer("args: [--period=6h]")).Schedule.Spec.Schedule).To(Equal("0 */6 * * *"))
 }
 
 func TestWhatIsNotCarriedOverIsNamedWithoutItsValue(t *testing.T) {
@@ -217,7 +216,7 @@ func FuzzFlags(f *testing.F) {
 	f.Add("--blocking-pod-selector=a in (b,c),!d\n--lock-release-delay=90m\n--period=25h", "KURED_REBOOT_SENTINEL_COMMAND", `sh -c "! true"`)
 	f.Fuzz(func(t *testing.T, args, name, value string) {
 		in := Installation{container: container{Args: strings.Split(args, "\n"), Env: []variable{{Name: name, Value: value}}}}
-		if result, err := in.Import(); err == nil {
+		if result, err := in.Import(nil); err == nil {
 			expectReadsBack(t, result)
 		}
 	})

@@ -70,15 +70,3 @@ func Choose(found []Installation, name string) (*Installation, error) {
 	}
 	return nil, errors.New("found no DaemonSet that runs kured")
 }
-
-// hostPath turns a path in kured's container into the host's.
-func (in *Installation) hostPath(file string) string {
-	for _, mount := range in.container.VolumeMounts {
-		rest, inside := strings.CutPrefix(file+"/", strings.TrimSuffix(mount.MountPath, "/")+"/")
-		i := slices.IndexFunc(in.pod.Volumes, func(v volume) bool { return v.Name == mount.Name && v.HostPath.Path != "" })
-		if inside && i >= 0 {
-			return path.Join(in.pod.Volumes[i].HostPath.Path, mount.SubPath, rest)
-		}
-	}
-	return file
-}

@@ -14,45 +14,9 @@ import (
 // MaxManifestSize is the most bytes that InManifest accepts.
 const MaxManifestSize = 1 << 20
 
-// The manifest's types hold only what is read, and all of it as text, so that
-// an unquoted 2 or true is no error.
 type daemonSet struct {
 	Metadata struct{ Name, Namespace string }
 	Spec     struct{ Template struct{ Spec podSpec } }
-}
-
-type podSpec struct {
-	ServiceAccountName string            `yaml:"serviceAccountName"`
-	NodeSelector       map[string]string `yaml:"nodeSelector"`
-	Affinity           struct {
-		NodeAffinity yaml.Node `yaml:"nodeAffinity"`
-	}
-	Containers []container
-	Volumes    []volume
-}
-
-type container struct {
-	Image         string
-	Command, Args []string
-	Env           []variable
-	EnvFrom       []yaml.Node   `yaml:"envFrom"`
-	VolumeMounts  []volumeMount `yaml:"volumeMounts"`
-}
-
-type variable struct {
-	Name, Value string
-	ValueFrom   *struct{} `yaml:"valueFrom"`
-}
-
-type volume struct {
-	Name     string
-	HostPath struct{ Path string } `yaml:"hostPath"`
-}
-
-type volumeMount struct {
-	Name      string
-	MountPath string `yaml:"mountPath"`
-	SubPath   string `yaml:"subPath"`
 }
 
 // InManifest finds kured in YAML or JSON documents, Lists among them. The

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/shlex"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -15,22 +15,17 @@ import (
 // maxPoolWidth is the most nodes that a run works on at once.
 const maxPoolWidth = 50
 
-func (in *Installation) schedule(s *settings, concurrency int) *v1alpha1.UpgradeSchedule {
+func (in *Installation) schedule(s *settings, concurrency int, nodes []corev1.Node) *v1alpha1.UpgradeSchedule {
 	template := v1alpha1.RunSettings{
 		Reboot:      v1alpha1.RebootIfRequired,
 		Sentinel:    in.sentinel(s),
+		Nodes:       in.nodeSelector(s, nodes),
 		RebootDelay: apiDuration(s.duration("reboot-delay")),
 		// kured evicts pods that have no controller too.
 		Drain: v1alpha1.Drain{Timeout: apiDuration(s.duration("drain-timeout")), Force: true},
 	}
 	if concurrency > 1 {
 		template.Pools = []v1alpha1.Pool{{Name: "workers", MaxUnavailable: new(intstr.FromInt(min(concurrency, maxPoolWidth)))}}
-	}
-	if len(in.pod.NodeSelector) > 0 {
-		template.Nodes = &metav1.LabelSelector{MatchLabels: in.pod.NodeSelector}
-	}
-	if len(in.pod.Affinity.NodeAffinity.Content) > 0 {
-		s.note("the DaemonSet's node affinity is not carried over: limit the schedule with template.nodes")
 	}
 	period := s.duration("period")
 	if period < shortestPeriod {
@@ -39,17 +34,8 @@ func (in *Installation) schedule(s *settings, concurrency int) *v1alpha1.Upgrade
 	return &v1alpha1.UpgradeSchedule{
 		TypeMeta:   metav1.TypeMeta{APIVersion: gates.APIVersion, Kind: "UpgradeSchedule"},
 		ObjectMeta: metav1.ObjectMeta{Name: "reboots"},
-		Spec:       v1alpha1.UpgradeScheduleSpec{Schedule: cronEvery(period), Mode: v1alpha1.ModeReboots, Template: template},
+		Spec:       v1alpha1.UpgradeScheduleSpec{Schedule: cronEvery(period), Suspend: s.suspended, Mode: v1alpha1.ModeReboots, Template: template},
 	}
-}
-
-func (in *Installation) sentinel(s *settings) v1alpha1.Sentinel {
-	if command := s.text("reboot-sentinel-command"); command != "" {
-		words, err := shlex.Split(command)
-		s.check("reboot-sentinel-command", err)
-		return v1alpha1.Sentinel{Command: words}
-	}
-	return v1alpha1.Sentinel{Path: in.hostPath(s.text("reboot-sentinel"))}
 }
 
 func apiDuration(d time.Duration) v1alpha1.Duration {

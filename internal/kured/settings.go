@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,15 +15,18 @@ import (
 // records an error and gives a zero, so that all are reported together.
 type settings struct {
 	values map[string][]string
+	env    environment
 	// unread holds the flags whose value is set outside the DaemonSet.
 	unread map[string]bool
 	// notes never hold a value: several flags carry credentials.
 	notes  []string
 	errors []error
+	// suspended is set when the schedule could reboot a node that kured would not.
+	suspended bool
 }
 
 func readSettings(c *container) (*settings, error) {
-	s := &settings{values: map[string][]string{}, unread: map[string]bool{}}
+	s := &settings{values: map[string][]string{}, unread: map[string]bool{}, env: readEnvironment(c)}
 	args := c.Args
 	if len(c.Command) > 0 {
 		if path.Base(c.Command[0]) != "kured" {
@@ -32,8 +34,8 @@ func readSettings(c *container) (*settings, error) {
 		}
 		args = slices.Concat(c.Command[1:], args)
 	}
-	s.readArguments(args, c.Env)
-	s.readVariables(c.Env)
+	s.readArguments(args)
+	s.readVariables()
 	if len(c.EnvFrom) > 0 {
 		s.note("envFrom was not read: carry over by hand any KURED_ variable that it sets")
 	}
@@ -52,7 +54,12 @@ func (s *settings) note(format string, args ...any) {
 	s.notes = append(s.notes, fmt.Sprintf(format, args...))
 }
 
-func (s *settings) readArguments(args []string, env []variable) {
+func (s *settings) suspend(cause, remedy string) {
+	s.suspended = true
+	s.note("the schedule is suspended, because %s: %s, then remove suspend", cause, remedy)
+}
+
+func (s *settings) readArguments(args []string) {
 	for i := 0; i < len(args); i++ {
 		arg, isFlag := strings.CutPrefix(args[i], "--")
 		name, value, hasValue := strings.Cut(arg, "=")
@@ -76,63 +83,37 @@ func (s *settings) readArguments(args []string, env []variable) {
 			i++
 			value = args[i]
 		}
-		s.set(name, variable{Value: value}, env)
+		s.set(name, s.env.expand(value))
 	}
 }
 
 // readVariables comes second because, in kured, a variable beats its flag.
-func (s *settings) readVariables(env []variable) {
-	for i, v := range env {
-		suffix, ours := strings.CutPrefix(v.Name, "KURED_")
+func (s *settings) readVariables() {
+	for _, variable := range slices.Sorted(maps.Keys(s.env.values)) {
+		suffix, ours := strings.CutPrefix(variable, "KURED_")
 		name := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
 		switch f, known := flags[name]; {
 		case !ours:
 		case !known || f.kind == repeated || suffix != strings.ToUpper(suffix):
-			s.note("%s is not carried over: kured does not read it either", v.Name)
+			s.note("%s is not carried over: kured does not read it either", variable)
 		default:
-			s.set(name, v, env[:i])
+			s.set(name, s.env.values[variable])
 		}
 	}
 }
 
-func (s *settings) set(name string, v variable, env []variable) {
-	value, known := expand(v, env)
+func (s *settings) set(name string, value expansion) {
 	if kind := flags[name].kind; kind == text || kind == boolean {
 		delete(s.values, name)
 		delete(s.unread, name)
 	}
 	switch {
-	case known:
-		s.values[name] = append(s.values[name], value)
+	// In a command, a $(name) that the kubelet leaves alone is meant for a shell.
+	case value.isKnown(), name == "reboot-sentinel-command" && !value.external:
+		s.values[name] = append(s.values[name], value.text)
 	case name != "node-id":
 		s.unread[name] = true
 	}
-}
-
-// maxExpansion keeps a small manifest from growing without bound.
-const maxExpansion = 1024
-
-var reference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
-
-// expand replaces $(NAME) as the kubelet does, though only one level deep.
-func expand(v variable, env []variable) (value string, known bool) {
-	known = v.ValueFrom == nil
-	value = reference.ReplaceAllStringFunc(v.Value, func(match string) string {
-		if match == "$$" {
-			return "$"
-		}
-		for _, other := range slices.Backward(env) {
-			if "$("+other.Name+")" == match {
-				known = known && other.ValueFrom == nil && len(other.Value) < maxExpansion && !reference.MatchString(other.Value)
-				if known {
-					return other.Value
-				}
-			}
-		}
-		known = false
-		return ""
-	})
-	return value, known
 }
 
 func (s *settings) isChanged(name string) bool {

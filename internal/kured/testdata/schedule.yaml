@@ -15,6 +15,11 @@ spec:
     nodes:
       matchLabels:
         kubernetes.io/os: linux
+      matchExpressions:
+        - key: node-role.kubernetes.io/control-plane
+          operator: DoesNotExist
+        - key: node-role.kubernetes.io/master
+          operator: DoesNotExist
     pools:
       - name: workers
         maxUnavailable: 2
