@@ -37,9 +37,10 @@ func newImportKuredCommand(a *app) *cobra.Command {
 		Short: "Print kured's settings as a policy, or as a reboot schedule",
 		Long: `Print kured's flags and KURED_* variables as a policy, or as a reboot schedule.
 
-It reads the manifest in FILE (- for standard input), or else finds the DaemonSet in
-the cluster: in the namespace given with -n, or in any. It changes nothing. Each
-setting that cannot be carried over is named on standard error.`,
+FILE (- for standard input) holds kured's DaemonSet, a Flux HelmRelease or the values
+of kured's chart. Without FILE it finds the DaemonSet in the cluster: in the namespace
+given with -n, or in any. It changes nothing. Each setting that cannot be carried over
+is named on standard error.`,
 		Example: `  nodegate import kured > policy.yaml
   helm get manifest kured -n kured | nodegate import kured - -n kured
   nodegate import kured --schedule | kubectl apply -f -`,

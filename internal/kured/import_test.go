@@ -61,12 +61,14 @@ func TestAManifestImportsTheSameHoweverItWasSaved(t *testing.T) {
 	object, err := yaml.YAMLToJSON([]byte(daemonSet))
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	for name, text := range map[string]string{
-		"JSON objects in a row":   `{"kind": "ServiceAccount", "note": "\ud83d\ude00"}` + "\n" + string(object),
-		"clean":                   manifest,
-		"CRLF, a byte-order mark": "\ufeff" + strings.ReplaceAll(manifest, "\n", "\r\n"),
-		"empty documents":         "---\n# Source: nothing\n---\n" + manifest + "---\n",
-		"an unquoted number":      strings.Replace(manifest, `"2"`, "2", 1),
-		"a List":                  "kind: List\nitems:\n- " + strings.ReplaceAll(daemonSet, "\n", "\n  "),
+		"JSON objects in a row":       `{"kind": "ServiceAccount", "note": "\ud83d\ude00"}` + "\n" + string(object),
+		"JSON with a byte-order mark": "\ufeff{}\r\n" + string(object),
+		"a HelmRelease":               testdata(t, "helmrelease.yaml"),
+		"clean":                       manifest,
+		"CRLF, a byte-order mark":     "\ufeff" + strings.ReplaceAll(manifest, "\n", "\r\n"),
+		"empty documents":             "---\n# Source: nothing\n---\n" + manifest + "---\n",
+		"an unquoted number":          strings.Replace(manifest, `"2"`, "2", 1),
+		"a List":                      "kind: List\nitems:\n- " + strings.ReplaceAll(daemonSet, "\n", "\n  "),
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, result := NewWithT(t), mustImport(t, text)
@@ -200,6 +202,7 @@ func TestBadInputIsExplained(t *testing.T) {
 
 func FuzzImport(f *testing.F) {
 	f.Add(testdata(f, "kured.yaml"))
+	f.Add(testdata(f, "helmrelease.yaml"))
 	f.Add(withContainer("args: [--reboot-days=sa, --start-time=10pm, --end-time=4, '--period=$(P)'], env: [{name: P, value: 1h}]"))
 	f.Add(`{"kind": "DaemonSet", "spec": {"template": {"spec": {"containers": [{"image": "kured", "args": ["--period=2h"]}]}}}} {}`)
 	f.Fuzz(func(t *testing.T, manifest string) {

@@ -16,6 +16,10 @@ type Installation struct {
 	namespace, name string
 	pod             podSpec
 	container       container
+	// notes are about the chart's values, if the DaemonSet was made from them.
+	notes []string
+	// incomplete is set when the input holds only a part of the settings.
+	incomplete error
 }
 
 func (set *daemonSet) installations(namespace string) []Installation {
@@ -51,6 +55,8 @@ func (in *Installation) ForcesReboot() (bool, error) {
 	return force, errors.Join(s.errors...)
 }
 
+const renderAdvice = "pipe in the output of helm get manifest, helm template or kustomize build"
+
 // Choose picks the only installation, or the one with the given name.
 func Choose(found []Installation, name string) (*Installation, error) {
 	var names []string
@@ -68,5 +74,5 @@ func Choose(found []Installation, name string) (*Installation, error) {
 	case name != "":
 		return nil, fmt.Errorf("no DaemonSet named %q runs kured", name)
 	}
-	return nil, errors.New("found no DaemonSet that runs kured")
+	return nil, errors.New("found no DaemonSet that runs kured; give a file with the DaemonSet, a Flux HelmRelease or the chart's values, or " + renderAdvice)
 }

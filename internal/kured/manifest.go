@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,23 +20,48 @@ type daemonSet struct {
 	Spec     struct{ Template struct{ Spec podSpec } }
 }
 
-// InManifest finds kured in YAML or JSON documents, Lists among them. The
-// namespace, if not empty, is that of objects which name none.
+// InManifest finds kured in YAML or JSON documents, Lists among them: as a
+// DaemonSet, a Flux HelmRelease or the values of its chart. The namespace, if not
+// empty, is that of objects which name none, and chooses among several.
 func InManifest(data []byte, namespace string) ([]Installation, error) {
 	if len(data) > MaxManifestSize {
 		return nil, fmt.Errorf("the manifest is larger than the limit of %d MiB", MaxManifestSize>>20)
 	}
-	documents, err := readDocuments(data)
+	documents, err := readDocuments(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
 		return nil, fmt.Errorf("the manifest is neither valid YAML nor JSON: %w", err)
 	}
-	var found []Installation
-	for _, document := range documents {
-		if found, err = appendFound(found, document, namespace); err != nil {
-			return nil, fmt.Errorf("reading the manifest: %w", err)
-		}
+	found, err := inDocuments(documents, namespace)
+	if err != nil {
+		return nil, fmt.Errorf("reading the manifest: %w", err)
+	}
+	if within := slices.DeleteFunc(slices.Clone(found), func(in Installation) bool { return in.namespace != namespace }); namespace != "" && len(within) > 0 {
+		return within, nil
 	}
 	return found, nil
+}
+
+func inDocuments(documents []*yaml.Node, namespace string) ([]Installation, error) {
+	var found []Installation
+	var values []*yaml.Node
+	for _, document := range documents {
+		more, err := inObject(document, namespace)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
+		if isChartValues(document) {
+			values = append(values, document)
+		}
+	}
+	switch {
+	case len(found) > 0 || len(values) == 0:
+		return found, nil
+	case len(values) > 1:
+		return nil, errors.New("several documents hold chart values; merge them, or " + renderAdvice)
+	}
+	in, err := fromChart(values[0], "", namespace)
+	return []Installation{in}, err
 }
 
 // readDocuments tries JSON first. The YAML parser refuses some of it: one object
@@ -72,23 +98,37 @@ func readAll(next func(*yaml.Node) error) ([]*yaml.Node, error) {
 	}
 }
 
-func appendFound(found []Installation, document *yaml.Node, namespace string) ([]Installation, error) {
+func inObject(document *yaml.Node, namespace string) ([]Installation, error) {
 	var list struct{ Items []yaml.Node }
 	if err := document.Decode(&list); err != nil {
-		return nil, fmt.Errorf("the document at line %d is not a Kubernetes object", document.Line)
-	}
-	for _, object := range append(list.Items, *document) {
-		var header struct{ Kind string }
-		if object.Decode(&header) != nil || header.Kind != "DaemonSet" {
-			continue
-		}
-		var set daemonSet
-		if err := object.Decode(&set); err != nil {
+		if len(document.Content) == 1 && document.Content[0].Kind == yaml.MappingNode {
 			return nil, err
 		}
-		found = append(found, set.installations(namespace)...)
+		return nil, fmt.Errorf("the document at line %d is not a Kubernetes object", document.Line)
+	}
+	var found []Installation
+	for _, object := range append(list.Items, *document) {
+		more, err := inItem(&object, namespace)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
 	}
 	return found, nil
+}
+
+func inItem(object *yaml.Node, namespace string) ([]Installation, error) {
+	var header struct{ Kind string }
+	_ = object.Decode(&header) // What has no kind is not kured.
+	switch header.Kind {
+	case "DaemonSet":
+		var set daemonSet
+		err := object.Decode(&set)
+		return set.installations(namespace), err
+	case "HelmRelease":
+		return inHelmRelease(object, namespace)
+	}
+	return nil, nil
 }
 
 // InDaemonSets finds kured among live DaemonSets.

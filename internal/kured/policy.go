@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,6 +27,9 @@ type Result struct {
 // Import translates the installation. Its error names every invalid flag.
 // Given the cluster's nodes, it leaves out those whose taints keep kured off.
 func (in *Installation) Import(nodes []corev1.Node) (*Result, error) {
+	if in.incomplete != nil {
+		return nil, in.incomplete
+	}
 	s, err := readSettings(&in.container)
 	if err != nil {
 		return nil, err
@@ -46,7 +50,7 @@ func (in *Installation) Import(nodes []corev1.Node) (*Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kured's settings make no valid policy: %w", err)
 	}
-	return &Result{Policy: policy, Schedule: schedule, Notes: s.notes}, nil
+	return &Result{Policy: policy, Schedule: schedule, Notes: slices.Concat(in.notes, s.notes)}, nil
 }
 
 func (in *Installation) policy(s *settings, concurrency int) *gates.Policy {
