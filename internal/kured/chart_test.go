@@ -75,6 +75,10 @@ func TestInputThatIsNotEnoughSaysWhatToDo(t *testing.T) {
 	const advice = "pipe in the output of helm get manifest"
 	for input, want := range map[string]string{
 		withRelease("valuesFrom: [{}], targetNamespace: ops"):                          "helm get manifest ops-boot -n flux",
+		withRelease("targetNamespace: '${NS}'"):                                        `"${NS}" is not a namespace's name`,
+		"```yaml\nconfiguration: {}\n```":                                              "remove the Markdown fence",
+		"configuration:\n\tperiod: 1h":                                                 "indent with spaces",
+		"a:\u00a0b\nconfiguration: {}":                                                 "no-break spaces",
 		withRelease("postRenderers: [{}]"):                                             "has postRenderers",
 		"{kind: HelmRelease, spec: {chart: {spec: {chart: kured, valuesFiles: [a]}}}}": "has valuesFiles",
 		"{kind: HelmRelease, spec: {chart: {spec: {chart: velero}}}}":                  advice,

@@ -29,7 +29,7 @@ func InManifest(data []byte, namespace string) ([]Installation, error) {
 	}
 	documents, err := readDocuments(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if err != nil {
-		return nil, fmt.Errorf("the manifest is neither valid YAML nor JSON: %w", err)
+		return nil, fmt.Errorf("the manifest is neither valid YAML nor JSON: %w%s", err, pastingHint(data))
 	}
 	found, err := inDocuments(documents, namespace)
 	if err != nil {
@@ -39,6 +39,19 @@ func InManifest(data []byte, namespace string) ([]Installation, error) {
 		return within, nil
 	}
 	return found, nil
+}
+
+// pastingHint names what copying from a web page leaves behind, which the parser's errors do not.
+func pastingHint(data []byte) string {
+	switch {
+	case bytes.Contains(data, []byte("```")):
+		return "; remove the Markdown fence"
+	case bytes.Contains(data, []byte("\u00a0")):
+		return "; replace its no-break spaces with plain ones"
+	case bytes.Contains(data, []byte("\n\t")):
+		return "; indent with spaces, not tabs"
+	}
+	return ""
 }
 
 func inDocuments(documents []*yaml.Node, namespace string) ([]Installation, error) {

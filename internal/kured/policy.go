@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
@@ -81,6 +82,8 @@ func (in *Installation) policy(s *settings, concurrency int) *gates.Policy {
 func (in *Installation) user(s *settings) string {
 	if in.namespace == "" {
 		s.note("the input names no namespace, so the policy holds service accounts of kured's name in all of them; narrow it with -n")
+	} else if len(validation.IsDNS1123Label(in.namespace)) > 0 {
+		s.errors = append(s.errors, fmt.Errorf("%q is not a namespace's name", in.namespace))
 	}
 	account := cmp.Or(in.pod.ServiceAccountName, in.pod.ServiceAccount, "default")
 	return fmt.Sprintf("system:serviceaccount:%s:%s", cmp.Or(in.namespace, "*"), account)
