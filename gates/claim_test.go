@@ -81,7 +81,7 @@ func admit(t *testing.T, policy *Policy, snapshot *Snapshot, request Request) {
 	NewWithT(t).Expect(v.Slot).NotTo(BeNil(), v.Message)
 	v.Slot.Claims[0].HoldsCordon = request.Operation == OperationCordon
 	v.Slot.Claims = append(snapshot.Slots[request.Node.Name].Claims, v.Slot.Claims...)
-	snapshot.Slots[request.Node.Name] = *v.Slot
+	snapshot.Slots = map[string]Slot{request.Node.Name: *v.Slot}
 }
 
 func TestAnAdmissionBelongsToOneActor(t *testing.T) {

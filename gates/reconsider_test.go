@@ -54,7 +54,7 @@ func TestASecondLookAtTheCluster(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			policy := oneGate(t, c.gate)
 			snapshot := c.world.snapshot(t, policy)
-			snapshot.Slots["a"], snapshot.Overrides = Slot{Claims: c.claims}, c.overrides
+			snapshot.Slots, snapshot.Overrides = map[string]Slot{"a": {Claims: c.claims}}, c.overrides
 			NewWithT(t).Expect(objection(policy, snapshot)).To(Equal(c.want))
 		})
 	}

@@ -15,7 +15,7 @@ gates:
   - name: night
     window: {days: [mon, tue, wed, thu, fri], from: "02:00", to: "06:00", timeZone: Europe/London}
 rules:                           # the first match decides; no rules: every gate applies to everything
-  - {name: autoscaler, match: {users: ["system:serviceaccount:*:cluster-autoscaler"]}, action: allow}
+  - {name: repairs, match: {users: ["system:serviceaccount:*:node-healthcheck-*"]}, action: allow}
   - {name: people, match: {groups: ["oidc:ops"]}, gates: [alerts, nodes], action: warn}
   - {name: kured, match: {users: ["system:serviceaccount:*:kured"]}, gates: [alerts, nodes, calico, one-at-a-time, day-apart, night]}
   - {name: reboots, match: {operations: [reboot]}, gates: [alerts, nodes, calico, one-at-a-time, day-apart, night]}

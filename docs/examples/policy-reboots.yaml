@@ -16,5 +16,4 @@ gates:
 rules:
   - {name: kured, match: {users: ["system:serviceaccount:*:kured"]}}
   - {name: reboots, match: {operations: [reboot]}}
-  - {name: autoscaler, match: {users: ["system:serviceaccount:*:cluster-autoscaler"]}, action: allow}
   - {name: everyone, gates: [alerts, nodes, calico, one-at-a-time]}

@@ -123,7 +123,10 @@ func TestChecks(t *testing.T) {
 		}, Fail, "2 control-plane nodes are out of service: dead"},
 		"kured forced by its environment": {checkNeighbours, func(f *Facts) {
 			runKured(f, `{image: "kured:1.20.0", args: [--force-reboot=false], env: [{name: KURED_FORCE_REBOOT, value: "true"}]}`)
-		}, Fail, "kube-system/kured"},
+		}, Warn, "kube-system/kured"},
+		"kured that can skip its lock": {checkNeighbours, func(f *Facts) {
+			runKured(f, `{image: kured, args: [--force-reboot, --lock-ttl=1h, --concurrency=2]}`)
+		}, Fail, "no gate then holds it"},
 		"kured behind a script": {checkNeighbours, func(f *Facts) { runKured(f, `{image: kured, command: [sh, start.sh]}`) }, Unknown, "could not check kured"},
 		"kured not forced":      {checkNeighbours, func(f *Facts) { runKured(f, `{image: kured, args: [--force-reboot=false]}`) }, OK, "no tool"},
 	} {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -107,13 +108,20 @@ func checkNeighbours(f *Facts) []Finding {
 	return orFine(findings, "found no tool that goes ahead undrained when its cordon is refused")
 }
 
+// checkKured looks for the ways in which kured reboots although it has been refused something.
 func checkKured(installation *kured.Installation) []Finding {
-	force, err := installation.ForcesReboot()
-	if err != nil {
-		return found(Unknown, "make sure that it has no --force-reboot", "could not check kured (%s): %v", installation, err)
-	}
-	if force {
-		return found(Fail, "remove --force-reboot", "kured (%s) has --force-reboot: when its cordon is refused it reboots the node undrained", installation)
+	force, forceErr := installation.ForcesReboot()
+	skipsLock, lockErr := installation.LeavesLockEntries()
+	const leftover = "has both --lock-ttl and --concurrency, so a leftover entry can let it skip its lock"
+	switch err := cmp.Or(forceErr, lockErr); {
+	case err != nil:
+		return found(Unknown, "make sure that it has no --force-reboot, and not both --lock-ttl and --concurrency", "could not check kured (%s): %v", installation, err)
+	case skipsLock && force:
+		return found(Fail, "remove --lock-ttl or --concurrency", "kured (%s) %s; with --force-reboot no gate then holds it", installation, leftover)
+	case skipsLock:
+		return found(Warn, "remove --lock-ttl or --concurrency", "kured (%s) %s and reboot a node that is already cordoned", installation, leftover)
+	case force:
+		return found(Warn, "remove --force-reboot", "kured (%s) has --force-reboot: when a drain fails it reboots the node undrained", installation)
 	}
 	return nil
 }

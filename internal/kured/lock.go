@@ -1,38 +1,56 @@
 package kured
 
 import (
-	"errors"
-	"fmt"
+	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 )
 
-// LeavesLockEntries tells whether kured has both a --lock-ttl above zero and a
-// --concurrency above 1. It is an error if the DaemonSet alone does not tell.
-func (in *Installation) LeavesLockEntries() (bool, error) {
-	s, err := readSettings(&in.container)
-	if err != nil {
-		return false, err
-	}
-	// kured takes a negative time for none, so that is no error here.
-	ttl, err := time.ParseDuration(s.text("lock-ttl"))
-	if err != nil {
-		s.check("lock-ttl", fmt.Errorf("%q is not a duration such as 30m", s.text("lock-ttl")))
-	}
-	expires, shared := ttl > 0, s.count("concurrency") > 1
-	switch {
-	case len(s.errors) > 0:
-		return false, errors.Join(s.errors...)
-	case expires && shared:
-		return true, nil
-	case !expires && !s.mayBeSetOutside("lock-ttl"), !shared && !s.mayBeSetOutside("concurrency"):
-		return false, nil
-	}
-	return false, errors.New("a ConfigMap or Secret may set --lock-ttl or --concurrency")
+// Lock is one node's entry in the annotation with which kured locks its DaemonSet.
+type Lock struct {
+	Node    string        `json:"nodeID"`
+	Created time.Time     `json:"created"`
+	TTL     time.Duration `json:"TTL"`
 }
 
-// mayBeSetOutside rests on two rules: a variable beats the flag, and env beats envFrom.
-func (s *settings) mayBeSetOutside(name string) bool {
-	pinned := s.env.hasAny("KURED_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
-	return s.unread[name] || s.env.incomplete && !pinned
+// Expiry is zero for a lock that lasts until it is released.
+func (l Lock) Expiry() time.Time {
+	if l.TTL <= 0 {
+		return time.Time{}
+	}
+	return l.Created.Add(l.TTL).UTC()
+}
+
+// IsLock recognises the annotation by its default key, or under --lock-annotation by
+// how kured begins it. The chart's match condition says the same in CEL.
+func IsLock(key, value string) bool {
+	return key == "weave.works/kured-node-lock" || strings.HasPrefix(value, `{"nodeID":`) || strings.HasPrefix(value, `{"maxOwners":`)
+}
+
+// Locks reads the entries among a DaemonSet's annotations. One that cannot be read has none, since it stops kured too.
+func Locks(annotations map[string]string) (locks []Lock) {
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		var value struct {
+			Lock
+
+			Locks []Lock `json:"locks"`
+		}
+		if IsLock(key, annotations[key]) && json.Unmarshal([]byte(annotations[key]), &value) == nil {
+			locks = append(append(locks, value.Lock), value.Locks...)
+		}
+	}
+	return slices.DeleteFunc(locks, func(lock Lock) bool { return lock.Node == "" })
+}
+
+// LockChanges tells which entries a write added, and which it removed.
+func LockChanges(old, current []Lock) (taken, released []Lock) {
+	return absentFrom(old, current), absentFrom(current, old)
+}
+
+func absentFrom(others, locks []Lock) []Lock {
+	return slices.DeleteFunc(slices.Clone(locks), func(lock Lock) bool {
+		return slices.ContainsFunc(others, func(other Lock) bool { return other.Node == lock.Node && other.Created.Equal(lock.Created) })
+	})
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/nodegate/nodegate/gates"
 )
 
 // slowAPI holds one ConfigMap and takes a while over each call.
@@ -142,7 +144,10 @@ func TestASlotAndARefusalForEachOf5000NodesFitOneConfigMap(t *testing.T) {
 		mustSucceed(t, api.replica().update(t.Context(), func(l ledger) {
 			for i := range 5000 {
 				node, uid, at := fmt.Sprintf("ip-10-0-%d.eu-west-1.compute.internal", i), uuid.NewUUID(), now().Add(time.Duration(i)*1234567)
-				l.Slots[node] = slot{NodeUID: uid, Since: at, User: "alice", Claims: []claim{{jobHolder(uuid.NewUUID()), at}}}
+				l.Slots[node] = slot{NodeUID: uid, Since: at, Claims: []claim{{holder: jobHolder(uuid.NewUUID()), At: at, Claim: gates.Claim{
+					Actor:     gates.Actor{User: "alice", Delegates: []string{"system:serviceaccount:system-upgrade:system-upgrade"}},
+					Operation: gates.OperationJob, Since: at, Rule: "everyone", Cleared: true, Passed: []string{"alerts", "nodes", "one-at-a-time", "settled"},
+				}}}}
 				l.refuse(node, refusal{User: "system:serviceaccount:kube-system:kured", At: at, NodeUID: uid, NodeVersion: strconv.Itoa(i * 7919)})
 			}
 		}))

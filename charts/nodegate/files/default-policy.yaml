@@ -6,10 +6,4 @@ gates:
   - {name: one-at-a-time, budget: {maxUnavailable: 1}}
   - {name: settled, soak: {duration: 10m}}
 rules:
-  - name: autoscalers
-    match:
-      users:
-        - "system:serviceaccount:*:*cluster-autoscaler*"
-        - "system:serviceaccount:*:karpenter"
-    action: allow
   - {name: everyone}

@@ -96,9 +96,20 @@ spec:
   selector: {matchLabels: {app: kured}}
   template:
     metadata: {labels: {app: kured}}
-    spec: {containers: [{name: kured, image: example.com/kured, command: [/usr/bin/kured, --force-reboot]}]}`)
+    spec: {containers: [{name: kured, image: example.com/kured, command: [/usr/bin/kured, --force-reboot, --lock-ttl=1h, --concurrency=2]}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {namespace: default, name: reboot-locks}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: locks}}
+  template:
+    metadata: {labels: {app: locks}}
+    spec: {containers: [{name: server, image: "example.com/poseidon/fleetlock:v0.4.0"}]}`)
 		Eventually(c.Nodegate).WithContext(ctx).WithArguments("doctor").Should(And(HaveField("ExitCode", 2), HaveField("Stdout", reports(
-			`FAIL +neighbours +kured \(kube-system/kured\) has --force-reboot`, "WARN +neighbours +Cluster API .*: default/one$"))))
+			`FAIL +neighbours +kured \(kube-system/kured\) has both .* --force-reboot`, "WARN +neighbours +Cluster API .*: default/one$",
+			`WARN +neighbours +poseidon/fleetlock \(default/reboot-locks\)`))))
 	})
 
 	It("names the namespaces whose upgrade Jobs take no slot", func(ctx SpecContext) {
