@@ -75,8 +75,12 @@ func (r rig) compare(t trial) {
 			t.undo(i)
 		}
 	}
+	r.report(times[0], times[1])
+}
+
+func (r rig) report(baseline, times []time.Duration) {
 	for name, share := range map[string]float64{"p50": 0.5, "p99": 0.99} {
-		theirs, ours := quantile(times[0], share), quantile(times[1], share)
+		theirs, ours := quantile(baseline, share), quantile(times, share)
 		r.ReportMetric(ours.Seconds()*1000, name+"-ms")
 		r.ReportMetric(ours.Seconds()/theirs.Seconds(), name+"-x-baseline")
 	}

@@ -700,6 +700,10 @@ spec:
                     message:
                       description: Message says what the step waits for.
                       type: string
+                    moved:
+                      description: Moved holds an 11-character hash of each namespace
+                        and workload that its drain disturbed, sorted and joined.
+                      type: string
                     name:
                       description: Name is the node's name.
                       type: string
@@ -756,6 +760,10 @@ spec:
                           format: date-time
                           type: string
                       type: object
+                    touched:
+                      description: Touched is true once a Job that changes the host
+                        has been created. From then on no gate is asked again.
+                      type: boolean
                     uid:
                       description: UID tells this node from a later one of the same
                         name.
@@ -869,6 +877,10 @@ spec:
                 items:
                   type: string
                 type: array
+              deferred:
+                description: Deferred holds a hash of the UID of each node that a
+                  scheduled run of reboots left to somebody else.
+                type: string
               done:
                 description: Done holds an 11-character hash of the UID of each node
                   finished in this hop, or of its replacement, sorted and joined.
@@ -1056,6 +1068,10 @@ spec:
                 description: Progress is nodes done over nodes to do, in the current
                   hop.
                 type: string
+              putBackFor:
+                description: PutBackFor holds a hash of each node and gate for which
+                  a drain was undone that may itself have closed the gate.
+                type: string
               reason:
                 description: Reason is one word for what the run is doing or waiting
                   for.
@@ -1225,6 +1241,10 @@ spec:
                     message:
                       description: Message says what the step waits for.
                       type: string
+                    moved:
+                      description: Moved holds an 11-character hash of each namespace
+                        and workload that its drain disturbed, sorted and joined.
+                      type: string
                     name:
                       description: Name is the node's name.
                       type: string
@@ -1281,6 +1301,10 @@ spec:
                           format: date-time
                           type: string
                       type: object
+                    touched:
+                      description: Touched is true once a Job that changes the host
+                        has been created. From then on no gate is asked again.
+                      type: boolean
                     uid:
                       description: UID tells this node from a later one of the same
                         name.
