@@ -155,7 +155,7 @@ func (a *app) findGates(ctx context.Context, clientset kubernetes.Interface, nam
 		known = published.Policy.GateNames()
 	}
 	for _, name := range names {
-		if known != nil && !slices.Contains(known, name) {
+		if known != nil && name != string(gates.KindClaim) && !slices.Contains(known, name) {
 			return fmt.Errorf("the policy has no gate %q; it has %s", name, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 	}

@@ -43,10 +43,10 @@ var _ = Describe("Prometheus", func() {
 	It("fires an alert with any text in its labels, across a restart, until it is resolved", func(ctx SpecContext) {
 		const text = "{{ \"quoted\" }} \x1b[31m"
 		Expect(c.Prometheus.Fire(ctx, "DiskFull", map[string]string{"note": text})).To(Succeed())
-		Expect(c.Prometheus.Pend(ctx, "Slow", nil)).To(Succeed())
 		c.Prometheus.Stop()
 		Expect(c.Prometheus.Query(ctx, "ALERTS")).Error().To(MatchError(ContainSubstring("refused")))
 		Expect(c.Prometheus.Start(ctx)).To(Succeed())
+		Expect(c.Prometheus.Pend(ctx, "Slow", nil)).To(Succeed())
 		Expect(c.Prometheus.Query(ctx, `ALERTS{alertstate="firing"}`)).To(ConsistOf(
 			HaveField("Metric", HaveKeyWithValue(model.LabelName("note"), model.LabelValue(text)))))
 

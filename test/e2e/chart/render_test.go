@@ -85,12 +85,12 @@ var _ = Describe("Rendering", func() {
 			return slices.Compact(resources)
 		}
 		usual := []string{
-			"UPDATE nodes", "CREATE pods/eviction", "CREATE pods", "CREATE jobs", "UPDATE jobs",
-			"CREATE configmaps", "UPDATE configmaps", "CREATE gateoverrides", "UPDATE gateoverrides",
+			"UPDATE nodes", "CREATE pods/eviction", "CREATE pods", "DELETE pods", "CREATE jobs", "UPDATE jobs", "UPDATE daemonsets",
+			"CREATE configmaps", "UPDATE configmaps", "CREATE gateoverrides", "UPDATE gateoverrides", "CREATE clusterupgrades",
 		}
 		Expect(intercepted(render(ctx))).To(ConsistOf(usual))
-		Expect(intercepted(render(ctx, everything))).To(ConsistOf(append(usual, "DELETE pods",
-			"CREATE deployments", "UPDATE deployments", "CREATE statefulsets", "UPDATE statefulsets", "CREATE daemonsets", "UPDATE daemonsets")))
+		Expect(intercepted(render(ctx, everything))).To(ConsistOf(append(usual,
+			"CREATE deployments", "UPDATE deployments", "CREATE statefulsets", "UPDATE statefulsets", "CREATE daemonsets")))
 	})
 
 	It("grants no wildcard, and no Secret outside its namespace", func(ctx SpecContext) {
@@ -120,8 +120,8 @@ var _ = Describe("Rendering", func() {
 			Expect(policy.Rules).To(HaveLen(rules))
 			Expect(failurePolicy).To(Equal(failure))
 		},
-			Entry("is the default when unset", "", []string{"nodes", "one-at-a-time", "settled"}, 2, admissionv1.Ignore),
-			Entry("changes the default when it has no gates", "policy: {action: enforce}", []string{"nodes", "one-at-a-time", "settled"}, 2, admissionv1.Fail),
+			Entry("is the default when unset", "", []string{"nodes", "one-at-a-time", "settled"}, 1, admissionv1.Ignore),
+			Entry("changes the default when it has no gates", "policy: {action: enforce}", []string{"nodes", "one-at-a-time", "settled"}, 1, admissionv1.Fail),
 			Entry("inherits nothing when it has gates", "policy:\n  gates:\n    - name: night\n      window:\n        from: 02:00\n        to: 6:00", []string{"night"}, 0, admissionv1.Fail),
 			Entry("may hold nothing", "policy: {action: audit, gates: []}", []string{}, 0, admissionv1.Ignore),
 		)

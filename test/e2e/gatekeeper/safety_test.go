@@ -159,9 +159,9 @@ var _ = Describe("The webhook", func() {
 			helm := c.Command(ctx, "helm", "template", filepath.Join(c.Root, "charts", "nodegate"), "--show-only=templates/webhooks.yaml", "--values=-")
 			helm.Stdin = strings.NewReader(values)
 			rendered := cluster.Run(helm).Output()
-			Expect(regexp.MustCompile(`(?s)name: (?:cordon|\S+\.job)\.nodegate\.dev.*?failurePolicy: (\w+)`).FindAllStringSubmatch(rendered, -1)).
-				To(And(HaveLen(3), HaveEach(ContainElement(want))), values)
-			Expect(rendered).NotTo(Or(say("caBundle"), say("pod-delete")))
+			Expect(regexp.MustCompile(`(?s)name: (?:cordon|lock|\S+\.job)\.nodegate\.dev.*?failurePolicy: (\w+)`).FindAllStringSubmatch(rendered, -1)).
+				To(And(HaveLen(4), HaveEach(ContainElement(want))), values)
+			Expect(rendered).NotTo(Or(say("caBundle"), say("path:")))
 		}
 	})
 

@@ -26,7 +26,7 @@ var _ = Describe("a run beside other actors", func() {
 		GinkgoHelper()
 		Expect(c.Prometheus.Fire(ctx, "Trouble", labels)).To(Succeed())
 		DeferCleanup(c.Prometheus.Resolve, "Trouble")
-		Eventually(check(ctx)).Should(ContainSubstring("Trouble"))
+		Eventually(check(ctx)).Should(ContainSubstring("alerts is closed: Trouble"))
 	}
 	// draining starts a run whose drain of worker-1 lasts until end is called.
 	draining := func(ctx context.Context) (run rig.Run, namespace string, end func()) {

@@ -43,7 +43,7 @@ var _ = Describe("the alerts of kube-prometheus", func() {
 	It("hold an upgrade that did not cause them, as its plan says", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 2)
 		fire(ctx, mismatch, nil)
-		Eventually(check).WithContext(ctx).Should(ContainSubstring(mismatch))
+		Eventually(check).WithContext(ctx).Should(ContainSubstring(mismatch + " is firing"))
 		waiting := rig.Start(ctx, rig.ByJob).Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonGatesClosed)
 		Expect(rig.Findings(waiting, v1alpha1.SeverityWarning)).To(ContainElement(
 			MatchRegexp(`alerts is closed now, since 2\S+ or earlier: KubeVersionMismatch is firing`)))
