@@ -18,7 +18,7 @@ import (
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-const everything = "--set=defaults.enabled=true,webhook.guardPodDeletes=true,notifications.secretName=notify," +
+const everything = "--set=defaults.enabled=true,notifications.secretName=notify," +
 	"monitoring.serviceMonitor.enabled=true,monitoring.rules.enabled=true,monitoring.dashboard.enabled=true"
 
 func templateArgs(flags ...string) []string {
