@@ -38,12 +38,12 @@ func readyPods(ctx context.Context) (ready []corev1.Pod, err error) {
 var _ = Describe("A release", func() {
 	// Whichever entries run later are also reinstalls, over the CRDs that were kept.
 	DescribeTable("installs, upgrades, and leaves nothing but its CRDs", func(ctx SpecContext, installWith4, upgradeWith4 bool) {
-		release := install(ctx, cluster.InstallOptions{Helm4: installWith4})
+		release := install(ctx, cluster.InstallOptions{Helm4: installWith4, Values: "webhook: {guardPodDeletes: false}"})
 		Expect(tryCordon(ctx)).To(Succeed())
 		certificate := storedCertificate(ctx)
 
 		release.Helm4 = upgradeWith4
-		Expect(release.Upgrade(ctx, shut+"webhook: {guardPodDeletes: true}")).To(Succeed())
+		Expect(release.Upgrade(ctx, shut)).To(Succeed())
 		Eventually(tryCordon).WithContext(ctx).Should(beRefusedByTheGate())
 		Expect(storedCertificate(ctx)).To(Equal(certificate))
 
