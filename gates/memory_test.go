@@ -33,10 +33,11 @@ func BenchmarkLargeAnswer(b *testing.B) {
 
 	for _, gates := range []int{1, 3, 10} {
 		b.Run(fmt.Sprint("gates=", gates), func(b *testing.B) {
-			text := "gates:"
+			lines := []string{"gates:"}
 			for i := range gates {
-				text += fmt.Sprintf("\n- {name: g%d, alerts: {prometheus: {url: %q}, targetLabels: node, timeout: 9m, ignore: A%[1]d}}", i, server.URL)
+				lines = append(lines, fmt.Sprintf("- {name: g%d, alerts: {prometheus: {url: %q}, targetLabels: node, timeout: 9m, ignore: A%[1]d}}", i, server.URL))
 			}
+			text := strings.Join(lines, "\n")
 			for b.Loop() {
 				var snapshot *Snapshot
 				var err error

@@ -34,7 +34,7 @@ func (in *Installation) nodeSelector(s *settings, nodes []corev1.Node) *metav1.L
 		s.errors = append(s.errors, fmt.Errorf("the pod's nodeSelector or affinity: %w", err))
 		return nil
 	}
-	selector.MatchExpressions = append(required, in.taintRequirements(s, parsed, nodes)...)
+	selector.MatchExpressions = slices.Concat(required, in.taintRequirements(s, parsed, nodes))
 	if len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		return nil
 	}

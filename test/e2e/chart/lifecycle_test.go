@@ -14,7 +14,8 @@ import (
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-const installedKinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings," +
+const installedKinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings," +
+	"clusterroles,clusterrolebindings," +
 	"roles,rolebindings,serviceaccounts,secrets,configmaps,leases,services,deployments,pods,poddisruptionbudgets"
 
 func storedCertificate(ctx context.Context) []byte {
