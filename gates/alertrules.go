@@ -13,9 +13,9 @@ import (
 const (
 	// discoveryDelay is how long Prometheus takes to find its targets.
 	discoveryDelay = 5 * time.Second
-	// restoredFrom is the shortest for whose progress Prometheus restores from its
-	// storage: the default of --rules.alert.for-grace-period.
-	restoredFrom = 10 * time.Minute
+	// longestFor is the most of a rule's for that is waited out after a restart. An alert that
+	// fired before is pending again by then, and holds the gate by itself.
+	longestFor = 15 * time.Minute
 	// lateness is how far past two intervals a rule's evaluation may be.
 	lateness = time.Minute
 )
@@ -33,8 +33,6 @@ type evaluator struct {
 	now time.Time
 	// started is zero if nothing tells it.
 	started time.Time
-	// keptData is set if the samples from before its start are still there.
-	keptData bool
 }
 
 // doubt is why a gate that nothing blocks is still not open. Its zero value is none.
@@ -108,18 +106,15 @@ func (r *neededRule) fault(now time.Time) string {
 func (r *neededRule) wait(e evaluator) doubt {
 	// By then the targets have been scraped twice, which a rate needs.
 	scraped := e.started.Add(discoveryDelay + 2*r.interval)
-	needs := r.holdsFor
-	if e.keptData {
-		needs = min(needs, restoredFrom)
-	}
+	needs := min(r.holdsFor, longestFor)
 	switch pending := !r.pendingSince.IsZero(); {
 	case r.records:
 	case e.started.IsZero() && pending:
 		return doubt{text: clip(r.name, 80) + " is pending, and may have been firing before a restart: " +
 			"only an alert that always fires, such as Watchdog, tells when this server's evaluator started"}
 	case e.started.IsZero():
-	case pending && !r.pendingSince.After(scraped):
-		return doubt{text: fmt.Sprintf("%s has been pending since the evaluator started at %s, and may have been firing before", clip(r.name, 80), stamp(e.started))}
+	case pending && !r.pendingSince.After(scraped.Add(needs)):
+		return doubt{text: fmt.Sprintf("%s has been pending since soon after the evaluator started at %s, and may have been firing before", clip(r.name, 80), stamp(e.started))}
 	case r.evaluated.Before(scraped.Add(needs)):
 		return doubt{endsAt: scraped.Add(needs + r.interval), text: fmt.Sprintf("the evaluator started at %s, and %s has not had its time to fire", stamp(e.started), r.title())}
 	}

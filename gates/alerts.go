@@ -57,7 +57,15 @@ func (g *Alerts) validate(at field) {
 	g.Polling.validate(at)
 }
 
-func (g *Alerts) poll(ctx context.Context, env *environment) reading {
+func (g *Alerts) poll(ctx context.Context, env *environment, last *reading) reading {
+	r := g.read(ctx, env, last.fired)
+	if r.Error != "" {
+		r.fired = last.fired
+	}
+	return r
+}
+
+func (g *Alerts) read(ctx context.Context, env *environment, fired alertSet) reading {
 	prometheus, err := env.connect(ctx, "Prometheus", &g.Prometheus)
 	if err != nil {
 		return unreadable("%v", err)
@@ -73,8 +81,9 @@ func (g *Alerts) poll(ctx context.Context, env *environment) reading {
 		return unreadable("%v", err)
 	}
 	survey := newAlertSurvey(selected, stored, env.Namespace)
+	survey.fired = fired
 	serverTime, noRules := prometheus.rules(ctx, survey)
-	if err := prometheus.query(ctx, "ALERTS", time.Time{}, survey.sample); err != nil {
+	if err := prometheus.query(ctx, "ALERTS", survey.sample); err != nil {
 		return unreadable("%v", err)
 	}
 	if noRules != nil {
@@ -85,7 +94,6 @@ func (g *Alerts) poll(ctx context.Context, env *environment) reading {
 	if ctx.Err() != nil {
 		return unreadable("%v", prometheus.failure(plainCause(ctx.Err())))
 	}
-	e.keptData = survey.hasLongRules(e) && prometheus.keptData(ctx, e.started)
 	return survey.reading(survey.doubt(e))
 }
 

@@ -1,10 +1,14 @@
 package gates
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	testingclock "k8s.io/utils/clock/testing"
 )
 
 const quiet = "no blocking alert"
@@ -93,55 +97,85 @@ func TestASelectionMustBeAbleToMatch(t *testing.T) {
 	}
 	borrowed := shared("test")
 	borrowed.rules = append(borrowed.rules, alerting("Disk cluster=prod"))
+	grouped := func(clusters ...string) alertServer {
+		return alertServer{rules: []servedRule{disk.reading("sum by (cluster) (up) == 0")}, labels: []string{"cluster"}, clusters: clusters}
+	}
+	rulerOnly := shared("test")
+	rulerOnly.rules, rulerOnly.clusters = append(rulerOnly.rules, alerting("CompactHalted")), []string{"prod", "test"}
+	renamed := serving(alerting("Disk k8s_cluster=prod"), alerting("Watchdog k8s_cluster=test").firing(""))
 	runAlertCases(t, map[string]alertCase{
-		"a value that no rule has":     {"block: severity=critcal", labelled, Unknown, `no alerting rule can match severity="critcal" in block...`},
-		"an alert that has no rule":    {"block: [Disk, CephDown]", labelled, Unknown, `no alerting rule can match alertname="CephDown" in block...`},
-		"a label of the series":        {"block: namespace=shop", labelled, Open, quiet},
-		"a label that the query makes": {"block: team=db", serving(disk.reading(`label_replace(up, "team", "db", "", "")`)), Open, quiet},
-		"an external label":            {"block: cluster=prod", labelled, Unknown, cannot},
-		"one that is declared":         {"block: cluster=prod, externalLabels: {cluster: prod}", labelled, Open, quiet},
-		"entries that have expired":    {"block: {matchers: Disk, until: 2026-01-01}", labelled, Unknown, "every entry of block has expired..."},
-		"ignoring all by a slip":       {`ignore: 'cluster!="prod"'`, serving(disk.firing("")), Unknown, `cluster!="prod" in ignore matches every alert...`},
-		"ignoring all but some":        {`ignore: ['namespace!="shop"', 'severity!="critical"']`, labelled, Open, quiet},
-		"a shared server":              {"block: cluster=prod, heartbeat: Watchdog", shared("test", "prod"), Open, quiet},
-		"another cluster's rules":      {"block: cluster=prod", shared("test"), Unknown, cannot},
-		"the same, by external labels": {"externalLabels: {cluster: prod}", shared("test"), Unknown, "no alerting rule could block..."},
-		"the same, by ignore":          {`ignore: 'cluster!="prod"'`, shared("test"), Unknown, "no alerting rule could block..."},
-		"another cluster's heartbeat":  {"block: cluster=prod, heartbeat: Watchdog", borrowed, Unknown, "the heartbeat alert Watchdog is not firing..."},
+		"a label that rules only group by": {"block: cluster=prod", grouped(), Unknown, cannot},
+		"the same, in ignore":              {`ignore: 'cluster!="prod"'`, grouped(), Unknown, `cluster!="prod" in ignore matches every alert...`},
+		"a database's cluster":             {"block: cluster=prod", grouped("postgres"), Unknown, cannot},
+		"rules for all clusters":           {"block: cluster=prod", grouped("prod", "test"), Open, quiet},
+		"only the shared server's rules":   {"block: cluster=prod", rulerOnly, Unknown, "the server lists other clusters' rules..."},
+		"another name for the label":       {"block: k8s_cluster=prod, heartbeat: Watchdog", renamed, Unknown, "the heartbeat alert Watchdog is not firing..."},
+		"a value that no rule has":         {"block: severity=critcal", labelled, Unknown, `no alerting rule can match severity="critcal" in block...`},
+		"an alert that has no rule":        {"block: [Disk, CephDown]", labelled, Unknown, `no alerting rule can match alertname="CephDown" in block...`},
+		"a label of the series":            {"block: namespace=shop", labelled, Open, quiet},
+		"a label that the query makes":     {"block: team=db", serving(disk.reading(`label_replace(up, "team", "db", "", "")`)), Open, quiet},
+		"an external label":                {"block: cluster=prod", labelled, Unknown, cannot},
+		"one that is declared":             {"block: cluster=prod, externalLabels: {cluster: prod}", labelled, Open, quiet},
+		"entries that have expired":        {"block: {matchers: Disk, until: 2026-01-01}", labelled, Unknown, "every entry of block has expired..."},
+		"ignoring all by a slip":           {`ignore: 'cluster!="prod"'`, serving(disk.firing("")), Unknown, `cluster!="prod" in ignore matches every alert...`},
+		"ignoring all but some":            {`ignore: ['namespace!="shop"', 'severity!="critical"']`, labelled, Open, quiet},
+		"a shared server":                  {"block: cluster=prod, heartbeat: Watchdog", shared("test", "prod"), Open, quiet},
+		"another cluster's rules":          {"block: cluster=prod", shared("test"), Unknown, cannot},
+		"the same, by external labels":     {"externalLabels: {cluster: prod}", shared("test"), Unknown, "no alerting rule could block..."},
+		"the same, by ignore":              {`ignore: 'cluster!="prod"'`, shared("test"), Unknown, "no alerting rule could block..."},
+		"another cluster's heartbeat":      {"block: cluster=prod, heartbeat: Watchdog", borrowed, Unknown, "the heartbeat alert Watchdog is not firing..."},
 	})
 }
 
 func TestRulesMustHaveHadTheirTimeSinceARestart(t *testing.T) {
-	const young, resumed = "the evaluator started at ...", "Disk has been pending since the evaluator started..."
+	const young, resumed = "the evaluator started at ...", "Disk has been pending since soon after the evaluator started..."
 	short, long := disk.after(7*time.Minute), disk.after(4*time.Hour)
 	upFor := func(uptime time.Duration, rules ...servedRule) alertServer {
 		return alertServer{rules: rules, uptime: uptime}
 	}
-	withData := func(s alertServer) alertServer { s.keptData = true; return s }
 	queried := func(rules ...servedRule) alertServer { return alertServer{rules: rules, querier: true} }
 	beating := func(age time.Duration) servedRule { return alerting("Watchdog").active("firing", age, "") }
 	runAlertCases(t, map[string]alertCase{
-		"before the first scrapes":     {"", upFor(time.Minute, disk), Unknown, young},
-		"after them":                   {"", upFor(2*time.Minute, disk), Open, quiet},
-		"within for":                   {"", upFor(8*time.Minute, short), Unknown, young},
-		"past for":                     {"", upFor(9*time.Minute, short), Open, quiet},
-		"past it, but not evaluated":   {"", upFor(9*time.Minute, short.evaluated(noon.Add(-time.Minute))), Unknown, young},
-		"a for that never blocks":      {"ignore: Chat", upFor(9*time.Minute, short, alerting("Chat").after(time.Hour)), Open, quiet},
-		"pending blocks, so no for":    {"includePending: yes", upFor(2*time.Minute, short), Open, quiet},
-		"a long for, storage lost":     {"", upFor(time.Hour, long), Unknown, young},
-		"a long for, storage kept":     {"", withData(upFor(12*time.Minute, long)), Open, quiet},
-		"the same, too soon":           {"", withData(upFor(10*time.Minute, long)), Unknown, young},
-		"the same, pending all along":  {"", withData(upFor(time.Hour, long.active("pending", time.Hour, ""))), Unknown, resumed},
-		"minUptime":                    {"minUptime: 1h", upFor(30*time.Minute, short), Unknown, "the evaluator started at 2026-06-10T11:30:00Z, less than 1h ago..."},
-		"a querier, no alert":          {"", queried(short), Open, quiet},
-		"a querier, one pending":       {"", queried(short.active("pending", time.Minute, "")), Unknown, "Disk is pending, and may have been firing before a restart..."},
-		"a querier's own uptime":       {"minUptime: 1h", queried(short), Unknown, "minUptime needs the evaluator's start..."},
-		"a heartbeat that is young":    {"", queried(short, beating(5*time.Minute)), Unknown, young},
-		"an old one, and one pending":  {"minUptime: 1h", queried(short.active("pending", time.Minute, ""), beating(2*time.Hour)), Open, quiet},
-		"the youngest of two replicas": {"", queried(short, beating(time.Minute), beating(time.Hour)), Unknown, young},
+		"before the first scrapes":       {"", upFor(time.Minute, disk), Unknown, young},
+		"after them":                     {"", upFor(2*time.Minute, disk), Open, quiet},
+		"within for":                     {"", upFor(8*time.Minute, short), Unknown, young},
+		"past for":                       {"", upFor(9*time.Minute, short), Open, quiet},
+		"past it, but not evaluated":     {"", upFor(9*time.Minute, short.evaluated(noon.Add(-time.Minute))), Unknown, young},
+		"a for that never blocks":        {"ignore: Chat", upFor(9*time.Minute, short, alerting("Chat").after(time.Hour)), Open, quiet},
+		"pending blocks, so no for":      {"includePending: yes", upFor(2*time.Minute, short), Open, quiet},
+		"a long for, too soon":           {"", upFor(15*time.Minute, long), Unknown, young},
+		"a long for, and none pending":   {"", upFor(17*time.Minute, long), Open, quiet},
+		"pending all along":              {"", upFor(time.Hour, long.active("pending", time.Hour, "")), Unknown, resumed},
+		"pending once its data was back": {"", upFor(time.Hour, long.active("pending", 50*time.Minute, "")), Unknown, resumed},
+		"pending long after the start":   {"", upFor(time.Hour, long.active("pending", 30*time.Minute, "")), Open, quiet},
+		"minUptime":                      {"minUptime: 1h", upFor(30*time.Minute, short), Unknown, "the evaluator started at 2026-06-10T11:30:00Z, less than 1h ago..."},
+		"a querier, no alert":            {"", queried(short), Open, quiet},
+		"a querier, one pending":         {"", queried(short.active("pending", time.Minute, "")), Unknown, "Disk is pending, and may have been firing before a restart..."},
+		"a querier's own uptime":         {"minUptime: 1h", queried(short), Unknown, "minUptime needs the evaluator's start..."},
+		"a heartbeat that is young":      {"", queried(short, beating(5*time.Minute)), Unknown, young},
+		"an old one, and one pending":    {"minUptime: 1h", queried(short.active("pending", time.Minute, ""), beating(2*time.Hour)), Open, quiet},
+		"the youngest of two replicas":   {"", queried(short, beating(time.Minute), beating(time.Hour)), Unknown, young},
 	})
 	policy, snapshot := upFor(time.Minute, disk, short).read(t, "")
 	NewWithT(t).Expect(Survey(policy, snapshot, nil, noon)[0].OpensAt).To(Equal(at("2026-06-10T12:07:35Z")))
+}
+
+func TestAnAlertThatFiredHoldsWhileItIsPendingAgain(t *testing.T) {
+	var current alertServer
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.ServeHTTP(w, r) }))
+	defer server.Close()
+	policy := oneGate(t, fmt.Sprintf("alerts: {prometheus: {url: %q}}", server.URL))
+	env, last := &environment{Options: Options{Clock: testingclock.NewFakePassiveClock(noon)}}, reading{}
+	slow := disk.after(time.Hour)
+	pending := slow.active("pending", 0, "")
+	for i, step := range []struct {
+		rule servedRule
+		want State
+	}{{slow.firing(""), Closed}, {slow.evaluated(time.Time{}), Unknown}, {pending, Unknown}, {pending, Unknown}, {slow, Open}, {pending, Open}} {
+		current = serving(step.rule)
+		last = policy.Gates[0].Alerts.poll(t.Context(), env, &last)
+		NewWithT(t).Expect(judgeReading(policy, last).State).To(Equal(step.want), "step %d", i)
+	}
 }
 
 func TestWhatOurOwnWorkCausesDoesNotBlock(t *testing.T) {

@@ -15,9 +15,10 @@ const (
 	ownAlertPrefix = "Nodegate"
 	watchdog       = "Watchdog"
 	severityLabel  = "severity"
-	// clusterLabel is the conventional name of the label that tells clusters apart in a shared server.
-	clusterLabel = "cluster"
 )
+
+// namesACluster is true of the labels by which a shared server tells clusters apart, such as cluster and k8s_cluster.
+func namesACluster(label string) bool { return strings.Contains(label, "cluster") }
 
 // selection is what an Alerts gate blocks on at one moment.
 type selection struct {
@@ -89,7 +90,7 @@ func (s selection) isForeign(own model.LabelSet) bool {
 		if listed && external != string(value) {
 			return true
 		}
-		if listed || name == clusterLabel {
+		if listed || namesACluster(string(name)) {
 			origin[name] = value
 		}
 	}
@@ -116,6 +117,8 @@ type reach struct {
 	// matched says of each entry of block whether some rule or alert can match it.
 	matched  []bool
 	anyRules bool
+	// otherClusters is set by a rule that is marked as another's, and thisCluster by one that is marked as ours or tells clusters apart.
+	otherClusters, thisCluster bool
 }
 
 func newReach(s selection, stored []string) *reach {
@@ -127,23 +130,25 @@ func (s selection) ignoringAll() []Matchers {
 	return slices.DeleteFunc(slices.Clone(s.ignore), func(m Matchers) bool { return !m.all.Matches(nil) })
 }
 
-// seriesLabels are the labels of the selection that an alert could take over from
+// seriesLabels are the matchers on labels that an alert could take over from
 // a series. Rules set the severity: the series that have one are past alerts.
-func (s selection) seriesLabels() (names []string) {
+func (s selection) seriesLabels() (matchers []*labels.Matcher) {
 	for _, entry := range slices.Concat(s.block, s.ignoringAll()) {
 		for _, m := range entry.all {
 			if m.Name != model.AlertNameLabel && m.Name != severityLabel {
-				names = append(names, m.Name)
+				matchers = append(matchers, m)
 			}
 		}
 	}
-	return names
+	return matchers
 }
 
 func (r *reach) noteRule(rule *evaluatedRule, fixed model.LabelSet) {
 	r.anyRules = true
 	names := func(label string) bool {
-		return fixed[model.LabelName(label)] != "" || rule.labels[model.LabelName(label)] != "" || strings.Contains(rule.query, label)
+		// Rules group by the cluster whether or not any series has it, so only a query that makes that label counts.
+		return fixed[model.LabelName(label)] != "" || rule.labels[model.LabelName(label)] != "" ||
+			strings.Contains(rule.query, `"`+label+`"`) || !namesACluster(label) && slices.Contains(metricName.FindAllString(rule.query, -1), label)
 	}
 	for _, entry := range r.ignoringAll() {
 		for _, m := range entry.all {
@@ -152,9 +157,15 @@ func (r *reach) noteRule(rule *evaluatedRule, fixed model.LabelSet) {
 			}
 		}
 	}
-	if r.gate.neverBlocks(rule.name) || r.isForeign(fixed) {
+	ofACluster := slices.ContainsFunc(slices.Collect(maps.Keys(fixed)), func(name model.LabelName) bool {
+		return namesACluster(string(name)) || r.gate.ExternalLabels[string(name)] != ""
+	})
+	foreign := r.isForeign(fixed)
+	r.otherClusters = r.otherClusters || foreign && ofACluster
+	if r.gate.neverBlocks(rule.name) || foreign {
 		return
 	}
+	r.thisCluster = r.thisCluster || ofACluster || namesACluster(rule.query)
 	impossible := func(m *labels.Matcher) bool {
 		if value, isFixed := fixed[model.LabelName(m.Name)]; isFixed {
 			return !m.Matches(string(value))
@@ -180,6 +191,8 @@ func (r *reach) doubt() string {
 		return "no alerting rule could block; load this cluster's rules"
 	case unmatched >= 0:
 		return fmt.Sprintf("no alerting rule can match %s in block%s", r.block[unmatched].shown(), external)
+	case r.otherClusters && !r.thisCluster:
+		return "the server lists other clusters' rules and none of this one's; see whether it still reaches this cluster's evaluator"
 	}
 	for _, entry := range r.ignoringAll() {
 		if !slices.ContainsFunc(entry.all, func(m *labels.Matcher) bool {

@@ -74,9 +74,10 @@ type alertServer struct {
 	// series are the firing alerts that only ALERTS has.
 	series []string
 	// uptime is a day if zero. A querier tells its own start, which is not the evaluator's.
-	uptime   time.Duration
-	querier  bool
-	keptData bool
+	uptime  time.Duration
+	querier bool
+	// clusters are the values of the label cluster.
+	clusters []string
 	labels   []string
 	silences string
 }
@@ -93,27 +94,23 @@ func (s alertServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		data = object{"groups": []object{{"interval": 30, "rules": s.rules}}}
 	case "/api/v1/labels":
 		data = s.labels
+	case "/api/v1/label/cluster/values", "/api/v1/label/k8s_cluster/values":
+		data = s.clusters
 	case "/api/v1/status/runtimeinfo":
 		info := object{"startTime": noon.Add(-cmp.Or(s.uptime, 24*time.Hour))}
 		if data = info; !s.querier {
 			info["lastConfigTime"] = info["startTime"]
 		}
 	default:
-		data = object{"resultType": "vector", "result": s.samples(r.FormValue("query"))}
+		data = object{"resultType": "vector", "result": s.samples()}
 	}
 	_ = json.NewEncoder(w).Encode(object{"status": "success", "data": data})
 }
 
-func (s alertServer) samples(query string) model.Vector {
+func (s alertServer) samples() model.Vector {
 	samples := model.Vector{}
 	add := func(labels model.LabelSet, state string) {
 		samples = append(samples, &model.Sample{Metric: model.Metric(labels.Merge(model.LabelSet{"__name__": "ALERTS", "alertstate": model.LabelValue(state)}))})
-	}
-	if query != "ALERTS" {
-		if s.keptData {
-			add(nil, "")
-		}
-		return samples
 	}
 	for _, description := range s.series {
 		add(labelsOf(description), "firing")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"slices"
 	"time"
 
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
@@ -21,6 +20,8 @@ const (
 // ownJob matches the names that nodegate gives its Jobs.
 var ownJob = regexp.MustCompile(`-[0-9a-f]{10}$`)
 
+type alertSet map[model.Fingerprint]bool
+
 // alertSurvey digests one poll's rules and alerts as they arrive.
 type alertSurvey struct {
 	*reach
@@ -30,7 +31,10 @@ type alertSurvey struct {
 	blocking, versionSkew tally
 	subjects              subjects
 	// counted holds the blocking alerts, most of which both the rules and the series tell of.
-	counted map[model.Fingerprint]bool
+	counted alertSet
+	// fired are those of the last poll. One that is pending again is in resumed: its rule has been loaded anew.
+	fired, resumed alertSet
+	resumedName    string
 
 	rules []neededRule
 	// grouped is how many rules have their group's interval.
@@ -45,7 +49,7 @@ type alertSurvey struct {
 
 func newAlertSurvey(s selection, stored []string, namespace string) *alertSurvey {
 	return &alertSurvey{
-		reach: newReach(s, stored), namespace: namespace, counted: map[model.Fingerprint]bool{},
+		reach: newReach(s, stored), namespace: namespace, counted: alertSet{}, resumed: alertSet{},
 		blocking: tally{maxGroups: spareGroups}, versionSkew: tally{maxGroups: 1},
 	}
 }
@@ -60,6 +64,9 @@ func (s *alertSurvey) alert(of *evaluatedRule, a activeAlert) {
 	}
 	if a.State == prometheusv1.AlertStatePending && !s.gate.IncludePending && s.blocks(labels) && !s.isAboutOwnJob(labels) {
 		s.pendingSince = earliest(s.pendingSince, a.ActiveAt)
+		if s.fired[labels.Fingerprint()] {
+			s.resumed[labels.Fingerprint()], s.resumedName = true, max(s.resumedName, of.name)
+		}
 	}
 	s.note(labels, a.State, a.ActiveAt)
 }
@@ -120,19 +127,14 @@ func (s *alertSurvey) endGroup(interval time.Duration) {
 	}
 }
 
-// hasLongRules tells whether it matters that the evaluator kept its data.
-func (s *alertSurvey) hasLongRules(e evaluator) bool {
-	return !e.started.IsZero() && slices.ContainsFunc(s.rules, func(r neededRule) bool {
-		return r.holdsFor > restoredFrom && r.wait(e).text != ""
-	})
-}
-
 // doubt says why the absence of a blocking alert would prove nothing.
 func (s *alertSurvey) doubt(e evaluator) doubt {
 	minUptime := time.Duration(s.gate.MinUptime)
 	switch unreachable := s.reach.doubt(); {
 	case s.gate.Heartbeat != "" && !s.heartbeatFires:
 		return doubt{text: fmt.Sprintf("the heartbeat alert %s is not firing, so other alerts may be missing too", s.gate.Heartbeat)}
+	case s.resumedName != "":
+		return doubt{text: clip(s.resumedName, 80) + " was firing and is pending again, as after a restart or a reload of its rule"}
 	case unreachable != "":
 		return doubt{text: unreachable}
 	case minUptime > 0 && e.started.IsZero():
@@ -146,7 +148,13 @@ func (s *alertSurvey) doubt(e evaluator) doubt {
 }
 
 func (s *alertSurvey) reading(d doubt) reading {
+	fired := s.counted
+	maps.Copy(fired, s.resumed)
+	if d.text != "" && len(fired) == 0 {
+		fired = s.fired
+	}
 	return reading{
+		fired:     fired,
 		Obstacles: s.blocking.obstacles, VersionSkew: s.versionSkew.obstacles, Subjects: s.subjects.obstacles,
 		Doubt: clip(d.text, maxEvidence), OpensAt: d.endsAt.Truncate(time.Second).UTC(),
 	}

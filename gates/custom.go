@@ -39,7 +39,7 @@ func (g *Custom) validate(at field) {
 	g.Polling.validate(at)
 }
 
-func (g *Custom) poll(ctx context.Context, env *environment) reading {
+func (g *Custom) poll(ctx context.Context, env *environment, _ *reading) reading {
 	check := env.Checks[g.Check]
 	if check == nil {
 		return unreadable("this program has no check named %s", quote(g.Check))

@@ -40,7 +40,7 @@ func (p Polling) validate(at field) {
 type polledCondition interface {
 	condition
 	pace() Polling
-	poll(ctx context.Context, env *environment) reading
+	poll(ctx context.Context, env *environment, last *reading) reading
 }
 
 type poller struct {
@@ -65,7 +65,7 @@ func (p *poller) pollOnce(ctx context.Context) {
 	bounded, cancel := context.WithTimeout(ctx, p.condition.pace().timeout())
 	defer cancel()
 	asked := p.env.Clock.Now()
-	r := p.condition.poll(bounded, p.env)
+	r := p.condition.poll(bounded, p.env, new(p.latest()))
 	r.At = asked
 	if ctx.Err() == nil {
 		p.last.Store(&r)

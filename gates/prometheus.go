@@ -11,17 +11,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/alertmanager/pkg/labels"
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 )
 
-// query runs an instant query, at the server's own time if at is zero. A scalar
+// query runs an instant query at the server's own time. A scalar
 // comes as one sample with no labels. On an error, the samples are not to be trusted.
-func (c *connection) query(ctx context.Context, expression string, at time.Time, each func(*model.Sample)) error {
+func (c *connection) query(ctx context.Context, expression string, each func(*model.Sample)) error {
 	parameters := url.Values{"query": {expression}}
-	if !at.IsZero() {
-		parameters.Set("time", stamp(at))
-	}
 	var kind string
 	var scalar []json.RawMessage // its time and its value
 	listed := false
@@ -128,29 +126,39 @@ func (c *connection) startTime(ctx context.Context) time.Time {
 	return info.StartTime
 }
 
-// keptData tells whether the storage has samples from the hour before a restart.
-func (c *connection) keptData(ctx context.Context, restart time.Time) bool {
-	found := false
-	err := c.query(ctx, "group(last_over_time(up[1h]))", restart.Add(-time.Second), func(*model.Sample) { found = true })
-	return err == nil && found
-}
-
-// storedLabels returns those of the names that some stored series has.
-func (c *connection) storedLabels(ctx context.Context, names []string) (stored []string, err error) {
-	if len(names) == 0 {
+// storedLabels returns those of the matchers' labels that some stored series has. Many
+// exporters have a cluster label of their own, so that one must have the value that is asked for.
+func (c *connection) storedLabels(ctx context.Context, matchers []*labels.Matcher) (stored []string, err error) {
+	if len(matchers) == 0 {
 		return nil, nil
 	}
-	_, err = c.ask(ctx, "/api/v1/labels", url.Values{}, func(s *stream) error {
+	err = c.eachText(ctx, "/api/v1/labels", func(name string) {
+		if !namesACluster(name) && slices.ContainsFunc(matchers, func(m *labels.Matcher) bool { return m.Name == name }) {
+			stored = append(stored, name)
+		}
+	})
+	for _, m := range matchers {
+		if err == nil && namesACluster(m.Name) {
+			err = c.eachText(ctx, "/api/v1/label/"+url.PathEscape(m.Name)+"/values", func(value string) {
+				if m.Matches(value) != m.Matches("") && !slices.Contains(stored, m.Name) {
+					stored = append(stored, m.Name)
+				}
+			})
+		}
+	}
+	return stored, err
+}
+
+func (c *connection) eachText(ctx context.Context, apiPath string, visit func(string)) error {
+	_, err := c.ask(ctx, apiPath, url.Values{}, func(s *stream) error {
 		return s.listOrNull(func() error {
-			var name string
-			err := s.decoder.Decode(&name)
-			if slices.Contains(names, name) && !slices.Contains(stored, name) {
-				stored = append(stored, name)
-			}
+			var text string
+			err := s.decoder.Decode(&text)
+			visit(text)
 			return err
 		})()
 	})
-	return stored, err
+	return err
 }
 
 // ask fails unless the answer is a success with nothing missing. It returns the

@@ -61,14 +61,14 @@ func (g *PromQL) onEmpty() State {
 	return cmp.Or(g.OnEmpty, Unknown)
 }
 
-func (g *PromQL) poll(ctx context.Context, env *environment) reading {
+func (g *PromQL) poll(ctx context.Context, env *environment, _ *reading) reading {
 	prometheus, err := env.connect(ctx, "Prometheus", &g.Prometheus)
 	if err != nil {
 		return unreadable("%v", err)
 	}
 	defer prometheus.close()
 	samples := g.newSurvey()
-	if err := prometheus.query(ctx, g.Query, time.Time{}, samples.add); err != nil {
+	if err := prometheus.query(ctx, g.Query, samples.add); err != nil {
 		return unreadable("%v", err)
 	}
 	return samples.reading()

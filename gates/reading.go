@@ -31,6 +31,9 @@ type reading struct {
 	Hint      string    `json:"hint,omitempty"`
 	ChangedAt time.Time `json:"changedAt,omitzero"`
 	OpensAt   time.Time `json:"opensAt,omitzero"`
+
+	// fired is for the next poll: the blocking alerts that have not been seen to end.
+	fired alertSet
 }
 
 func unreadable(format string, args ...any) reading {

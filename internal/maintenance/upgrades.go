@@ -15,13 +15,20 @@ import (
 // upgrades tells when our own runs made the versions in the cluster differ.
 type upgrades struct {
 	mu    sync.RWMutex
-	byRun map[string]gates.Period
+	byRun map[string]upgrade
 	// nodesAt counts the nodes at each minor.
 	nodesAt map[int]int
 }
 
+type upgrade struct {
+	gates.Period
+
+	// partial is set if the run may have ended with nodes left behind.
+	partial bool
+}
+
 func newUpgrades() *upgrades {
-	return &upgrades{byRun: map[string]gates.Period{}, nodesAt: map[int]int{}}
+	return &upgrades{byRun: map[string]upgrade{}, nodesAt: map[int]int{}}
 }
 
 func (u *upgrades) sawNode(old, node *corev1.Node) {
@@ -46,7 +53,7 @@ func (u *upgrades) sawRun(name string, run *v1alpha1.ClusterUpgrade) {
 	case run == nil || run.Status.StartTime == nil:
 		delete(u.byRun, name)
 	case known && period.From.Equal(run.Status.StartTime.Time) || hasChangedAMinor(run):
-		period = gates.Period{From: run.Status.StartTime.UTC()}
+		period = upgrade{Period: gates.Period{From: run.Status.StartTime.UTC()}, partial: run.Status.Phase == v1alpha1.PhaseAborted || run.Spec.Nodes != nil}
 		if end := run.Status.CompletionTime; end != nil {
 			// It is stored to the second.
 			period.Until = end.Add(time.Second).UTC()
@@ -69,8 +76,12 @@ func (u *upgrades) periods() (periods []gates.Period) {
 	u.mu.RLock()
 	defer u.mu.RUnlock()
 	for _, period := range u.byRun {
-		if period.Until.IsZero() || len(u.nodesAt) > 1 {
-			periods = append(periods, period)
+		switch skewed := len(u.nodesAt) > 1; {
+		case skewed && period.partial:
+			// The alert may begin anew meanwhile, as when Prometheus loses its data.
+			periods = append(periods, gates.Period{From: period.From})
+		case skewed || period.Until.IsZero():
+			periods = append(periods, period.Period)
 		}
 	}
 	slices.SortFunc(periods, func(a, b gates.Period) int { return a.From.Compare(b.From) })
