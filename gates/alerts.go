@@ -5,7 +5,6 @@ import (
 	"context"
 	"net"
 	"slices"
-	"time"
 
 	"github.com/prometheus/common/model"
 )

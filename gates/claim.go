@@ -79,6 +79,8 @@ func (q *question) admitting(request *Request) *Claim {
 	for i := range claims {
 		switch c := &claims[i]; {
 		case c.Unconfirmed || !c.Is(actor):
+		case request.Operation == OperationLock && c.Operation != OperationLock:
+			// A lock begins a reboot, so a cordon before it is left from the last one.
 		case c.Operation.touchesHost() && (c.Cleared || !request.Operation.touchesHost()):
 			// Work that has been let in goes on whatever becomes of its cordon.
 			return c
@@ -94,6 +96,12 @@ func (q *question) admitting(request *Request) *Claim {
 func (c *Claim) excludes(request *Request) bool {
 	isRun := c.Operation == OperationUpgrade || c.Operation == OperationReboot
 	return !c.sharesWith(request.actor()) && (request.Operation.touchesHost() || c.HoldsCordon || isRun)
+}
+
+// isFencing is true of the cordon of a dead node, unless somebody is known to have cordoned it already.
+func (q *question) isFencing(request *Request) bool {
+	taken := slices.ContainsFunc(q.claims(), func(c Claim) bool { return c.HoldsCordon && c.User != "" && c.excludes(request) })
+	return q.target != nil && q.target.NotReady && request.Operation == OperationCordon && !request.OwnRun && !taken
 }
 
 // exclusion is the result that others' claims add to a verdict, if they add one.

@@ -48,9 +48,8 @@ func Survey(policy *Policy, snapshot *Snapshot, node *Node, now time.Time) []Res
 func isFault(r Result) bool { return r.State != Open && !r.expected() }
 
 func basisOf(request *Request, q *question, action Action, matched bool) Basis {
-	node := request.Node
 	switch {
-	case node != nil && node.NotReady && request.Operation == OperationCordon && !request.OwnRun:
+	case q.isFencing(request):
 		return BasisFencing
 	case q.admitting(request) != nil:
 		return BasisAdmitted

@@ -130,7 +130,8 @@ func subjectOf(labels model.LabelSet, node string) string {
 	switch {
 	case node != "":
 		return clip(nodeSubject+node, maxEvidence)
-	case labels["pod"] != "":
+	case labels["pod"] != "" && (labels["instance"] == "" || labels["job"] == "kube-state-metrics"):
+		// Any other scraped series bears the name of its exporter's pod, whatever it is about.
 		return clip(WorkloadOf(namespace, string(labels["pod"])), maxExample)
 	}
 	return ""

@@ -71,6 +71,7 @@ func TestASecondLookAtAlerts(t *testing.T) {
 		"about another node":           {alerts{{"node": "a"}, {"node": "b"}}, certain},
 		"about a moved Deployment":     {alerts{{"namespace": "shop", "deployment": "web", "pod": "exporter-0", "node": "b"}}, nothing},
 		"about a moved pod":            {alerts{{"namespace": "shop", "pod": "db-1"}}, nothing},
+		"from a moved exporter":        {alerts{{"namespace": "shop", "pod": "db-1", "instance": "10.0.0.1:9283", "job": "db"}}, possible},
 		"about its namesake elsewhere": {alerts{{"namespace": "bank", "pod": "db-1"}}, possible},
 		"about nothing that it names":  {alerts{{"node": "a"}, {"namespace": "shop"}}, possible},
 	} {

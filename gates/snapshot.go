@@ -76,6 +76,8 @@ type Override struct {
 	From time.Time `json:"from,omitzero"`
 	// Until is when it ends. Zero means never for a freeze, and makes an Open override void.
 	Until time.Time `json:"until,omitzero"`
+	// Created is when it was made, if that is known.
+	Created time.Time `json:"created,omitzero"`
 	// Reason and Author are shown as evidence.
 	Reason string `json:"reason,omitempty"`
 	Author string `json:"author,omitempty"`

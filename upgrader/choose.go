@@ -61,23 +61,17 @@ func (t *task) startNext(pool string, candidates []*corev1.Node, limit int) outc
 func (t *task) deferClaimed(candidates []*corev1.Node) bool {
 	status := &t.run.Status
 	if t.run.Spec.Version != "" || t.run.Labels[v1alpha1.ScheduleLabel] == "" ||
-		slices.ContainsFunc(candidates, func(node *corev1.Node) bool { return t.unverified(node.Name) != nil || heldBy(t.preview(node)) == "" }) {
+		slices.ContainsFunc(candidates, func(node *corev1.Node) bool {
+			return t.unverified(node.Name) != nil || maintenance.HeldBy(t.preview(node)) == ""
+		}) {
 		return false
 	}
 	for _, node := range candidates {
 		t.markUnneeded(node)
 		status.Deferred = nodeSet(status.Deferred).with(node.UID)
-		t.note("%s was left for the next run: %s", node.Name, heldBy(t.preview(node)))
+		t.note("%s was left for the next run: %s", node.Name, maintenance.HeldBy(t.preview(node)))
 	}
 	return true
-}
-
-// heldBy says whose claim keeps the run off the verdict's node, or is empty.
-func heldBy(verdict gates.Verdict) string {
-	if i := slices.IndexFunc(verdict.Gates, func(r gates.Result) bool { return r.Kind == gates.KindClaim && r.State != gates.Open }); i >= 0 {
-		return verdict.Gates[i].Evidence
-	}
-	return ""
 }
 
 func (t *task) preview(node *corev1.Node) gates.Verdict {
@@ -103,7 +97,7 @@ func choose(candidates []*corev1.Node, judge func(*corev1.Node) gates.Verdict) (
 		return ready[next], outcome{}
 	}
 	// The run waits for a node's holder only once it has no other node to wait for.
-	if free := slices.IndexFunc(ready[:min(len(ready), mostJudged)], func(node *corev1.Node) bool { return heldBy(judge(node)) == "" }); free > 0 {
+	if free := slices.IndexFunc(ready[:min(len(ready), mostJudged)], func(node *corev1.Node) bool { return maintenance.HeldBy(judge(node)) == "" }); free > 0 {
 		first = judge(ready[free])
 	}
 	return nil, waitFor(first)

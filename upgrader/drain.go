@@ -90,6 +90,10 @@ func (p *pass) stays(pod *corev1.Pod) bool {
 
 // uncordon undoes what the run set on the node, and nothing else.
 func (t *task) uncordon(ctx context.Context) (outcome, error) {
+	if holder := t.otherHolder(); holder != "" && drain.CordonOwner(t.node) == t.cordonOwner() && !orderedOut(t.run, t.state.Name) {
+		// A rule that only warns has let them in, and they count on the node being empty.
+		return held(v1alpha1.ReasonGatesClosed, "stays cordoned while %s", holder).within(busyPoll), nil
+	}
 	err := t.editNode(ctx, t.node, func(node *corev1.Node) {
 		returnToLoadBalancers(node)
 		// A node that is put back is still outdated.

@@ -51,3 +51,12 @@ func (t *task) recordMoving(ctx context.Context) (outcome, error) {
 func (f *fleet) hasMoved(name string) bool {
 	return slices.ContainsFunc(f.run.Status.Active, func(node v1alpha1.ActiveNode) bool { return nameSet(node.Moved).has(name) })
 }
+
+// otherHolder says who else has claimed the node, or is empty.
+func (t *task) otherHolder() string {
+	objections, _ := t.keeper.Reconsider(t.claim(t.node), t.hasMoved) // With nothing to judge by, nothing holds an uncordon.
+	if i := slices.IndexFunc(objections, func(o gates.Objection) bool { return o.Kind == gates.KindClaim }); i >= 0 {
+		return objections[i].Evidence
+	}
+	return ""
+}

@@ -159,9 +159,13 @@ func (c *checker) identity(ctx context.Context) (user string, groups []string, e
 	if c.user != "" || c.groups != nil {
 		return c.user, append(maintenance.ImpliedGroups(c.user), c.groups...), nil
 	}
+	return whoAmI(ctx, c.client)
+}
+
+func whoAmI(ctx context.Context, client kubernetes.Interface) (user string, groups []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	review, err := c.client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return "", nil, fmt.Errorf("asking the cluster who you are: %w", err)
 	}

@@ -169,6 +169,10 @@ func (c *drainCommand) forecast(ctx context.Context, client kubernetes.Interface
 }
 
 func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, node string) error {
+	if why := c.heldByAnother(ctx, client, node); why != "" {
+		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printable(why))
+		return exitBlocked
+	}
 	if !c.ignoreDaemonSets {
 		if _, err := c.forecast(ctx, client, node); err != nil {
 			return err

@@ -44,7 +44,7 @@ func OverrideOf(object *v1alpha1.GateOverride) gates.Override {
 	spec := &object.Spec
 	override := gates.Override{
 		Name: object.Name, State: gates.Closed, Gates: spec.Gates, Nodes: spec.Nodes,
-		Until: spec.Until.UTC(), Reason: spec.Reason, Author: spec.Author,
+		Until: spec.Until.UTC(), Reason: spec.Reason, Author: spec.Author, Created: object.CreationTimestamp.UTC(),
 	}
 	if spec.State == v1alpha1.OverrideOpen {
 		override.State = gates.Open

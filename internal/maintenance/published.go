@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -81,6 +82,26 @@ func (p *Published) Decide(request gates.Request, node *corev1.Node, now, at tim
 		return NoVerdict("nodegate has no valid policy: " + p.PolicyProblem)
 	}
 	return gates.Decide(p.Policy, withUnseenCordon(*p.Snapshot.Shifted(at.Sub(now)), node, accountUser(p.Namespace, p.ServiceAccount)), request, at)
+}
+
+// HeldByAnother says why a request may not drain a node that another actor was admitted to, or is empty.
+// A node that is cordoned already needs no cordon, so the webhook cannot say it.
+func (p *Published) HeldByAnother(request gates.Request, node *corev1.Node, now time.Time) string {
+	if !node.Spec.Unschedulable || len(p.Snapshot.Slots[node.Name].Claims) == 0 {
+		return ""
+	}
+	if verdict := p.Decide(request, node, now, now); !verdict.Allowed && HeldBy(verdict) != "" {
+		return verdict.Message
+	}
+	return ""
+}
+
+// HeldBy says whose claim keeps a request off its node, or is empty.
+func HeldBy(verdict gates.Verdict) string {
+	if i := slices.IndexFunc(verdict.Gates, func(r gates.Result) bool { return r.Kind == gates.KindClaim && r.State != gates.Open }); i >= 0 {
+		return verdict.Gates[i].Evidence
+	}
+	return ""
 }
 
 // NoVerdict is the answer when there is nothing to judge by.

@@ -80,15 +80,23 @@ func (k *Keeper) petition(request Request) petition {
 		p.holder = cordonHolder(request.Node.ResourceVersion)
 	default:
 		p.Operation, p.Delegates = gates.OperationJob, []string{accountUser(job.Namespace, job.Spec.Template.Spec.ServiceAccountName)}
-		if owner := metav1.GetControllerOf(job); owner != nil && owner.Kind == "CronJob" {
-			// One user creates the Jobs of every CronJob.
-			p.Work = "CronJob " + job.Namespace + "/" + owner.Name
-		}
+		p.Work = workOf(job)
 		if request.Trusted || slices.Contains(k.opts.JobNamespaces, job.Namespace) {
 			p.holder = jobHolder(job.UID)
 		}
 	}
 	return p
+}
+
+// workOf tells apart the Jobs that one controller creates for different ends.
+func workOf(job *batchv1.Job) string {
+	if plan := job.Labels["upgrade.cattle.io/plan"]; plan != "" {
+		return "Plan " + job.Namespace + "/" + plan
+	}
+	if owner := metav1.GetControllerOf(job); owner != nil && owner.Kind == "CronJob" {
+		return "CronJob " + job.Namespace + "/" + owner.Name
+	}
+	return ""
 }
 
 // settle answers from memory unless there is something to store. Then it rules

@@ -357,3 +357,32 @@ func TestSlotsOfChart01OpenWhole(t *testing.T) {
 		})
 	}
 }
+
+func TestACordonThatTheWebhookNeverSaw(t *testing.T) {
+	at := metav1.Date(2027, 1, 4, 2, 0, 0, 0, time.UTC)
+	dated := change(func(n *corev1.Node) {
+		n.Spec = corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, TimeAdded: &at}}}
+	})
+	override := func(age time.Duration) step {
+		return func(s *scene) {
+			s.snapshot.Overrides = []gates.Override{{Name: "o", State: gates.Open, Nodes: []string{"n1"}, Created: at.Add(age), Until: s.now.Add(time.Hour)}}
+		}
+	}
+	removal := change(func(n *corev1.Node) {
+		n.Spec.Taints = []corev1.Taint{{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule}}
+	})
+	for name, tc := range map[string]struct {
+		steps   []step
+		request holder
+		allowed bool
+	}{
+		"is handed over by a later override":  {[]step{dated, override(time.Minute)}, lockHolder(lock), true},
+		"but not by an earlier one":           {[]step{dated, override(-time.Minute)}, lockHolder(lock), false},
+		"an autoscaler's taint holds a lock":  {[]step{removal}, lockHolder(lock), false},
+		"but not the drain that it asked for": {[]step{removal}, cordonHolder("2"), true},
+	} {
+		if verdict := play(t, tc.steps).ask(tc.request); verdict.Allowed != tc.allowed {
+			t.Errorf("%s: %s", name, verdict.Message)
+		}
+	}
+}

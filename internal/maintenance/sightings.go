@@ -89,8 +89,8 @@ func (s *sightings) sawNode(old, node *corev1.Node, now time.Time) (matters bool
 // cordonTime survives our restarts, because Kubernetes dates the taint that mirrors a cordon.
 func cordonTime(node *corev1.Node, fallback time.Time) time.Time {
 	for _, taint := range node.Spec.Taints {
-		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && taint.TimeAdded.Time.Before(fallback) {
-			return taint.TimeAdded.Time
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && (fallback.IsZero() || taint.TimeAdded.Time.Before(fallback)) {
+			return taint.TimeAdded.UTC()
 		}
 	}
 	return fallback

@@ -90,7 +90,14 @@ func withUnseenCordon(snapshot gates.Snapshot, node *corev1.Node, ownUser string
 	if slices.ContainsFunc(slot.Claims, func(c gates.Claim) bool { return c.HoldsCordon }) {
 		return &snapshot
 	}
-	unseen := gates.Claim{Operation: gates.OperationCordon, HoldsCordon: true, Unconfirmed: true}
+	unseen := gates.Claim{Operation: gates.OperationCordon, Unconfirmed: true, Since: cordonTime(node, time.Time{})}
+	// An autoscaler's taint may be followed by the cordon of whoever drains the machine for it.
+	unseen.HoldsCordon = node.Spec.Unschedulable || !gates.MarkedForRemoval(node)
+	for _, o := range snapshot.Overrides {
+		if !o.Created.IsZero() && o.Created.Before(unseen.Since) {
+			unseen.Handovers = append(unseen.Handovers, o.Name)
+		}
+	}
 	if strings.HasPrefix(drain.CordonOwner(node), CordonOwner("")) {
 		unseen.User = ownUser
 	}

@@ -104,12 +104,17 @@ func (p *Paths) Start(ctx context.Context) error {
 	}
 	var renewedAt time.Time
 	for ctx.Err() == nil {
-		renew, pause := time.Since(renewedAt) >= renewEvery, time.Minute
-		switch err := p.write(ctx, renew); {
+		due, pause := missing, time.Minute
+		if renewedAt.IsZero() {
+			due = all
+		} else if time.Since(renewedAt) >= renewEvery {
+			due = secret
+		}
+		switch err := p.write(ctx, due); {
 		case err != nil:
 			log.FromContext(ctx).Error(err, "Cannot write the webhooks' paths; trying again")
 			pause = retryAfter
-		case renew:
+		case due != missing:
 			renewedAt = time.Now()
 			p.written.Store(true)
 		}
@@ -175,13 +180,22 @@ func configurationOf(object any) *configuration {
 	return c
 }
 
-// write gives a new secret to each webhook that has none, or to all.
-func (p *Paths) write(ctx context.Context, renew bool) error {
+// scope says which paths get a new secret. One that somebody else wrote is replaced only
+// at a start, since it is the older chart's if a rollback is about to end this replica.
+type scope int
+
+const (
+	missing scope = iota
+	secret
+	all
+)
+
+func (p *Paths) write(ctx context.Context, due scope) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	var errs []error
 	for resource, c := range map[string]*configuration{"validatingwebhookconfigurations": p.validating.Load(), "mutatingwebhookconfigurations": p.mutating.Load()} {
-		if patch := c.patch(renew); patch != nil {
+		if patch := c.patch(due); patch != nil {
 			errs = append(errs, p.client.AdmissionregistrationV1().RESTClient().Patch(types.StrategicMergePatchType).
 				Resource(resource).Name(p.name).Param("fieldManager", fieldManager).Body(patch).Do(ctx).Error())
 		}
@@ -191,14 +205,14 @@ func (p *Paths) write(ctx context.Context, renew bool) error {
 
 // patch is nil if there is nothing to write. It names no version: any replica's secret will do,
 // and the API server refuses to bring back a webhook that has gone, with only a path.
-func (c *configuration) patch(renew bool) []byte {
+func (c *configuration) patch(due scope) []byte {
 	if c == nil {
 		return nil
 	}
 	var webhooks [][]byte
 	for _, hook := range c.webhooks {
-		if prefix := handlerOf(hook.name) + "/"; renew || !hasSecret(hook.path) || !strings.HasPrefix(hook.path, prefix) {
-			webhooks = append(webhooks, fmt.Appendf(nil, `{"name":%q,"clientConfig":{"service":{"path":%q}}}`, hook.name, prefix+strings.ToLower(rand.Text())))
+		if hook.path == "" || due == all || due == secret && hasSecret(hook.path) {
+			webhooks = append(webhooks, fmt.Appendf(nil, `{"name":%q,"clientConfig":{"service":{"path":%q}}}`, hook.name, handlerOf(hook.name)+"/"+strings.ToLower(rand.Text())))
 		}
 	}
 	if len(webhooks) == 0 {

@@ -1,6 +1,8 @@
 package secretpaths
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,15 +28,13 @@ func TestAReplacedPathIsAcceptedOnlyForAMoment(t *testing.T) {
 	}
 }
 
-func TestOnlyAPathThatIsUnfitIsWrittenBetweenRenewals(t *testing.T) {
-	secret := strings.Repeat("a", 26)
+func TestAnOlderChartsPathIsReplacedOnlyAtAStart(t *testing.T) {
 	c := &configuration{webhooks: []webhook{
-		{"labelled.job.nodegate.dev", "/job/" + secret}, {"cordon.nodegate.dev", "/cordon"}, {"lock.nodegate.dev", "/job/" + secret},
+		{"lock.nodegate.dev", ""}, {"labelled.job.nodegate.dev", "/job/" + strings.Repeat("a", 26)}, {"cordon.nodegate.dev", "/cordon"},
 	}}
-	if patch := string(c.patch(false)); strings.Contains(patch, "/job/") || !strings.Contains(patch, `"/cordon/`) || !strings.Contains(patch, `"/lock/`) {
-		t.Errorf("wrote %s", patch)
-	}
-	if patch := string(c.patch(true)); !strings.Contains(patch, `"/job/`) || strings.Contains(patch, secret) {
-		t.Errorf("a renewal wrote %s", patch)
+	for due, want := range map[scope][]string{missing: {"/lock/"}, secret: {"/lock/", "/job/"}, all: {"/lock/", "/job/", "/cordon/"}} {
+		if got := regexp.MustCompile(`/\w+/`).FindAllString(string(c.patch(due)), -1); !slices.Equal(got, want) {
+			t.Errorf("scope %d wrote %v", due, got)
+		}
 	}
 }

@@ -42,12 +42,12 @@ annotations:
 (request.userInfo.username == 'system:node:' + object.metadata.name || request.userInfo.username.matches('^system:serviceaccount:[^:]*:.*(cluster-autoscaler|karpenter|termination-handler|fleetlock)'))
 {{- end }}
 
-{{- /* A match condition: only those who may cordon can have been refused a cordon, or can be kured. */}}
+{{- /* A match condition: only those who may cordon the node in the expression . can have been refused that, or can be kured. */}}
 {{- define "nodegate.webhook.mayCordon" -}}
 - name: may-cordon
   expression: >-
-    authorizer.group('').resource('nodes').check('patch').allowed() ||
-    authorizer.group('').resource('nodes').check('update').allowed()
+    authorizer.group('').resource('nodes').name({{ . }}).check('patch').allowed() ||
+    authorizer.group('').resource('nodes').name({{ . }}).check('update').allowed()
 {{- end }}
 
 {{- /* A CEL expression: the Job in the variable . starts no pod. */}}
@@ -121,7 +121,7 @@ webhooks:
           object.metadata.annotations[key].findAll('"(nodeID|created)" *: *"[^"]*"').exists(part,
           !part.endsWith('"manual"') && !oldObject.metadata.?annotations[?key].orValue('').contains(part)))
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
-      {{- include "nodegate.webhook.mayCordon" . | nindent 6 }}
+      {{- include "nodegate.webhook.mayCordon" "''" | nindent 6 }}
   - name: eviction.nodegate.dev
     {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
     rules:
@@ -141,7 +141,7 @@ webhooks:
           !request.userInfo.username.matches('^system:(node:.*|kube-scheduler|kube-controller-manager)$') &&
           !request.userInfo.username.matches('^system:serviceaccount:kube-system:((replicaset|replication|statefulset|daemon-set|job|node|namespace)-controller|(pod|generic)-garbage-collector)$')
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
-      {{- include "nodegate.webhook.mayCordon" . | nindent 6 }}
+      {{- include "nodegate.webhook.mayCordon" "oldObject.spec.?nodeName.orValue('')" | nindent 6 }}
   {{- end }}
   {{- range $name, $selector := $upgradeSelectors }}
   - name: {{ $name }}.job.nodegate.dev

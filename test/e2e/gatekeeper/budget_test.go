@@ -135,6 +135,16 @@ var _ = Describe("A budget of one", func() {
 		freed(ctx)
 	})
 
+	It("is no pass for somebody else's nodegate drain", func(ctx SpecContext) {
+		web := runPod(ctx, "web", "worker-1")
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		bob.awaitGates(ctx, "worker-1", gates.Closed)
+		Eventually(configMapData(ctx, "nodegate-state")).Should(HaveKeyWithValue("snapshot.json", ContainSubstring(`"holdsCordon":true`)))
+		Expect(bob.Nodegate(ctx, "drain", "worker-1", "--force")).To(And(HaveField("ExitCode", 2), HaveField("Stderr", say("alice has cordoned worker-1"))))
+		Expect(untouched(ctx, web)).To(BeTrue())
+		Expect(alice.Nodegate(ctx, "drain", "worker-1", "--force").Err()).To(Succeed())
+	})
+
 	It("is held by a drain taint until it is lifted", func(ctx SpecContext) {
 		Expect(alice.taint(ctx, "worker-1", drainTaint, corev1.TaintEffectNoSchedule)).To(Succeed())
 		bob.awaitGates(ctx, "worker-2", gates.Closed, "worker-1 is tainted for a drain")

@@ -72,6 +72,9 @@ var _ = Describe("system-upgrade-controller, in a namespace that nobody listed,"
 		Expect(alice.start(ctx, first)).To(Succeed())
 		Expect(alice.start(ctx, second)).To(beRefused("worker-1 is in maintenance"))
 		podOf(ctx, first)
+		other := pausedJob("reboot", "worker-1", next)
+		Expect(alice.Create(ctx, other)).To(Succeed())
+		Expect(alice.start(ctx, other)).To(beRefused("Plan " + namespace + "/agent is working on worker-1"))
 
 		By("passing its pod's cordon, and creating no Job that it would only delete")
 		pods := newActor(ctx, "system:serviceaccount:"+namespace+":default", "cluster-admin")

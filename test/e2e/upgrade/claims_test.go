@@ -89,6 +89,22 @@ var _ = Describe("a run beside other actors", func() {
 		run.Succeeds(ctx)
 	})
 
+	It("keeps it cordoned for a Job that was only warned off it", func(ctx context.Context) {
+		run, _, end := draining(ctx)
+		job := cluster.Job(rig.NewNamespace(ctx), "reboot")
+		job.Labels = map[string]string{"upgrade.cattle.io/controller": "c", "upgrade.cattle.io/node": "worker-1"}
+		job.Spec.Template.Spec.SchedulerName = "none"
+		lax, err := c.As("lax", "system:masters")
+		Expect(err).NotTo(HaveOccurred())
+		Expect(lax.Create(ctx, job)).To(Succeed())
+		end()
+		run.Says(ctx, "stays cordoned while lax is working on worker-1")
+		Expect(rig.Node(ctx, "worker-1").Spec.Unschedulable).To(BeTrue())
+		Expect(steps.Titles()).To(BeEmpty())
+		Expect(c.Client.Delete(ctx, job, client.PropagationPolicy("Background"))).To(Succeed())
+		run.Succeeds(ctx)
+	})
+
 	It("puts it back for an alert about another node", func(ctx context.Context) {
 		run, _, end := draining(ctx)
 		fire(ctx, map[string]string{"node": "cp-1"})

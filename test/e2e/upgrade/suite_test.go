@@ -32,6 +32,7 @@ gates:
   - {name: one-rack, budget: {maxUnavailable: 8, topologyKey: rack}}
   - {name: settled, soak: {duration: 3s}}
 rules:
+  - {name: lax, match: {users: [lax]}, gates: [one-at-a-time], action: warn}
   - {name: fleet, match: {nodes: rack}, gates: [one-rack]}
   - {name: soaked, match: {nodes: soaked}, gates: [one-at-a-time, settled]}
   - {name: everyone, gates: [alerts, one-at-a-time]}
