@@ -21,6 +21,7 @@ type chartValues struct {
 		Create bool
 		Name   string
 	} `yaml:"serviceAccount"`
+	DSAnnotations map[string]string `yaml:"dsAnnotations"`
 	Configuration map[string]chartValue
 	ExtraArgs     map[string]chartValue `yaml:"extraArgs"`
 	ExtraEnvVars  []variable            `yaml:"extraEnvVars"`
@@ -93,7 +94,7 @@ func isChartValues(document *yaml.Node) bool {
 			return known || key.Value == mountSentinelKey
 		})
 	}
-	return slices.ContainsFunc([]string{"configuration", "extraArgs", "extraEnvVars", "nodeSelector", "tolerations", "affinity"}, has)
+	return slices.ContainsFunc([]string{"configuration", "dsAnnotations", "extraArgs", "extraEnvVars", "nodeSelector", "tolerations", "affinity"}, has)
 }
 
 // fromChart gives the installation that the chart makes. The release's name may be unknown.
@@ -111,7 +112,7 @@ func fromChart(document *yaml.Node, release, namespace string) (Installation, er
 	if strings.Contains(pod.ServiceAccountName, "*") {
 		notes = append(notes, "the service account is named after the Helm release, which the input does not tell, so the policy holds "+name+"; narrow the kured rule's users")
 	}
-	return Installation{namespace: namespace, name: strings.Trim(name, "*"), pod: pod, container: pod.Containers[0], notes: notes}, nil
+	return Installation{namespace: namespace, name: strings.Trim(name, "*"), annotations: values.DSAnnotations, pod: pod, container: pod.Containers[0], notes: notes}, nil
 }
 
 // readChartValues lays the values over the chart's defaults.

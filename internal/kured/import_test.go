@@ -87,6 +87,39 @@ func TestALiveDaemonSetMayHoldAnyText(t *testing.T) {
 	g.Expect(found[0].ForcesReboot()).To(BeTrue())
 }
 
+func TestAPersonsLockSuspendsTheSchedule(t *testing.T) {
+	const key, byNode = "weave.works/kured-node-lock", `{"nodeID":"n1","metadata":{"unschedulable":false},"created":"2026-06-13T02:00:00Z","TTL":0}`
+	for _, c := range []struct {
+		key, value string
+		suspended  bool
+	}{
+		{key, `{"nodeID":"manual"}`, true},
+		{key, `{"nodeID":"manual","created":"2026-06-13T02:00:00Z"}`, true},
+		{key, `{"nodeID": "holidays"}`, true},
+		{key, "stop", true},
+		{key, `{"maxOwners":2,"locks":[` + byNode + `,{"nodeID":"manual"}]}`, true},
+		{"example.com/lock", `{"nodeID":"manual"}`, true},
+		{key, byNode, false},
+		{key, `{"maxOwners":2,"locks":[` + byNode + `]}`, false},
+		{key, `{"maxOwners":2,"locks":[]}`, false},
+		{"example.com/mode", "manual", false},
+	} {
+		t.Run(c.key+c.value, func(t *testing.T) {
+			g, annotations, live := NewWithT(t), fmt.Sprintf("{%q: %q}", c.key, c.value), appsv1.DaemonSet{}
+			manifest := strings.Replace(withContainer(""), "name: kured", "name: kured, annotations: "+annotations, 1)
+			for _, input := range []string{manifest, "dsAnnotations: " + annotations, withRelease("values: {dsAnnotations: " + annotations + "}")} {
+				result := mustImport(t, input)
+				g.Expect(result.Schedule.Spec.Suspend).To(Equal(c.suspended), input)
+				g.Expect(strings.Contains(strings.Join(result.Notes, "\n"), "someone has stopped kured")).To(Equal(c.suspended), input)
+			}
+			g.Expect(yaml.Unmarshal([]byte(manifest), &live)).To(Succeed())
+			found, err := InDaemonSets([]appsv1.DaemonSet{live})
+			g.Expect(found, err).To(HaveLen(1))
+			g.Expect(found[0].Import(nil)).To(HaveField("Schedule.Spec.Suspend", c.suspended))
+		})
+	}
+}
+
 func TestFlagsBecomeGates(t *testing.T) {
 	const prometheus, url = "args: [--prometheus-url=http://p, ", `"prometheus": {"url": "http://p"}`
 	for fields, want := range map[string]string{

@@ -14,6 +14,7 @@ import (
 type Installation struct {
 	// namespace is empty if the manifest names none.
 	namespace, name string
+	annotations     map[string]string
 	pod             podSpec
 	container       container
 	// notes are about the chart's values, if the DaemonSet was made from them.
@@ -28,7 +29,7 @@ func (set *daemonSet) installations(namespace string) []Installation {
 	if i < 0 {
 		return nil
 	}
-	return []Installation{{namespace: cmp.Or(set.Metadata.Namespace, namespace), name: set.Metadata.Name, pod: pod, container: pod.Containers[i]}}
+	return []Installation{{namespace: cmp.Or(set.Metadata.Namespace, namespace), name: set.Metadata.Name, annotations: set.Metadata.Annotations, pod: pod, container: pod.Containers[i]}}
 }
 
 func (c container) isKured() bool {

@@ -16,8 +16,11 @@ import (
 const MaxManifestSize = 1 << 20
 
 type daemonSet struct {
-	Metadata struct{ Name, Namespace string }
-	Spec     struct{ Template struct{ Spec podSpec } }
+	Metadata struct {
+		Name, Namespace string
+		Annotations     map[string]string
+	}
+	Spec struct{ Template struct{ Spec podSpec } }
 }
 
 // InManifest finds kured in YAML or JSON documents, Lists among them: as a
@@ -158,7 +161,10 @@ func InDaemonSets(sets []appsv1.DaemonSet) ([]Installation, error) {
 }
 
 func fromLive(live *appsv1.DaemonSet) (set daemonSet, err error) {
-	data, err := json.Marshal(live)
+	// Annotations may hold any text, so they do not go through YAML.
+	bare := *live
+	bare.Annotations, set.Metadata.Annotations = nil, live.Annotations
+	data, err := json.Marshal(&bare)
 	if err != nil {
 		return set, err
 	}

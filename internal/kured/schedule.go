@@ -16,6 +16,9 @@ import (
 const maxPoolWidth = 50
 
 func (in *Installation) schedule(s *settings, concurrency int, nodes []corev1.Node) *v1alpha1.UpgradeSchedule {
+	if in.isStopped() {
+		s.suspend("someone has stopped kured with a lock on its DaemonSet", "find out whether nodes may reboot again")
+	}
 	template := v1alpha1.RunSettings{
 		Reboot:      v1alpha1.RebootIfRequired,
 		Sentinel:    in.sentinel(s),
