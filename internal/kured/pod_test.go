@@ -136,6 +136,8 @@ func TestPrometheusIsAddressedFromAnotherPod(t *testing.T) {
 		{"", "env: [{name: http_proxy}]", "http://[fd00::1]", "http://[fd00::1]", "HTTP_PROXY"},
 		{"", "env: [{name: SSL_CERT_FILE}]", "https://p.mon", "https://p.mon", "certificates"},
 		{"", "volumeMounts: [{mountPath: /etc/ssl/certs}]", "https://p.mon", "https://p.mon", "certificates"},
+		{"", "", "http://p.mon", "http://p.mon", "also needs /api/v1/rules"},
+		{"", "", "http://p.mon", "http://p.mon", "nodegate check --policy FILE"},
 		{"initContainers: [{}]", "", "http://p.mon", "http://p.mon", "other containers"},
 	} {
 		t.Run(c.pod+c.container+c.url, func(t *testing.T) {

@@ -97,6 +97,7 @@ func (in *Installation) alertsGate(s *settings) *gates.Alerts {
 		return nil
 	}
 	gate := &gates.Alerts{Prometheus: gates.Endpoint{URL: in.prometheusURL(s)}, IncludePending: !s.bool("alert-firing-only")}
+	s.note("unlike kured, the alerts gate also needs /api/v1/rules (VictoriaMetrics serves it only with -vmalert.proxyURL), rules that evaluate, and time after Prometheus restarts; try it with: nodegate check --policy FILE")
 	if gate.IncludePending {
 		s.note("kured blocks on pending alerts too; remove includePending to block only on firing ones")
 	}
