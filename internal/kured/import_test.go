@@ -162,7 +162,16 @@ func TestAWindowAcrossMidnightKeepsKuredsDays(t *testing.T) {
 }
 
 func TestThePeriodBecomesTheSchedule(t *testing.T) {
-	NewWithT(t).Expect(mustImport(t, withContainer("args: [--period=6h]")).Schedule.Spec.Schedule).To(Equal("0 */6 * * *"))
+	for period, want := range map[string]string{
+		"6h":     "0 */6 * * *",
+		"24h":    "@daily",
+		"24h30m": "@every 24h30m",
+		"168h":   "@every 168h",
+	} {
+		result := mustImport(t, withContainer("args: [--period="+period+"]"))
+		NewWithT(t).Expect(result.Schedule.Spec.Schedule).To(Equal(want), period)
+		expectReadsBack(t, result)
+	}
 }
 
 func TestWhatIsNotCarriedOverIsNamedWithoutItsValue(t *testing.T) {

@@ -52,6 +52,8 @@ const shortestPeriod = time.Hour
 
 func cronEvery(period time.Duration) string {
 	switch hours := int(max(period, shortestPeriod).Hours()); {
+	case period > 24*time.Hour:
+		return "@every " + string(apiDuration(period))
 	case hours == 1:
 		return "@hourly"
 	case hours < 24:
