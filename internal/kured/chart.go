@@ -140,7 +140,7 @@ func (v *chartValues) fullName(release string) string {
 	switch {
 	case v.FullnameOverride != "":
 		name = v.FullnameOverride
-	case release == "":
+	case release == "", hasPlaceholder(release):
 		return "*" + name + "*"
 	case strings.Contains(release, name):
 		name = release
@@ -158,11 +158,15 @@ func (v *chartValues) arguments() (args, notes []string) {
 	for _, key := range slices.Sorted(maps.Keys(v.Configuration)) {
 		name, known := flagOfKey(key)
 		switch value := v.Configuration[key]; {
+		case key == mountSentinelKey && value.hasPlaceholder(): // It decides which sentinel kured has.
+			args = append(args, value.arguments("reboot-sentinel")...)
 		case key == mountSentinelKey, len(value) == 0:
 		case !known:
 			notes = append(notes, "configuration."+key+" is not carried over: it is not a value that nodegate knows of")
 		case key == sentinelCommandKey && v.mountsSentinel():
 			notes = append(notes, "configuration."+key+" is not carried over: the chart ignores it unless "+mountSentinelKey+" is false. For an older chart, import the DaemonSet")
+		case value.hasPlaceholder():
+			args = append(args, value.arguments(name)...)
 		case key == sentinelKey && v.mountsSentinel():
 			args = append(args, "--"+name+"="+path.Join(sentinelMountPath, path.Base(value[0])))
 		case key == forceRebootKey: // Even the text "false" turns it on.
@@ -180,6 +184,8 @@ func (v *chartValues) arguments() (args, notes []string) {
 	return args, notes
 }
 
+func (v chartValue) hasPlaceholder() bool { return slices.ContainsFunc(v, hasPlaceholder) }
+
 func (v chartValue) arguments(flag string) []string {
 	args := make([]string, len(v))
 	for i, item := range v {
@@ -189,7 +195,7 @@ func (v chartValue) arguments(flag string) []string {
 }
 
 func (v *chartValues) pod(args []string) podSpec {
-	kured := container{Args: args, Env: v.ExtraEnvVars, VolumeMounts: v.VolumeMounts}
+	kured := container{Args: args, Env: v.ExtraEnvVars, VolumeMounts: v.VolumeMounts, substituted: true}
 	pod := podSpec{HostNetwork: v.HostNetwork, NodeSelector: map[string]string{}, Tolerations: v.Tolerations, Affinity: v.Affinity, Volumes: v.Volumes}
 	for key, value := range v.NodeSelector {
 		if value != nil {

@@ -50,6 +50,7 @@ func TestTheServiceAccountIsNamedAsTheChartNamesIt(t *testing.T) {
 		withRelease("targetNamespace: ops"): "ops:ops-boot-kured",
 		withRelease("targetNamespace: ops, releaseName: kured-a"):                                          "ops:kured-a",
 		withRelease("releaseName: " + strings.Repeat("a", 54)):                                             "flux:*kured*",
+		withRelease("releaseName: '${NAME}'"):                                                              "flux:*kured*",
 		withRelease("values: {nameOverride: x}"):                                                           "flux:boot-x",
 		withRelease("values: {serviceAccount: {name: mine}}"):                                              "flux:mine",
 		withRelease("values: {serviceAccount: {create: false}}"):                                           "flux:default",
@@ -71,6 +72,38 @@ func TestValuesThatAreNotCarriedOverAreNamed(t *testing.T) {
 	}
 }
 
+func TestAPlaceholderIsAValueThatCannotBeRead(t *testing.T) {
+	const unread = " is not carried over: its value is set outside"
+	for values, note := range map[string]string{
+		"configuration: {prometheusUrl: 'http://p', alertFilterRegexp: '${IGNORED}'}":                                                    "--alert-filter-regexp" + unread,
+		"configuration: {prometheusUrl: 'http://p.${DOMAIN}'}":                                                                           "--prometheus-url" + unread,
+		"configuration: {forceReboot: '${FORCE}'}":                                                                                       "--force-reboot" + unread,
+		"extraArgs: {period: '${PERIOD:=2h}'}":                                                                                           "--period" + unread,
+		"extraEnvVars: [{name: A, value: '${END}'}, {name: KURED_END_TIME, value: $(A)}]":                                                "--end-time" + unread,
+		"configuration: {rebootSentinel: '${DIR}/f'}":                                                                                    "the schedule is suspended",
+		"configuration: {useRebootSentinelHostPath: '${MOUNT}'}":                                                                         "the schedule is suspended",
+		"extraArgs: {reboot-sentinel-command: 'test -f ${FILE}'}":                                                                        "the schedule is suspended",
+		"extraArgs: {reboot-sentinel: /h/f}, volumeMounts: [{name: h, mountPath: /h}], volumes: [{name: h, hostPath: {path: '${DIR}'}}]": "the schedule is suspended",
+	} {
+		t.Run(values, func(t *testing.T) {
+			for _, input := range []string{"{" + values + "}", withRelease("values: {" + values + "}")} {
+				g, result := NewWithT(t), mustImport(t, input)
+				g.Expect(result.Notes).To(ContainElement(HavePrefix(note)))
+				g.Expect(asYAML(t, result)).NotTo(ContainSubstring("${"))
+			}
+		})
+	}
+}
+
+func TestAShellsVariableIsNoPlaceholder(t *testing.T) {
+	for _, input := range []string{
+		"extraArgs: {reboot-sentinel-command: 'check $${FILE}'}",
+		withContainer("args: ['--reboot-sentinel-command=check ${FILE}']"),
+	} {
+		NewWithT(t).Expect(mustImport(t, input).Schedule.Spec.Template.Sentinel.Command).To(ContainElement("${FILE}"), input)
+	}
+}
+
 func TestInputThatIsNotEnoughSaysWhatToDo(t *testing.T) {
 	const advice = "pipe in the output of helm get manifest"
 	for input, want := range map[string]string{
@@ -79,6 +112,7 @@ func TestInputThatIsNotEnoughSaysWhatToDo(t *testing.T) {
 		"```yaml\nconfiguration: {}\n```":                                              "remove the Markdown fence",
 		"configuration:\n\tperiod: 1h":                                                 "indent with spaces",
 		"a:\u00a0b\nconfiguration: {}":                                                 "no-break spaces",
+		withRelease("values: {serviceAccount: {name: '${SA}'}}"):                       `"${SA}" is not a service account's name`,
 		withRelease("postRenderers: [{}]"):                                             "has postRenderers",
 		"{kind: HelmRelease, spec: {chart: {spec: {chart: kured, valuesFiles: [a]}}}}": "has valuesFiles",
 		"{kind: HelmRelease, spec: {chart: {spec: {chart: velero}}}}":                  advice,

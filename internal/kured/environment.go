@@ -3,6 +3,7 @@ package kured
 import (
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // environment holds a container's variables as its process gets them.
@@ -10,6 +11,8 @@ type environment struct {
 	values map[string]expansion
 	// incomplete is set when envFrom may define further variables.
 	incomplete bool
+	// substituted is set when a ${NAME} stands for a value from elsewhere.
+	substituted bool
 }
 
 // expansion is a value after the kubelet has replaced each $(NAME) in it.
@@ -25,7 +28,7 @@ func (e expansion) isKnown() bool { return !e.external && !e.undefined }
 
 // readEnvironment lets a variable refer only to earlier ones, and the last of one name win.
 func readEnvironment(c *container) environment {
-	env := environment{values: map[string]expansion{}, incomplete: len(c.EnvFrom) > 0}
+	env := environment{values: map[string]expansion{}, incomplete: len(c.EnvFrom) > 0, substituted: c.substituted}
 	for _, v := range c.Env {
 		value := env.expand(v.Value)
 		value.external = value.external || v.ValueFrom != nil
@@ -39,8 +42,13 @@ const maxExpansion = 1024
 
 var reference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
 
+// hasPlaceholder finds Flux's ${NAME}, but not the $${NAME} that escapes it.
+func hasPlaceholder(text string) bool {
+	return strings.Contains(strings.ReplaceAll(text, "$$", ""), "${")
+}
+
 func (env environment) expand(text string) expansion {
-	var result expansion
+	result := expansion{external: env.substituted && hasPlaceholder(text)}
 	result.text = reference.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$$" {
 			return "$"

@@ -57,6 +57,8 @@ type container struct {
 	Env           []variable
 	EnvFrom       []yaml.Node   `yaml:"envFrom"`
 	VolumeMounts  []volumeMount `yaml:"volumeMounts"`
+	// substituted is set for one made from the chart's values, in which Flux may replace each ${NAME}.
+	substituted bool
 }
 
 type variable struct {

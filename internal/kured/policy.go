@@ -86,6 +86,9 @@ func (in *Installation) user(s *settings) string {
 		s.errors = append(s.errors, fmt.Errorf("%q is not a namespace's name", in.namespace))
 	}
 	account := cmp.Or(in.pod.ServiceAccountName, in.pod.ServiceAccount, "default")
+	if hasPlaceholder(account) {
+		s.errors = append(s.errors, fmt.Errorf("%q is not a service account's name; fill in the placeholder, or leave the file out to read the cluster", account))
+	}
 	return fmt.Sprintf("system:serviceaccount:%s:%s", cmp.Or(in.namespace, "*"), account)
 }
 

@@ -52,7 +52,7 @@ func (in *Installation) sentinelPath(s *settings) string {
 		return file
 	}
 	onHost := in.pod.hostPathOf(mount)
-	if onHost == "" {
+	if onHost == "" || in.container.substituted && hasPlaceholder(onHost) {
 		s.suspend("--reboot-sentinel is in a volume with no fixed path on the host", setSentinel)
 		return ""
 	}
