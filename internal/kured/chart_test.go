@@ -65,6 +65,7 @@ func TestValuesThatAreNotCarriedOverAreNamed(t *testing.T) {
 		"configuration: {period: 1h, timezone: UTC}":    "configuration.timezone is not carried over",
 		"configuration: {rebootSentinelCommand: check}": "the chart ignores it",
 		"{configuration: {}, initContainers: [{}]}":     "other containers",
+		"configuration: {forceReboot: true}":            "the flag gets past no gate",
 		"configuration: {}":                             "named after the Helm release",
 		"configuration: {prometheusUrl: 'http://prom'}": "import again with -n",
 	} {

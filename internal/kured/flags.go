@@ -53,7 +53,7 @@ var flags = map[string]flag{
 	"drain-delay":                  {fallback: "0", lost: "a run drains as soon as it has cordoned"},
 	"drain-grace-period":           {fallback: "-1", lost: "a run gives each pod its own grace period"},
 	"drain-pod-selector":           {lost: "a run drains all pods"},
-	"force-reboot":                 {kind: boolean, lost: "nodegate never reboots an undrained node. If you keep kured, REMOVE THIS FLAG: with it, a refused cordon makes kured reboot without draining"},
+	"force-reboot":                 {kind: boolean, lost: "a schedule never reboots a node whose drain failed. If you keep kured, the flag gets past no gate, but still reboots such a node undrained"},
 	"lock-ttl":                     {fallback: "0", lost: "a slot ends by itself when its node is back or gone"},
 	"message-template-drain":       {lost: ownWording},
 	"message-template-reboot":      {lost: ownWording},
