@@ -2,6 +2,7 @@ package gates_test
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -75,7 +76,12 @@ var _ = Describe("The alerts gate on Prometheus", func() {
 		neverOpensUntil(col, "unknown: Prometheus at")
 
 		Expect(prometheus.StartWithoutData(ctx)).To(Succeed())
-		neverOpensUntil(col, "unknown: Slow has been pending since the evaluator started")
+		neverOpensUntil(col, "unknown: Slow was firing and is pending again")
+		neverOpensUntil(col, "closed: Slow")
+
+		By("nor when its rule moves to another group")
+		Expect(prometheus.SetRules(ctx, strings.Replace(ruleFile(slowRule), "name: ", "name: moved-", 1))).To(Succeed())
+		neverOpensUntil(col, "unknown: Slow was firing and is pending again")
 		neverOpensUntil(col, "closed: Slow")
 	})
 })
