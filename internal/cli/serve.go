@@ -30,8 +30,8 @@ import (
 	"github.com/nodegate/nodegate/internal/leader"
 	"github.com/nodegate/nodegate/internal/maintenance"
 	"github.com/nodegate/nodegate/internal/notify"
-	"github.com/nodegate/nodegate/internal/secretpaths"
 	"github.com/nodegate/nodegate/internal/surges"
+	"github.com/nodegate/nodegate/internal/webhookconfig"
 	"github.com/nodegate/nodegate/upgrader"
 	"github.com/nodegate/nodegate/webhook"
 )
@@ -94,12 +94,12 @@ func (a *app) serve(ctx context.Context, o *serveOptions) error {
 	if err != nil {
 		return err
 	}
-	paths := secretpaths.New(clientset, o.name)
-	routes, err := a.setUpParts(mgr, clientset, paths, o)
+	configurations := webhookconfig.New(clientset, o.name)
+	routes, err := a.setUpParts(mgr, clientset, configurations, o)
 	if err != nil {
 		return err
 	}
-	if err := serveWebhook(mgr, listen, paths, routes, o); err != nil {
+	if err := serveWebhook(mgr, listen, configurations, routes, o); err != nil {
 		return err
 	}
 	mgr.GetLogger().Info("Starting", "version", buildVersion(), "namespace", o.namespace)
@@ -175,7 +175,7 @@ func trimCachedNode(object any) (any, error) {
 }
 
 // setUpParts adds the keeper and the controllers to mgr, and returns the webhook's routes.
-func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, paths *secretpaths.Paths, o *serveOptions) (map[string]http.Handler, error) {
+func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, configurations *webhookconfig.Writer, o *serveOptions) (map[string]http.Handler, error) {
 	notifier, err := notify.Setup(mgr, o.namespace, o.notifySecret)
 	if err != nil {
 		return nil, err
@@ -183,7 +183,7 @@ func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, pa
 	keeper, err := maintenance.Setup(mgr, clientset, maintenance.Options{
 		Namespace: o.namespace, Name: o.name, ServiceAccount: o.serviceAccount,
 		JobNamespaces: o.jobNamespaces, DrainTaints: o.drainTaints,
-		Runs: o.upgrader, InCluster: a.inCluster(), Notify: notifier.Send,
+		Runs: o.upgrader, InCluster: a.inCluster(), Notify: notifier.Send, Configurations: configurations,
 	})
 	if err != nil {
 		return nil, err
@@ -201,7 +201,7 @@ func (a *app) setUpParts(mgr manager.Manager, clientset kubernetes.Interface, pa
 	if err := surges.Setup(mgr, clientset, surges.Options{ReportOnly: !o.upgrader}); err != nil {
 		return nil, err
 	}
-	routes := webhook.Routes(keeper, clientset, paths.Owner)
+	routes := webhook.Routes(keeper, clientset, configurations.Owner)
 	if o.defaults {
 		filler, err := defaults.Setup(mgr, keeper)
 		if err != nil {
@@ -229,7 +229,7 @@ func webhookListener(address string) (webhookserver.Options, error) {
 	return webhookserver.Options{Host: host, Port: int(port)}, nil
 }
 
-func serveWebhook(mgr manager.Manager, listen webhookserver.Options, paths *secretpaths.Paths, routes map[string]http.Handler, o *serveOptions) error {
+func serveWebhook(mgr manager.Manager, listen webhookserver.Options, configurations *webhookconfig.Writer, routes map[string]http.Handler, o *serveOptions) error {
 	certificate, err := certs.Setup(mgr, certs.Options{Namespace: o.namespace, Name: o.name, Dir: o.certDir})
 	if err != nil {
 		return err
@@ -241,11 +241,11 @@ func serveWebhook(mgr manager.Manager, listen webhookserver.Options, paths *secr
 		counted.Register(path, handler)
 	}
 	listen.WebhookMux = http.NewServeMux()
-	listen.WebhookMux.Handle("/", paths.Guard(counted.WebhookMux()))
+	listen.WebhookMux.Handle("/", configurations.Guard(counted.WebhookMux()))
 	server := webhookserver.NewServer(listen)
 	return errors.Join(
-		mgr.Add(paths),
-		mgr.AddReadyzCheck("paths", paths.Ready),
+		mgr.Add(configurations),
+		mgr.AddReadyzCheck("paths", configurations.Ready),
 		mgr.Add(server),
 		mgr.AddReadyzCheck("certificate", certificate.Ready),
 		mgr.AddReadyzCheck("webhook", server.StartedChecker()),

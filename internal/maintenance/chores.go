@@ -17,7 +17,7 @@ const (
 // lead does the leader's chores until ctx ends. No decision waits for them.
 func (k *Keeper) lead(ctx context.Context) error {
 	var chores sync.WaitGroup
-	for _, chore := range []func(context.Context) error{(&publisher{keeper: k}).publish, k.sweepLedger, k.sweepGlass} {
+	for _, chore := range []func(context.Context) error{(&publisher{keeper: k}).publish, k.sweepLedger, k.sweepGlass, k.guardDeletes} {
 		chores.Go(func() { k.repeat(ctx, chore) })
 	}
 	chores.Wait()
@@ -66,4 +66,9 @@ func (k *Keeper) sweepLedger(ctx context.Context) error {
 		return nil
 	}
 	return k.ledger.update(ctx, func(l ledger) { l.sweep(k.seen, now()) })
+}
+
+func (k *Keeper) guardDeletes(ctx context.Context) error {
+	_, err := k.opts.Configurations.GuardDeletes(ctx, k)
+	return err
 }

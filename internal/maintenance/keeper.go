@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/webhookconfig"
 )
 
 // Options configures a Keeper.
@@ -42,6 +43,8 @@ type Options struct {
 	Runs bool
 	// InCluster lets gates reach a Service by its DNS name.
 	InCluster bool
+	// Configurations is told whose cordons are refused.
+	Configurations *webhookconfig.Writer
 	// Notify, if set, is told when an override or break-glass is used. It must not block.
 	Notify func(text string)
 }

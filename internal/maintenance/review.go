@@ -10,14 +10,15 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kured"
 )
 
-// refusalSpread is how long a new refusal is given to reach the other replicas' watches.
-// They judge the pod deletes that follow it from memory.
+// refusalSpread is how long a new refusal is given to reach the watches of the API servers,
+// and of the other replicas, which judge pod deletes from memory.
 const refusalSpread = 300 * time.Millisecond
 
 // A dry-run cordon that adds ProbeAnnotation is answered with ProbeWarning. That
@@ -60,10 +61,21 @@ func (k *Keeper) Review(ctx context.Context, request Request) gates.Verdict {
 	if r.needsStoring() || p.holder.Kind != cordonKind {
 		k.reporter.decided(p, &r.verdict, k.overrides.list())
 	}
-	if r.refusal != nil {
-		pause(ctx, refusalSpread, nil)
+	if !r.verdict.Allowed && p.holder.Kind == cordonKind && err == nil {
+		k.spreadRefusal(ctx, r.refusal != nil)
 	}
 	return r.verdict
+}
+
+// spreadRefusal returns once the pod deletes that follow a refusal would meet it.
+func (k *Keeper) spreadRefusal(ctx context.Context, isNew bool) {
+	changed, err := k.opts.Configurations.GuardDeletes(ctx, k)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "The leader will try again")
+	}
+	if isNew || changed {
+		pause(ctx, refusalSpread, nil)
+	}
 }
 
 func (k *Keeper) petition(request Request) petition {
@@ -146,4 +158,15 @@ func (k *Keeper) RefusedCordons(user string) map[string]time.Time {
 		}
 	}
 	return refused
+}
+
+// RefusedUsers lists, in order, those who have a stored refusal. The leader sweeps those that have ended.
+func (k *Keeper) RefusedUsers() []string {
+	users := sets.New[string]()
+	for _, refusals := range k.ledger.cached().Refusals {
+		for _, r := range refusals {
+			users.Insert(r.User)
+		}
+	}
+	return sets.List(users)
 }

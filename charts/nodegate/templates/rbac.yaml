@@ -25,7 +25,7 @@ rules:
   # Whether a Job of system-upgrade-controller waits for another Plan, and whether its creator may take nodes.
   - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [get]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  # The paths and the caBundle; webhooks-guard.yaml allows nothing else. No create: what someone deleted stays deleted.
+  # webhooks-guard.yaml says which fields. No create: what someone deleted stays deleted.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ $name }}]

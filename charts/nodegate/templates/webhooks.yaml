@@ -42,14 +42,6 @@ annotations:
 (request.userInfo.username == 'system:node:' + object.metadata.name || request.userInfo.username.matches('^system:serviceaccount:[^:]*:.*(cluster-autoscaler|karpenter|termination-handler|fleetlock)'))
 {{- end }}
 
-{{- /* A match condition: only those who may cordon the node in the expression . can have been refused that, or can be kured. */}}
-{{- define "nodegate.webhook.mayCordon" -}}
-- name: may-cordon
-  expression: >-
-    authorizer.group('').resource('nodes').name({{ . }}).check('patch').allowed() ||
-    authorizer.group('').resource('nodes').name({{ . }}).check('update').allowed()
-{{- end }}
-
 {{- /* A CEL expression: the Job in the variable . starts no pod. */}}
 {{- define "nodegate.webhook.paused" -}}
 ({{ . }}.spec.?suspend.orValue(false) || {{ . }}.spec.?parallelism.orValue(1) == 0)
@@ -121,7 +113,8 @@ webhooks:
           object.metadata.annotations[key].findAll('"(nodeID|created)" *: *"[^"]*"').exists(part,
           !part.endsWith('"manual"') && !oldObject.metadata.?annotations[?key].orValue('').contains(part)))
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
-      {{- include "nodegate.webhook.mayCordon" "''" | nindent 6 }}
+      - name: may-cordon
+        expression: authorizer.group('').resource('nodes').check('patch').allowed()
   - name: eviction.nodegate.dev
     {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
     rules:
@@ -133,15 +126,10 @@ webhooks:
     {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore" "timeoutSeconds" 1) | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: Namespaced}
+    {{- /* The process adds a condition that lists the users whose cordon it has refused. */}}
     matchConditions:
       - name: is-on-a-node
         expression: oldObject.spec.?nodeName.orValue('') != '' && !has(oldObject.metadata.deletionTimestamp)
-      - name: not-kubernetes-itself
-        expression: >-
-          !request.userInfo.username.matches('^system:(node:.*|kube-scheduler|kube-controller-manager)$') &&
-          !request.userInfo.username.matches('^system:serviceaccount:kube-system:((replicaset|replication|statefulset|daemon-set|job|node|namespace)-controller|(pod|generic)-garbage-collector)$')
-      {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
-      {{- include "nodegate.webhook.mayCordon" "oldObject.spec.?nodeName.orValue('')" | nindent 6 }}
   {{- end }}
   {{- range $name, $selector := $upgradeSelectors }}
   - name: {{ $name }}.job.nodegate.dev

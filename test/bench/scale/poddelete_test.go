@@ -7,8 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// BenchmarkPodDelete has a user who may cordon, and whose deletes therefore reach
-// the webhook, take turns between two namespaces. The webhook leaves out the first.
+// BenchmarkPodDelete takes turns between two namespaces. The webhook's selector leaves out the first.
 func BenchmarkPodDelete(b *testing.B) {
 	r := newRig(b, samples)
 	r.measure("ByAnAdmin", func(r rig) {

@@ -111,15 +111,11 @@ func (r rig) countCalls() {
 		}
 		return cluster.SumSeries(metrics, "apiserver_admission_webhook_request_total", "nodegate.dev"), writes
 	}
-	// That role deletes pods and cannot cordon.
-	r.check(c.Grant(ctx, "system:controller:pod-garbage-collector", "tenant"))
-	tenant, err := c.As("tenant")
-	r.check(err)
 	callsBefore, writesBefore := count()
 	namespace := r.addPods(100)
 	for i := range 100 {
 		r.check(c.SetCondition(ctx, worker(i), "KernelDeadlock", "False"))
-		r.check(tenant.Clientset.CoreV1().Pods(namespace).Delete(ctx, worker(i), metav1.DeleteOptions{}))
+		r.check(c.Clientset.CoreV1().Pods(namespace).Delete(ctx, worker(i), metav1.DeleteOptions{}))
 		r.check(c.Create(ctx, cluster.Job(namespace, worker(i))))
 	}
 	r.check(c.Kubectl(ctx, "wait", "--for=condition=Complete", "jobs", "--all", "--namespace", namespace, "--timeout=3m").Err())

@@ -169,12 +169,12 @@ var _ = Describe("A refused cordon", func() {
 		Expect(untouched(ctx, web)).To(BeTrue())
 	})
 
-	It("does so for a user who may cordon that node alone", func(ctx SpecContext) {
-		Expect(c.Apply(ctx, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: one-node}, rules: [
-{apiGroups: [""], resources: [nodes], resourceNames: [worker-1], verbs: [patch]}, {apiGroups: [""], resources: [pods], verbs: [delete]}]}`).Err()).To(Succeed())
-		owner := newActor(ctx, "owner", "one-node")
-		Expect(owner.cordon(ctx, "worker-1")).To(beRefused())
-		Expect(owner.Client.Delete(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
+	It("does so for a user of any name, and only while the refusal stands", func(ctx SpecContext) {
+		odd := actor{User: must(c.As(`zoë"] || true || ["\`, "system:masters"))}
+		Expect(odd.cordon(ctx, "worker-1")).To(beRefused())
+		Expect(odd.Client.Delete(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
+		Expect(bob.breakGlass(ctx, "worker-1", "bad DIMM")).To(Succeed())
+		Eventually(guardedDeleters).WithContext(ctx).Should(HaveSuffix("in []"))
 	})
 
 	It("is forgotten once somebody has cordoned the node", func(ctx SpecContext) {

@@ -102,11 +102,9 @@ var _ = Describe("The webhook", func() {
 
 	It("is called for none of a cluster's ordinary traffic", func(ctx SpecContext) {
 		Expect(newActor(ctx, "exempt", "cluster-admin").cordon(ctx, "worker-3")).To(Succeed())
+		Eventually(guardedDeleters).WithContext(ctx).Should(HaveSuffix("in []"))
 		calls := func() float64 {
-			exposition := must(c.APIServerMetrics(ctx))
-			// The harness deletes pods as a user who may cordon.
-			return cluster.SumSeries(exposition, "apiserver_admission_webhook_request_total", "nodegate.dev") -
-				cluster.SumSeries(exposition, "apiserver_admission_webhook_request_total", "pod-delete.nodegate.dev")
+			return cluster.SumSeries(must(c.APIServerMetrics(ctx)), "apiserver_admission_webhook_request_total", "nodegate.dev")
 		}
 		before := calls()
 		liveOrdinaryLife(ctx, "worker-3")
@@ -259,3 +257,7 @@ rules: [{name: robots, match: {users: [bob]}, action: allow}, {name: everyone}]`
 		Expect(alice.Nodegate(ctx, "check").Stderr).To(say("nodegate has published nothing in namespace nodegate", "--policy"))
 	})
 })
+
+func guardedDeleters(ctx context.Context) string {
+	return c.Kubectl(ctx, "get", "validatingwebhookconfiguration", release.Name, `--output=jsonpath={.webhooks[*].matchConditions[?(@.name=="was-refused-a-cordon")].expression}`).Stdout
+}

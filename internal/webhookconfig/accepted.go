@@ -1,4 +1,4 @@
-package secretpaths
+package webhookconfig
 
 import (
 	"crypto/sha256"

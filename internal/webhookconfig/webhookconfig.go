@@ -1,0 +1,118 @@
+// Package webhookconfig writes the parts of the webhook configurations that the chart cannot:
+// a secret path for each webhook, and the users whose pod deletes are sent to us.
+package webhookconfig
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+)
+
+const fieldManager = "nodegate-webhooks"
+
+// Writer keeps the two webhook configurations of one name. It runs on every replica.
+type Writer struct {
+	client   kubernetes.Interface
+	name     string
+	accepted accepted
+	changed  chan struct{}
+
+	validating, mutating atomic.Pointer[configuration]
+	// written is set once this replica has given every path a secret.
+	written atomic.Bool
+	// deletes lets a burst of refusals share one write.
+	deletes sync.Mutex
+}
+
+// configuration is what is kept of either kind.
+type configuration struct {
+	metav1.ObjectMeta
+
+	webhooks []webhook
+	// deleters is the expression that selects whose pod deletes we are sent, if guardsDeletes.
+	deleters      string
+	guardsDeletes bool
+}
+
+type webhook struct{ name, path string }
+
+// New returns a Writer that accepts no call until it is started.
+func New(client kubernetes.Interface, name string) *Writer {
+	return &Writer{client: client, name: name, changed: make(chan struct{}, 1)}
+}
+
+// NeedLeaderElection is false because followers serve too.
+func (*Writer) NeedLeaderElection() bool { return false }
+
+// Owner refers to the MutatingWebhookConfiguration, if there is one.
+func (w *Writer) Owner() (metav1.OwnerReference, bool) {
+	c := w.mutating.Load()
+	if c == nil {
+		return metav1.OwnerReference{}, false
+	}
+	return metav1.OwnerReference{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "MutatingWebhookConfiguration", Name: c.Name, UID: c.UID}, true
+}
+
+// watch returns once both configurations have been read. Selecting them by name lets RBAC grant nothing on their neighbours.
+func (w *Writer) watch(ctx context.Context) error {
+	api := informers.NewSharedInformerFactoryWithOptions(w.client, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) {
+		o.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, w.name).String()
+	})).Admissionregistration().V1()
+	for latest, informer := range map[*atomic.Pointer[configuration]]cache.SharedIndexInformer{
+		&w.validating: api.ValidatingWebhookConfigurations().Informer(),
+		&w.mutating:   api.MutatingWebhookConfigurations().Informer(),
+	} {
+		saw := func(object any) {
+			current := configurationOf(object)
+			w.accepted.replace(latest.Swap(current), current, time.Now())
+			select {
+			case w.changed <- struct{}{}:
+			default:
+			}
+		}
+		registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: saw, UpdateFunc: func(_, object any) { saw(object) }, DeleteFunc: func(any) { saw(nil) },
+		})
+		if err != nil {
+			return fmt.Errorf("watching the webhook configurations: %w", err)
+		}
+		go informer.RunWithContext(ctx)
+		cache.WaitForCacheSync(ctx.Done(), registration.HasSynced)
+	}
+	return nil
+}
+
+func configurationOf(object any) *configuration {
+	c := &configuration{}
+	add := func(name string, config admissionv1.WebhookClientConfig) {
+		if config.Service != nil {
+			c.webhooks = append(c.webhooks, webhook{name, ptr.Deref(config.Service.Path, "")})
+		}
+	}
+	switch object := object.(type) {
+	case *admissionv1.ValidatingWebhookConfiguration:
+		c.ObjectMeta = object.ObjectMeta
+		for i := range object.Webhooks {
+			add(object.Webhooks[i].Name, object.Webhooks[i].ClientConfig)
+		}
+		c.deleters, c.guardsDeletes = deletersIn(object)
+	case *admissionv1.MutatingWebhookConfiguration:
+		c.ObjectMeta = object.ObjectMeta
+		for i := range object.Webhooks {
+			add(object.Webhooks[i].Name, object.Webhooks[i].ClientConfig)
+		}
+	default:
+		return nil
+	}
+	return c
+}
