@@ -55,7 +55,7 @@ func (w *Writer) Start(ctx context.Context) error {
 	}
 	var renewedAt time.Time
 	for ctx.Err() == nil {
-		due, pause := missing, time.Minute
+		due, pause, wake := missing, time.Minute, w.changed
 		if renewedAt.IsZero() {
 			due = all
 		} else if time.Since(renewedAt) >= renewEvery {
@@ -64,14 +64,15 @@ func (w *Writer) Start(ctx context.Context) error {
 		switch err := w.write(ctx, due); {
 		case err != nil:
 			log.FromContext(ctx).Error(err, "Cannot write the webhooks' paths; trying again")
-			pause = retryAfter
+			// A write of the other configuration that did succeed must not cut the pause short.
+			pause, wake = retryAfter, nil
 		case due != missing:
 			renewedAt = time.Now()
 			w.written.Store(true)
 		}
 		select {
 		case <-ctx.Done():
-		case <-w.changed:
+		case <-wake:
 		case <-time.After(pause):
 		}
 	}
