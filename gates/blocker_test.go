@@ -12,7 +12,6 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
 )
 
 func syncedCollector(t *testing.T, client *fake.Clientset, policy string) *Collector {
@@ -40,8 +39,10 @@ func TestABlockerThatCannotListNodesSaysSoOnce(t *testing.T) {
 	client.PrependReactor("list", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewForbidden(corev1.Resource("nodes"), "", errors.New("no role"))
 	})
-	klog.SetLogger(textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
-	t.Cleanup(klog.ClearLogger)
+	// Unlike SetLogger, these are safe while the watches of earlier tests are ending.
+	klog.SetOutput(log)
+	klog.LogToStderr(false)
+	t.Cleanup(func() { klog.LogToStderr(true) })
 	blocker := syncedCollector(t, client, "gates: []").Blocker("a")
 	g.Expect([]bool{blocker.IsBlocked(), blocker.IsBlocked()}).To(HaveEach(true))
 	g.Expect(log).To(gbytes.Say("The reboot is blocked.*nodes is forbidden"))

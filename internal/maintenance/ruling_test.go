@@ -174,6 +174,7 @@ func TestLifeOfASlot(t *testing.T) {
 		"lock that was never stored":               {[]step{askLock, after(time.Minute)}, false},
 		"lock released":                            {[]step{askLock, lockAppears, lockReleased}, false},
 		"lock released, with an entry left over":   {[]step{askLock, lockAppears, firstOfTwoLocksReleased}, false},
+		"the same lock again, on its way":          {[]step{askLock, lockAppears, lockReleased, after(time.Second), askLock}, true},
 		"lock expired":                             {[]step{lockHasTTL, askLock, lockAppears, week}, false},
 		"lock expired, node still cordoned":        {[]step{lockHasTTL, askLock, lockAppears, askCordon, cordoned, week}, true},
 		"run on the node":                          {[]step{runAppears, askRun, cordoned, uncordoned, week}, true},

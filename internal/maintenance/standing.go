@@ -24,7 +24,9 @@ const (
 )
 
 func (s *sightings) standingOf(c *claim, node nodeSighting, now time.Time) standing {
-	_, ended := s.ended[c.holder]
+	endedAt, ended := s.ended[c.holder]
+	// A lock that is written again just as it was is a new one.
+	ended = ended && (c.Kind != lockKind || !endedAt.Before(c.At))
 	inDoubt := c.At.Before(s.began)
 	if c.Kind == cordonKind {
 		ended, inDoubt = newer(node.lastOut, c.ID), newer(node.lastIn, c.ID)
