@@ -117,18 +117,8 @@ func describeWork(spec *v1alpha1.ClusterUpgradeSpec, role v1alpha1.Role, upgrade
 }
 
 func serviceAccountsOf(spec *v1alpha1.ClusterUpgradeSpec) (accounts []string) {
-	var templates []runtime.RawExtension
-	if job := spec.Executor.Job; job != nil {
-		templates = append(templates, job.Template)
-	}
-	if replace := spec.Executor.Replace; replace != nil {
-		templates = append(templates, replace.Create, replace.Remove)
-	}
-	for i := range spec.Hooks {
-		templates = append(templates, spec.Hooks[i].Template)
-	}
-	for _, raw := range templates {
-		if template, err := jobs.ParseTemplate(raw); err == nil && !slices.Contains(accounts, template.Spec.Template.Spec.ServiceAccountName) {
+	for _, named := range templatesOf(spec) {
+		if template, err := jobs.ParseTemplate(named.raw); err == nil && !slices.Contains(accounts, template.Spec.Template.Spec.ServiceAccountName) {
 			accounts = append(accounts, template.Spec.Template.Spec.ServiceAccountName)
 		}
 	}
