@@ -70,8 +70,9 @@ linters:
             - {pkg: github.com/nodegate/nodegate/upgrader, desc: only the command line wires the controller}
             - {pkg: github.com/nodegate/nodegate/internal/cli, desc: nothing depends on the command line}
         product:
-          files: ["!${config-path}/test/**", "!$test"]
+          files: ["!${config-path}/test/**", "!${config-path}/hack/**", "!$test"]
           deny:
+            - {pkg: github.com/nodegate/nodegate/hack, desc: the product does not depend on its tools}
             - {pkg: github.com/nodegate/nodegate/test, desc: the product does not depend on its tests}
     errcheck:
       check-type-assertions: true
@@ -101,4 +102,4 @@ linters:
     rules:
       # A table of cases is long without being complex.
       - {path: _test\.go, linters: [funlen, gocognit, unparam]}
-      - {path: ^test/, linters: [forbidigo]}
+      - {path: ^(test|hack|examples)/, linters: [forbidigo]}

@@ -1,4 +1,4 @@
-# `make image` builds the same image with no Docker daemon; a test in test/image holds the two together.
+# `make image` builds the same image with no Docker daemon; a test in hack/image holds the two together.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -21,12 +21,12 @@ FUZZTIME  ?= 1m
 
 LDFLAGS   = -s -w -X github.com/nodegate/nodegate/internal/cli.version=$(VERSION)
 GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds docs/reference
-# Modules with code of their own; those under test/tools only pin programs.
-MODULES   = . $(filter-out test/tools,$(patsubst %/go.mod,%,$(wildcard test/*/go.mod)))
+# Modules with code of their own; those under hack/tools only pin programs.
+MODULES   = . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 # The packages whose tests are Ginkgo's, the longest first.
 SUITES    = $(LONGEST) $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
 # Runs a pinned program, which it fetches first if need be.
-TOOL      = go run ./test/cluster/programs/cmd
+TOOL      = go run ./hack/programs/cmd
 
 .PHONY: help build demo cluster-up cluster-down test deflake fuzz faults sweeps sabotages bench lint generate lab-up lab-down lab-test image dist dist-check
 
@@ -38,14 +38,14 @@ build: ## Build bin/nodegate
 
 demo: ## Show the main job on a local cluster; needs neither root nor Docker
 	@echo "Compiling; the first time takes a few minutes."
-	@go run ./test/demo
+	@go run ./hack/demo
 
 cluster-up: build ## Start that cluster and leave it up; its kubeconfig is .work/kubeconfig
-	@go build -o bin/cluster ./test/cluster/cmd
+	@go build -o bin/cluster ./hack/cluster
 	@bin/cluster up
 
 cluster-down: ## Stop it
-	@go run ./test/cluster/cmd down
+	@go run ./hack/cluster down
 
 test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/... RACE=)
 	@$(TOOL) fetch
@@ -93,26 +93,26 @@ lint: ## golangci-lint, go vet, helm lint, and that generated files are current
 
 generate: ## Write the deep copies, the CRDs and docs/reference
 	$(TOOL) controller-gen object crd paths=./api/... output:crd:dir=charts/nodegate/files/crds
-	go run ./test/reference
+	go run ./hack/reference
 
 lab-up: ## Start real kubeadm nodes (root); the kubeconfig is .work/lab/kubeconfig
-	go run ./test/lab/cmd up
+	go run ./hack/lab up
 
 lab-down: ## Stop them
-	go run ./test/lab/cmd down
+	go run ./hack/lab down
 
 lab-test: ## Upgrade real kubeadm nodes (root; LAB=label, see docs/lab.md)
 	go test -tags lab -vet=off -count 1 -v -timeout 90m ./test/lab/suite -ginkgo.v -ginkgo.timeout=90m -ginkgo.label-filter='$(LAB)'
 
 image: ## Write dist/nodegate-image.tar, with no Docker daemon
-	go run ./test/image/cmd -version $(VERSION) -o dist/nodegate-image.tar
+	go run ./hack/image/cmd -version $(VERSION) -o dist/nodegate-image.tar
 
 dist: ## Write binaries, the image archive, the packaged chart and checksums to dist/
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
 	  GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags '$(LDFLAGS)' -o dist/nodegate-$$platform ./cmd/nodegate || exit; \
 	done
-	go run ./test/image/cmd -version $(VERSION) -arch $(ARCHES) -o dist/nodegate-image.tar
+	go run ./hack/image/cmd -version $(VERSION) -arch $(ARCHES) -o dist/nodegate-image.tar
 	$(TOOL) helm package charts/nodegate --version $(VERSION) --app-version $(VERSION) --destination dist
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) nodegate-* > SHA256SUMS
 

@@ -225,7 +225,7 @@ func TestDefaultsKeepTheirValuesAsTyped(t *testing.T) {
 
 func examplePolicies(t testing.TB) [][]byte {
 	t.Helper()
-	files, err := filepath.Glob("../docs/examples/policy-*.yaml")
+	files, err := filepath.Glob("../examples/policy-*.yaml")
 	NewWithT(t).Expect(files, err).NotTo(BeEmpty())
 	texts := [][]byte{[]byte(cleanPolicy)}
 	for _, file := range append(files, "testdata/every-field.yaml") {

@@ -15,7 +15,7 @@ import (
 // tenth of the nodes and their pods are down and every alert blocks.
 func troubledCluster(t testing.TB, nodeCount, alertCount int) (*Policy, *Snapshot) {
 	t.Helper()
-	text, err := os.ReadFile("../docs/examples/policy-full.yaml")
+	text, err := os.ReadFile("../examples/policy-full.yaml")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	policy, w := mustParse(t, string(text)), world{nodes: fleet(nodeCount, nodeCount/10), slots: []string{"n0001"}}
 	for _, n := range w.nodes {

@@ -26,7 +26,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/nodegate
-          key: programs-${{ matrix.target }}-${{ hashFiles('test/cluster/programs/programs.go') }}
+          key: programs-${{ matrix.target }}-${{ hashFiles('hack/programs/programs.go') }}
       # promtool is unpacked from a package, which stale lists would not find.
       - run: sudo apt-get update -qq
         if: matrix.target == 'test'

@@ -14,7 +14,7 @@ func runOffline(input string, args ...string) (code int, out, errOut string) {
 }
 
 func TestValidateSaysWhatItFound(t *testing.T) {
-	const example = "../../docs/examples/policy-full.yaml"
+	const example = "../../examples/policy-full.yaml"
 	cases := map[string]struct {
 		input, args string
 		code        int

@@ -6,7 +6,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 // Alertmanager is a real Alertmanager that notifies nobody; see [Prometheus.SendTo].

@@ -15,7 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 // Version is the control plane's version, and that of nodes which name none.

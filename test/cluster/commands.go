@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 var kubectl = programs.KubernetesClient(programs.KubernetesVersion)

@@ -9,7 +9,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 var controlPlane = programs.KubernetesServer(programs.KubernetesVersion)

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 // Annotations that tell the simulated kubelet how a pod behaves. Without them a

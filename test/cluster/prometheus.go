@@ -20,7 +20,7 @@ import (
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 const prometheusConfig = `global: {scrape_interval: 1s, evaluation_interval: 500ms}

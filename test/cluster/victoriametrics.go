@@ -6,7 +6,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 // VictoriaMetrics is a real VictoriaMetrics, with a vmalert that evaluates rules twice a second.

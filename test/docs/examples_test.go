@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/test/cluster"
-	"github.com/nodegate/nodegate/test/cluster/programs"
 )
 
 // foreignGroups have no schema on the test cluster, so their objects need only be well-formed.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodegate/nodegate/test/image"
+	"github.com/nodegate/nodegate/hack/image"
 )
 
 const apiPort = "6443"
@@ -18,7 +18,7 @@ const apiPort = "6443"
 // startGateway runs ServeGateway inside the lab, and hands it a socket on this machine's loopback.
 // That lets any client here reach the API server, and gives the lab no way out.
 func (l *Lab) startGateway(ctx context.Context) error {
-	if err := run(ctx, "go", "build", "-o", l.Program("lab"), "github.com/nodegate/nodegate/test/lab/cmd"); err != nil {
+	if err := run(ctx, "go", "build", "-o", l.Program("lab"), "github.com/nodegate/nodegate/hack/lab"); err != nil {
 		return err
 	}
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})

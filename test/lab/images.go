@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
-	"github.com/nodegate/nodegate/test/image"
+	"github.com/nodegate/nodegate/hack/image"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/nodegate/nodegate/test/image"
+	"github.com/nodegate/nodegate/hack/image"
 )
 
 // Namespace is where Install puts nodegate, and the name of the Helm release.

@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 //go:embed files

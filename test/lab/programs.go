@@ -5,7 +5,7 @@ import (
 	"errors"
 	"os"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 func (l *Lab) fetchPrograms(ctx context.Context) error {

@@ -8,9 +8,9 @@ import (
 	. "github.com/onsi/gomega"
 	etcd "go.etcd.io/etcd/client/v3"
 
+	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/host/hosttest"
-	"github.com/nodegate/nodegate/test/cluster/programs"
 )
 
 // startLocalEtcd makes the node a control plane with a real etcd of its own.

@@ -17,9 +17,9 @@ import (
 	. "github.com/onsi/gomega"
 	etcd "go.etcd.io/etcd/client/v3"
 
+	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/host/hosttest"
-	"github.com/nodegate/nodegate/test/cluster/programs"
 )
 
 const certificateFile, keyFile = "/pki/etcd.crt", "/pki/etcd.key"

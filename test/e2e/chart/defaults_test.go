@@ -56,7 +56,7 @@ var _ = Describe("Workload defaults, with the Keel example", Ordered, func() {
 			Expect(c.Create(ctx, cluster.Deployment("keel", fmt.Sprint("idle-", i), 0))).To(Succeed())
 		}
 		release = install(ctx, cluster.InstallOptions{})
-		Expect(release.Upgrade(ctx, "defaults: {enabled: true}", "--set-file", "policy="+filepath.Join(c.Root, "docs/examples/defaults-keel.yaml"))).To(Succeed())
+		Expect(release.Upgrade(ctx, "defaults: {enabled: true}", "--set-file", "policy="+filepath.Join(c.Root, "examples/defaults-keel.yaml"))).To(Succeed())
 	})
 
 	It("reach existing workloads of every kind, overwriting nothing and rolling nothing out", func(ctx SpecContext) {

@@ -26,9 +26,9 @@ gates:
 var _ = It("a program in another module reboots a node with only gates and drain", func(ctx context.Context) {
 	s, dir := newScene(ctx), GinkgoT().TempDir()
 	binary, policy, sentinel := filepath.Join(dir, "rebooter"), filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "reboot-required")
-	module := filepath.Join(c.Root, "test", "rebooter")
+	module := filepath.Join(c.Root, "examples", "rebooter")
 	Expect(cluster.Run(exec.CommandContext(ctx, "go", "build", "-C", module, "-ldflags=-s -w", "-o", binary)).Err()).To(Succeed(),
-		"after a change of dependencies, run go mod tidy in test/rebooter")
+		"after a change of dependencies, run go mod tidy in examples/rebooter")
 	Expect(os.ReadFile(filepath.Join(module, "go.mod"))).NotTo(ContainSubstring("controller-runtime"))
 	Expect(os.WriteFile(policy, fmt.Appendf(nil, rebooterPolicy, s.namespace), 0o600)).To(Succeed())
 	Expect(os.WriteFile(sentinel, nil, 0o600)).To(Succeed())

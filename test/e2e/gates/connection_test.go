@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/test/cluster"
-	"github.com/nodegate/nodegate/test/cluster/programs"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 var _ = Describe("The example policy for reboots", func() {
 	It("holds kured and our own reboots to each of its conditions", func(ctx SpecContext) {
-		text, err := os.ReadFile(filepath.Join(c.Root, "docs/examples/policy-reboots.yaml"))
+		text, err := os.ReadFile(filepath.Join(c.Root, "examples/policy-reboots.yaml"))
 		Expect(err).NotTo(HaveOccurred())
 		here := strings.NewReplacer(`"http://prometheus.monitoring:9090"}`, `"`+c.Prometheus.URL+`"}`+"\n      interval: 200ms", "calico-system", namespace)
 		calico := runDaemonSet(ctx, "calico-node")

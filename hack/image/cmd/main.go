@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/nodegate/nodegate/test/image"
+	"github.com/nodegate/nodegate/hack/image"
 )
 
 func main() {

@@ -42,7 +42,7 @@ func (p Package) compile(ctx context.Context, _, bin string) error {
 	if err != nil {
 		return err
 	}
-	module := filepath.Join(root, "test", "tools", p.goTool.module)
+	module := filepath.Join(root, "hack", "tools", p.goTool.module)
 	// Static, because the lab puts etcd in an image with no C library.
 	return run(ctx, module, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-o", filepath.Join(bin, p.Name), p.goTool.main)
 }
@@ -88,7 +88,7 @@ func Root() (string, error) {
 	for _, locate := range []func() (string, error){os.Getwd, os.Executable} {
 		dir, err := locate()
 		for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			if _, err := os.Stat(filepath.Join(dir, "test", "tools", "go.mod")); err == nil {
+			if _, err := os.Stat(filepath.Join(dir, "hack", "tools", "go.mod")); err == nil {
 				return dir, nil
 			}
 		}

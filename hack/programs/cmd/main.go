@@ -13,7 +13,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 func main() {

@@ -1,4 +1,4 @@
-module github.com/nodegate/nodegate/test/tools/alertmanager
+module github.com/nodegate/nodegate/hack/tools/alertmanager
 
 go 1.26.0
 

@@ -1,4 +1,4 @@
-module github.com/nodegate/nodegate/test/tools/etcd
+module github.com/nodegate/nodegate/hack/tools/etcd
 
 go 1.26.0
 

@@ -128,6 +128,6 @@ func TestToolsHaveTheVersionsThatTheirModulesPin(t *testing.T) {
 		"go.etcd.io/etcd/server/v3": Etcd, "go.etcd.io/etcd/etcdutl/v3": Etcdutl, "sigs.k8s.io/kwok": Kwok,
 		"sigs.k8s.io/controller-tools": ControllerGen, "github.com/prometheus/alertmanager": Alertmanager,
 	} {
-		g.Expect(os.ReadFile(filepath.Join("../../tools", p.goTool.module, "go.mod"))).To(ContainSubstring(module + " v" + p.Version + " "))
+		g.Expect(os.ReadFile(filepath.Join("../tools", p.goTool.module, "go.mod"))).To(ContainSubstring(module + " v" + p.Version + " "))
 	}
 }

@@ -21,7 +21,7 @@ func TestAProgramFindsItsCheckoutFromAnyDirectory(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	self, err := os.ReadFile(os.Args[0])
 	g.Expect(err).NotTo(HaveOccurred())
-	for name, content := range map[string][]byte{"test/tools/go.mod": nil, "bin/program": self} {
+	for name, content := range map[string][]byte{"hack/tools/go.mod": nil, "bin/program": self} {
 		path := filepath.Join(checkout, name)
 		g.Expect(os.MkdirAll(filepath.Dir(path), 0o700)).To(Succeed())
 		g.Expect(os.WriteFile(path, content, 0o700)).To(Succeed())

@@ -1,4 +1,4 @@
-module github.com/nodegate/nodegate/test/tools
+module github.com/nodegate/nodegate/hack/tools
 
 go 1.26.0
 

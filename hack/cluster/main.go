@@ -16,7 +16,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/nodegate/nodegate/test/cluster/programs"
+	"github.com/nodegate/nodegate/hack/programs"
 )
 
 // Paths are relative to the checkout, which also keeps the socket's short enough.

@@ -2,7 +2,7 @@
 //
 // A package comes from the first of these that has it: the directory named by
 // $NODEGATE_PROGRAMS, the cache, conda-forge (through micromamba), the Go tools
-// pinned in test/tools, Debian (through apt-get download, which needs no root),
+// pinned in hack/tools, Debian (through apt-get download, which needs no root),
 // and its makers' release downloads, or their copy under $NODEGATE_MIRROR.
 package programs
 
@@ -28,7 +28,7 @@ type Package struct {
 	releases  []release
 }
 
-// goTool is a main package, and the module under test/tools that pins it. With
+// goTool is a main package, and the module under hack/tools that pins it. With
 // no module, it is built with the dependencies that its makers chose.
 type goTool struct{ module, main string }
 
