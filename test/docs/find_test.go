@@ -27,14 +27,12 @@ type example struct{ place, text string }
 // manual maps each page and example file to its text.
 func manual(t *testing.T) map[string]string {
 	g, files := NewWithT(t), map[string]string{}
-	names, err := fs.Glob(os.DirFS(root), "*.md")
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(fs.WalkDir(os.DirFS(root), "docs", func(name string, _ fs.DirEntry, err error) error {
-		if extension := filepath.Ext(name); extension == ".md" || extension == ".yaml" {
-			names = append(names, name)
-		}
-		return err
-	})).To(Succeed())
+	var names []string
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md", "examples/*.yaml"} {
+		found, err := fs.Glob(os.DirFS(root), pattern)
+		g.Expect(found, err).NotTo(BeEmpty(), pattern)
+		names = append(names, found...)
+	}
 	for _, name := range names {
 		content, err := os.ReadFile(filepath.Join(root, name))
 		g.Expect(err).NotTo(HaveOccurred())
