@@ -1,30 +1,20 @@
 package image
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
-
-type index struct {
-	SchemaVersion int          `json:"schemaVersion"`
-	MediaType     string       `json:"mediaType"`
-	Manifests     []descriptor `json:"manifests"`
-}
-
-type layoutMarker struct {
-	Version string `json:"imageLayoutVersion"`
-}
-
-// dockerEntry is what Docker's classic image store reads instead of the OCI index.
-type dockerEntry struct {
-	Config   string
-	RepoTags []string
-	Layers   []string
-}
 
 var referencePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._:-]*(?:/[a-z0-9][a-z0-9._-]*)+:(\w[\w.-]{0,127})$`)
 
@@ -45,51 +35,42 @@ func (l Layout) WriteArchive(w io.Writer, reference string, images ...Image) err
 	if err != nil {
 		return err
 	}
-	top, first, err := l.addAll(images)
-	if err != nil {
-		return err
+	if len(images) == 0 {
+		return errors.New("an archive needs at least one image")
+	}
+	built, entries := make([]v1.Image, len(images)), make([]mutate.IndexAddendum, len(images))
+	for i, img := range images {
+		if built[i], err = l.build(img); err != nil {
+			return err
+		}
+		entries[i] = mutate.IndexAddendum{Add: built[i], Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: img.Arch}}}
+	}
+	top := entries[0]
+	if len(entries) > 1 {
+		top = mutate.IndexAddendum{Add: mutate.AppendManifests(empty.Index, entries...)}
 	}
 	top.Annotations = map[string]string{"io.containerd.image.name": reference, "org.opencontainers.image.ref.name": tag}
-	docker := dockerEntry{blobPath(first.Config.Digest), []string{reference}, []string{blobPath(first.Layers[0].Digest)}}
-	err = errors.Join(
-		l.create("oci-layout", asJSON(layoutMarker{"1.0.0"})),
-		l.create("index.json", asJSON(index{2, indexType, []descriptor{top}})),
-		l.create("manifest.json", asJSON([]dockerEntry{docker})),
-	)
-	if err != nil {
+	if _, err := layout.Write(l.Dir, mutate.AppendManifests(empty.Index, top)); err != nil {
+		return err
+	}
+	if err := l.writeDockerManifest(reference, built[0]); err != nil {
 		return err
 	}
 	return l.pack(w)
 }
 
-// addAll returns what a reference to the images points at, and the first image's manifest.
-func (l Layout) addAll(images []Image) (descriptor, manifest, error) {
-	if len(images) == 0 {
-		return descriptor{}, manifest{}, errors.New("an archive needs at least one image")
-	}
-	all := index{SchemaVersion: 2, MediaType: indexType}
-	var manifests []manifest
-	for _, img := range images {
-		s, err := l.add(img)
-		if err != nil {
-			return descriptor{}, manifest{}, err
-		}
-		all.Manifests = append(all.Manifests, s.descriptor)
-		manifests = append(manifests, s.manifest)
-	}
-	if len(images) == 1 {
-		return all.Manifests[0], manifests[0], nil
-	}
-	top, err := l.addBlob(indexType, asJSON(all))
-	return top, manifests[0], err
-}
-
-func (l Layout) create(name string, write func(io.Writer) error) error {
-	f, err := os.Create(filepath.Join(l.Dir, name))
+// writeDockerManifest points Docker's classic image store at the layout's blobs. tarball.Write would store them again.
+func (l Layout) writeDockerManifest(reference string, img v1.Image) error {
+	manifest, err := img.Manifest()
 	if err != nil {
 		return err
 	}
-	return errors.Join(write(f), f.Close())
+	config, layer := blobPath(manifest.Config.Digest.Hex), blobPath(manifest.Layers[0].Digest.Hex)
+	data, err := json.Marshal(tarball.Manifest{{Config: config, RepoTags: []string{reference}, Layers: []string{layer}}})
+	if err != nil {
+		return err
+	}
+	return layout.Path(l.Dir).WriteFile("manifest.json", data, 0o644)
 }
 
 func (l Layout) pack(w io.Writer) error {

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	. "github.com/onsi/gomega"
 )
 
@@ -41,27 +43,27 @@ func TestImageHasWhatTheDockerfileHas(t *testing.T) {
 func TestArchiveHoldsEachArchitectureUnderOneName(t *testing.T) {
 	g := NewWithT(t)
 	files := untar(g, archive(t, program(t, "amd64"), program(t, "arm64")))
-	blob := func(d descriptor) []byte {
-		data := files[blobPath(d.Digest)]
+	blob := func(d v1.Descriptor) []byte {
+		data := files[blobPath(d.Digest.Hex)]
 		g.Expect(data).To(HaveLen(int(d.Size)))
 		g.Expect(digest(data)).To(Equal(d.Digest))
 		return data
 	}
 
-	top := decode[index](g, files["index.json"]).Manifests
+	top := decode[v1.IndexManifest](g, files["index.json"]).Manifests
 	g.Expect(top).To(ConsistOf(HaveField("Annotations", HaveKeyWithValue("io.containerd.image.name", reference))))
-	images := decode[index](g, blob(top[0])).Manifests
+	images := decode[v1.IndexManifest](g, blob(top[0])).Manifests
 	g.Expect(images).To(HaveExactElements(HaveField("Platform.Architecture", "amd64"), HaveField("Platform.Architecture", "arm64")))
 	for _, d := range images {
-		m := decode[manifest](g, blob(d))
+		m := decode[v1.Manifest](g, blob(d))
 		layer := gunzip(g, blob(m.Layers[0]))
-		g.Expect(decode[configFile](g, blob(m.Config)).RootFS.DiffIDs).To(ConsistOf(digest(layer)))
+		g.Expect(decode[v1.ConfigFile](g, blob(m.Config)).RootFS.DiffIDs).To(ConsistOf(digest(layer)))
 		g.Expect(untar(g, layer)).To(HaveKeyWithValue("bin/program", []byte(d.Platform.Architecture)))
 	}
 
-	docker := decode[[]dockerEntry](g, files["manifest.json"])
+	docker := decode[tarball.Manifest](g, files["manifest.json"])
 	g.Expect(docker).To(ConsistOf(HaveField("RepoTags", ConsistOf(reference))))
-	g.Expect(decode[configFile](g, files[docker[0].Config]).Architecture).To(Equal("amd64"))
+	g.Expect(decode[v1.ConfigFile](g, files[docker[0].Config]).Architecture).To(Equal("amd64"))
 	g.Expect(files).To(HaveKey(docker[0].Layers[0]))
 }
 
@@ -91,7 +93,9 @@ func archive(t *testing.T, images ...Image) []byte {
 	return out.Bytes()
 }
 
-func digest(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }
+func digest(data []byte) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(data))}
+}
 
 func decode[T any](g Gomega, data []byte) (value T) {
 	g.Expect(json.Unmarshal(data, &value)).To(Succeed())

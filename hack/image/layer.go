@@ -2,14 +2,18 @@ package image
 
 import (
 	"archive/tar"
+	"bytes"
 	"compress/gzip"
-	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
 	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
 // File is one file of an image. It belongs to root, and anyone may read it.
@@ -22,18 +26,17 @@ type File struct {
 	Link string
 }
 
-// addLayer also returns the digest of the uncompressed layer, which the image's configuration names.
-func (l Layout) addLayer(files []File) (descriptor, string, error) {
-	if !l.Compress {
-		d, err := l.addBlob(layerType, func(w io.Writer) error { return writeTar(w, files) })
-		return d, d.Digest, err
+func (l Layout) layer(files []File) (v1.Layer, error) {
+	var content bytes.Buffer
+	if err := writeTar(&content, files); err != nil {
+		return nil, err
 	}
-	sum := sha256.New()
-	d, err := l.addBlob(layerType+"+gzip", func(w io.Writer) error {
-		zw := gzip.NewWriter(w)
-		return errors.Join(writeTar(io.MultiWriter(zw, sum), files), zw.Close())
-	})
-	return d, fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
+	plain := static.NewLayer(content.Bytes(), types.OCIUncompressedLayer)
+	if !l.Compress {
+		return plain, nil
+	}
+	return tarball.LayerFromOpener(plain.Uncompressed, tarball.WithMediaType(types.OCILayer),
+		tarball.WithCompressionLevel(gzip.DefaultCompression), tarball.WithCompressedCaching)
 }
 
 // writeTar records no times or owners, so that builds are reproducible.

@@ -2,24 +2,21 @@
 package image
 
 import (
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/layout"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
 // ManifestType is the media type of every image manifest in a Layout.
-const ManifestType = "application/vnd.oci.image.manifest.v1+json"
+const ManifestType = string(types.OCIManifestSchema1)
 
-const (
-	indexType  = "application/vnd.oci.image.index.v1+json"
-	configType = "application/vnd.oci.image.config.v1+json"
-	layerType  = "application/vnd.oci.image.layer.v1.tar"
-)
+// DefaultPath is the search path that Docker gives an image that sets none.
+const DefaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // Image is a Linux image of one layer.
 type Image struct {
@@ -30,52 +27,7 @@ type Image struct {
 }
 
 // Config is what an image tells the container runtime.
-type Config struct {
-	User       string            `json:"User,omitempty"`
-	Env        []string          `json:"Env,omitempty"`
-	Entrypoint []string          `json:"Entrypoint,omitempty"`
-	Labels     map[string]string `json:"Labels,omitempty"`
-}
-
-// DefaultPath is the search path that Docker gives an image that sets none.
-const DefaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-type platform struct {
-	Architecture string `json:"architecture"`
-	OS           string `json:"os"`
-}
-
-type descriptor struct {
-	MediaType   string            `json:"mediaType"`
-	Digest      string            `json:"digest"`
-	Size        int64             `json:"size"`
-	Platform    *platform         `json:"platform,omitempty"`
-	Annotations map[string]string `json:"annotations,omitempty"`
-}
-
-type rootFS struct {
-	Type    string   `json:"type"`
-	DiffIDs []string `json:"diff_ids"`
-}
-
-type configFile struct {
-	platform
-	Config Config `json:"config"`
-	RootFS rootFS `json:"rootfs"`
-}
-
-type manifest struct {
-	SchemaVersion int          `json:"schemaVersion"`
-	MediaType     string       `json:"mediaType"`
-	Config        descriptor   `json:"config"`
-	Layers        []descriptor `json:"layers"`
-}
-
-// stored is an image whose blobs are in a Layout.
-type stored struct {
-	descriptor descriptor
-	manifest   manifest
-}
+type Config = v1.Config
 
 // Layout is a directory of blobs, addressed by digest as in an OCI image layout.
 type Layout struct {
@@ -86,8 +38,15 @@ type Layout struct {
 
 // Add stores an image and returns the digest of its manifest. The same files always give the same digest.
 func (l Layout) Add(img Image) (string, error) {
-	s, err := l.add(img)
-	return s.descriptor.Digest, err
+	built, err := l.build(img)
+	if err != nil {
+		return "", err
+	}
+	if err := layout.Path(l.Dir).WriteImage(built); err != nil {
+		return "", err
+	}
+	digest, err := built.Digest()
+	return digest.String(), err
 }
 
 // Blob returns the path of the blob with the given digest.
@@ -99,42 +58,15 @@ func blobPath(digest string) string {
 	return "blobs/sha256/" + filepath.Base(strings.TrimPrefix(digest, "sha256:"))
 }
 
-func (l Layout) add(img Image) (stored, error) {
-	layer, diffID, err := l.addLayer(img.Files)
+func (l Layout) build(img Image) (v1.Image, error) {
+	layer, err := l.layer(img.Files)
 	if err != nil {
-		return stored{}, err
+		return nil, err
 	}
-	on := platform{Architecture: img.Arch, OS: "linux"}
-	config, err := l.addBlob(configType, asJSON(configFile{on, img.Config, rootFS{"layers", []string{diffID}}}))
+	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	base, err = mutate.ConfigFile(base, &v1.ConfigFile{OS: "linux", Architecture: img.Arch, Config: img.Config, RootFS: v1.RootFS{Type: "layers"}})
 	if err != nil {
-		return stored{}, err
+		return nil, err
 	}
-	m := manifest{SchemaVersion: 2, MediaType: ManifestType, Config: config, Layers: []descriptor{layer}}
-	d, err := l.addBlob(ManifestType, asJSON(m))
-	d.Platform = &on
-	return stored{d, m}, err
-}
-
-func asJSON[T any](value T) func(io.Writer) error {
-	return func(w io.Writer) error { return json.NewEncoder(w).Encode(value) }
-}
-
-func (l Layout) addBlob(mediaType string, write func(io.Writer) error) (descriptor, error) {
-	dir := filepath.Join(l.Dir, "blobs", "sha256")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return descriptor{}, err
-	}
-	f, err := os.CreateTemp(dir, ".partial")
-	if err != nil {
-		return descriptor{}, err
-	}
-	defer os.Remove(f.Name())
-	sum := sha256.New()
-	err = write(io.MultiWriter(f, sum))
-	size, seekErr := f.Seek(0, io.SeekCurrent)
-	if err := errors.Join(err, seekErr, f.Close()); err != nil {
-		return descriptor{}, err
-	}
-	d := descriptor{MediaType: mediaType, Digest: fmt.Sprintf("sha256:%x", sum.Sum(nil)), Size: size}
-	return d, os.Rename(f.Name(), l.Blob(d.Digest))
+	return mutate.AppendLayers(base, layer)
 }
