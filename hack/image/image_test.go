@@ -29,7 +29,7 @@ func TestImageHasWhatTheDockerfileHas(t *testing.T) {
 	build, final, _ := strings.Cut(string(dockerfile), "FROM scratch\n")
 	g.Expect(build).To(ContainSubstring(`-ldflags "` + linkerFlags("$VERSION") + `"`))
 
-	img := nodegate("/out/nodegate", caBundlePath, "$VERSION", "amd64")
+	img := nodegate("/out/nodegate", "$VERSION", "amd64")
 	want := []string{"ARG VERSION=devel", "USER " + img.Config.User, fmt.Sprintf("ENTRYPOINT %q", img.Config.Entrypoint)}
 	for _, f := range img.Files {
 		want = append(want, "COPY --from=build "+f.Source+" "+f.Path)
@@ -38,6 +38,10 @@ func TestImageHasWhatTheDockerfileHas(t *testing.T) {
 		want = append(want, "LABEL "+key+"="+value)
 	}
 	g.Expect(strings.Split(strings.TrimSpace(final), "\n")).To(ConsistOf(want))
+}
+
+func TestTheBinaryHasTheRootCertificatesThatTheImageLacks(t *testing.T) {
+	NewWithT(t).Expect(os.ReadFile("../../cmd/nodegate/main.go")).To(ContainSubstring(`_ "golang.org/x/crypto/x509roots/fallback"`))
 }
 
 func TestArchiveHoldsEachArchitectureUnderOneName(t *testing.T) {
