@@ -11,9 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -93,23 +91,10 @@ type stepPlayer struct {
 func (c *Cluster) startStepPlayer(life context.Context) (*stepPlayer, error) {
 	p := &stepPlayer{clientset: c.Clientset, playing: map[types.UID]context.CancelFunc{}}
 	p.handler.Store(new(StepHandler(c.SimulateStep)))
-	informer := coreinformers.NewFilteredPodInformer(c.Clientset, metav1.NamespaceAll, 0, nil,
-		func(options *metav1.ListOptions) { options.LabelSelector = stepLabel })
-	observe := func(object any, gone bool) {
-		if tombstone, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = tombstone.Obj
-		}
-		if pod, ok := object.(*corev1.Pod); ok {
-			p.observe(life, pod, gone || pod.DeletionTimestamp != nil)
-		}
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { observe(object, false) },
-		UpdateFunc: func(_, object any) { observe(object, false) },
-		DeleteFunc: func(object any) { observe(object, true) },
+	pods := Source{Group: c.Clientset.CoreV1().RESTClient(), Resource: "pods", Selector: stepLabel}
+	return p, follow(life, pods, &corev1.Pod{}, func(pod *corev1.Pod, _, deleted bool) {
+		p.observe(life, pod, deleted || pod.DeletionTimestamp != nil)
 	})
-	go informer.RunWithContext(life)
-	return p, err
 }
 
 func (p *stepPlayer) observe(life context.Context, pod *corev1.Pod, deleted bool) {

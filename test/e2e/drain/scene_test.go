@@ -1,9 +1,10 @@
 package drain_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"sync"
+	"math"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -13,7 +14,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/drain"
@@ -142,42 +142,28 @@ func merge(ctx context.Context, object client.Object, format string, args ...any
 	Expect(c.Client.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))).To(Succeed())
 }
 
+// watchLowest returns a function that gives the lowest measure that the objects have had at any instant.
+func watchLowest[T client.Object](ctx context.Context, source cluster.Source, example T, measure func(map[string]T) int32) func() int {
+	GinkgoHelper()
+	var lowest atomic.Int32
+	lowest.Store(math.MaxInt32)
+	must(cluster.Observe(ctx, source, example, func(objects map[string]T) { lowest.Store(min(lowest.Load(), measure(objects))) }))
+	return func() int { return int(lowest.Load()) }
+}
+
 // watchReady follows every change to the workloads' pods. The function that it
 // returns gives the fewest that have been Ready at any instant.
 func (s *scene) watchReady(ctx context.Context, names ...string) func() int {
 	GinkgoHelper()
-	pods, selector := c.Clientset.CoreV1().Pods(s.namespace), metav1.FormatLabelSelector(selecting(names...))
-	list := must(pods.List(ctx, metav1.ListOptions{LabelSelector: selector}))
-	watcher := must(pods.Watch(ctx, metav1.ListOptions{LabelSelector: selector, ResourceVersion: list.ResourceVersion}))
-	DeferCleanup(watcher.Stop)
-
-	ready := map[types.UID]bool{}
-	for _, pod := range list.Items {
-		if cluster.IsReady(&pod) {
-			ready[pod.UID] = true
-		}
-	}
-	var mutex sync.Mutex
-	fewest := len(ready)
-	go func() {
-		for event := range watcher.ResultChan() {
-			pod, ok := event.Object.(*corev1.Pod)
-			if !ok {
-				continue
+	source := cluster.Source{Group: c.Clientset.CoreV1().RESTClient(), Resource: "pods", Namespace: s.namespace, Selector: metav1.FormatLabelSelector(selecting(names...))}
+	return watchLowest(ctx, source, &corev1.Pod{}, func(pods map[string]*corev1.Pod) (ready int32) {
+		for _, pod := range pods {
+			if cluster.IsReady(pod) {
+				ready++
 			}
-			mutex.Lock()
-			if ready[pod.UID] = true; event.Type == watch.Deleted || !cluster.IsReady(pod) {
-				delete(ready, pod.UID)
-			}
-			fewest = min(fewest, len(ready))
-			mutex.Unlock()
 		}
-	}()
-	return func() int {
-		mutex.Lock()
-		defer mutex.Unlock()
-		return fewest
-	}
+		return ready
+	})
 }
 
 // awaitBudget waits until the disruption controller has counted that many healthy pods.
@@ -189,20 +175,10 @@ func (s *scene) awaitBudget(ctx context.Context, name string, healthy int) {
 }
 
 // watchDemand follows a budget. The function that it returns gives the fewest healthy pods that it has asked for.
-func (s *scene) watchDemand(ctx context.Context, name string) func() int32 {
+func (s *scene) watchDemand(ctx context.Context, name string) func() int {
 	GinkgoHelper()
-	budgets := c.Clientset.PolicyV1().PodDisruptionBudgets(s.namespace)
-	budget := must(budgets.Get(ctx, name, metav1.GetOptions{}))
-	watcher := must(budgets.Watch(ctx, metav1.SingleObject(budget.ObjectMeta)))
-	DeferCleanup(watcher.Stop)
-	var lowest atomic.Int32
-	lowest.Store(budget.Status.DesiredHealthy)
-	go func() {
-		for event := range watcher.ResultChan() {
-			if budget, ok := event.Object.(*policyv1.PodDisruptionBudget); ok {
-				lowest.Store(min(lowest.Load(), budget.Status.DesiredHealthy))
-			}
-		}
-	}()
-	return lowest.Load
+	source := cluster.Source{Group: c.Clientset.PolicyV1().RESTClient(), Resource: "poddisruptionbudgets", Namespace: s.namespace}
+	return watchLowest(ctx, source, &policyv1.PodDisruptionBudget{}, func(budgets map[string]*policyv1.PodDisruptionBudget) int32 {
+		return cmp.Or(budgets[s.namespace+"/"+name], &policyv1.PodDisruptionBudget{}).Status.DesiredHealthy
+	})
 }

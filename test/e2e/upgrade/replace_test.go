@@ -24,11 +24,8 @@ var _ = Describe("the replace executor", func() {
 		steps.On("create", rig.JoinAs(""))
 		steps.On("create worker-old", rig.JoinAs("ip-192-0-2-9.internal"))
 		leastCapacity := 3
-		synced := false
 		seen := rig.Observe(ctx, "nodes", "", &corev1.Node{}, func(nodes map[string]*corev1.Node) {
-			if synced = synced || len(nodes) == 3; synced {
-				leastCapacity = min(leastCapacity, len(nodes)-len(cordoned(nodes)))
-			}
+			leastCapacity = min(leastCapacity, len(nodes)-len(cordoned(nodes)))
 		})
 
 		rig.Start(ctx, rig.ByReplacement).Succeeds(ctx)

@@ -42,6 +42,16 @@ func Node(ctx context.Context, name string) *corev1.Node {
 	return node
 }
 
+// Observe is [cluster.Observe] for a core resource, until the spec ends.
+func Observe[T client.Object](ctx context.Context, resource, namespace string, example T, check func(map[string]T)) *cluster.Observer {
+	GinkgoHelper()
+	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	DeferCleanup(stop)
+	observer, err := cluster.Observe(life, cluster.Source{Group: c.Clientset.CoreV1().RESTClient(), Resource: resource, Namespace: namespace}, example, check)
+	Expect(err).NotTo(HaveOccurred())
+	return observer
+}
+
 // Kubectl must succeed, and returns what it printed.
 func Kubectl(ctx context.Context, args ...string) string {
 	GinkgoHelper()
