@@ -28,6 +28,11 @@ type Step struct {
 	Env map[string]string
 }
 
+// NewNode is the node that a create step is asked for.
+func (s Step) NewNode() Node {
+	return Node{Name: s.Env["NODEGATE_NEW_NODE"], Version: s.Env["NODEGATE_TO_VERSION"], ControlPlane: s.Env["NODEGATE_ROLE"] != "worker"}
+}
+
 // StepResult is how a step's container ends. The zero value is a silent success.
 type StepResult struct {
 	ExitCode int32
@@ -38,6 +43,18 @@ type StepResult struct {
 // StepHandler does a step's work in place of its container. It is called once
 // for each pod, concurrently, and may block: the context ends when the pod is deleted.
 type StepHandler func(context.Context, Step) StepResult
+
+// Hold keeps a step running until proceed is closed, and then plays it. A pod that is deleted first is killed.
+func Hold(proceed <-chan struct{}, play StepHandler) StepHandler {
+	return func(ctx context.Context, step Step) StepResult {
+		select {
+		case <-proceed:
+			return play(ctx, step)
+		case <-ctx.Done():
+			return StepResult{ExitCode: 137}
+		}
+	}
+}
 
 // HandleSteps replaces the handler; nil restores [Cluster.SimulateStep].
 func (c *Cluster) HandleSteps(handler StepHandler) {

@@ -106,14 +106,13 @@ func (m *machines) attempt(ctx context.Context, step cluster.Step) (host.Report,
 
 // runUserJob plays a Job as the most careless would be written: asked twice, it reboots twice.
 func (m *machines) runUserJob(ctx context.Context, step cluster.Step) error {
-	switch version := step.Env["NODEGATE_TO_VERSION"]; step.Name {
+	switch step.Name {
 	case "upgrade":
-		return m.cluster.SetKubeletVersion(ctx, step.Node, version)
+		return m.cluster.SetKubeletVersion(ctx, step.Node, step.Env["NODEGATE_TO_VERSION"])
 	case "reboot":
 		return m.reboot(ctx, step.Node)
 	case "create":
-		fresh := cluster.Node{Name: step.Env["NODEGATE_NEW_NODE"], Version: version, ControlPlane: step.Env["NODEGATE_ROLE"] != "worker"}
-		return client.IgnoreAlreadyExists(m.register(ctx, fresh))
+		return client.IgnoreAlreadyExists(m.register(ctx, step.NewNode()))
 	}
 	return nil
 }

@@ -35,17 +35,15 @@ var _ = Describe("An uninstall", func() {
 		DeferCleanup(func(ctx SpecContext) { uncordon(ctx, "worker-2") })
 		get := func(object, path string) string { return kubectl(ctx, "get", object, "--output=jsonpath="+path) }
 
-		upgrading, finish, specEnded := make(chan struct{}), make(chan struct{}), ctx.Done()
+		upgrading := make(chan struct{})
+		held, finish := context.WithCancel(ctx) // A hold that outlived a failure would leave a run that no later spec can delete.
+		defer finish()
 		c.HandleSteps(func(ctx context.Context, step cluster.Step) cluster.StepResult {
 			if step.Name != "upgrade" {
 				return c.SimulateStep(ctx, step)
 			}
 			close(upgrading)
-			select {
-			case <-finish:
-			case <-specEnded: // Or a failure here would leave a run that no later spec can delete.
-			}
-			return c.SimulateStep(ctx, step)
+			return cluster.Hold(held.Done(), c.SimulateStep)(ctx, step)
 		})
 		DeferCleanup(func() { c.HandleSteps(nil) })
 		DeferCleanup(c.SetKubeletVersion, "cp-1", oldVersion)
@@ -61,7 +59,7 @@ var _ = Describe("An uninstall", func() {
 		Eventually(kubectl).WithArguments(ctx, "get", "pods", "--namespace=nodegate").Should(MatchRegexp(`wind-down\S+ +1/1 +Running`))
 		Expect(uninstall).NotTo(gexec.Exit())
 
-		close(finish)
+		finish()
 		Eventually(uninstall).Should(gexec.Exit(0))
 		Expect(uninstall.Err).To(gbytes.Say(`^Still cordoned: worker-2 \(by kubectl, .*\)\n$`))
 		Expect(get("clusterupgrade/under-way", "{.status.phase}{.metadata.finalizers}")).To(Equal("Aborted"))

@@ -153,10 +153,7 @@ func failOn(node, log string) {
 // holdSteps keeps every Job running until the spec ends or proceed is called.
 func holdSteps(spec context.Context) (proceed func()) {
 	held, proceed := context.WithCancel(spec)
-	c.HandleSteps(func(ctx context.Context, step cluster.Step) cluster.StepResult {
-		<-held.Done()
-		return c.SimulateStep(ctx, step)
-	})
+	c.HandleSteps(cluster.Hold(held.Done(), c.SimulateStep))
 	return proceed
 }
 

@@ -45,10 +45,7 @@ var _ = Describe("the replace executor", func() {
 		rig.AddWorkers(ctx, 1)
 		rig.SlowPod(ctx, "worker-1")
 		proceed := make(chan struct{})
-		steps.On("create", func(ctx context.Context, step cluster.Step) cluster.StepResult {
-			<-proceed
-			return rig.JoinAs("fresh")(ctx, step)
-		})
+		steps.On("create", cluster.Hold(proceed, rig.JoinAs("fresh")))
 		first := rig.Start(ctx, rig.ByReplacement)
 		steps.Await("create worker-1")
 		release.Replicas[0].Stop()

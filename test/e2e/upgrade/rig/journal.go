@@ -41,14 +41,7 @@ func (j *Journal) On(step string, handler cluster.StepHandler) {
 // Hold keeps a step running until the returned function is called.
 func (j *Journal) Hold(step string) func() {
 	proceed := make(chan struct{})
-	j.On(step, func(ctx context.Context, step cluster.Step) cluster.StepResult {
-		select {
-		case <-proceed:
-			return c.SimulateStep(ctx, step)
-		case <-ctx.Done():
-			return cluster.StepResult{ExitCode: 137}
-		}
-	})
+	j.On(step, cluster.Hold(proceed, c.SimulateStep))
 	letGo := sync.OnceFunc(func() { close(proceed) })
 	DeferCleanup(letGo)
 	return letGo
@@ -146,10 +139,8 @@ func (j *Journal) ProbeWith(edit func(node string, facts *host.Facts)) {
 // JoinAs plays a create Job. With no name it takes the one that it is offered.
 func JoinAs(name string) cluster.StepHandler {
 	return func(ctx context.Context, step cluster.Step) cluster.StepResult {
-		fresh := cluster.Node{Name: name, Version: step.Env["NODEGATE_TO_VERSION"], ControlPlane: step.Env["NODEGATE_ROLE"] != "worker"}
-		if name == "" {
-			fresh.Name = step.Env["NODEGATE_NEW_NODE"]
-		}
+		fresh := step.NewNode()
+		fresh.Name = cmp.Or(name, fresh.Name)
 		if err := c.AddNodes(ctx, fresh); err != nil {
 			return cluster.StepResult{ExitCode: 1, Message: err.Error()}
 		}
