@@ -2,18 +2,17 @@ package faults_test
 
 import (
 	"errors"
-	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"sync"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/client-go/rest"
+
+	"github.com/nodegate/nodegate/test/cluster"
 )
 
 // moment is on which side of a write a fault falls.
@@ -67,7 +66,6 @@ func (t *trap) lets(request *http.Request) bool {
 type proxy struct {
 	*httptest.Server
 
-	next http.RoundTripper
 	// requests counts all that have begun, and writes those of a run that have succeeded.
 	requests, writes atomic.Int64
 	severed          atomic.Bool
@@ -76,17 +74,11 @@ type proxy struct {
 	trap  *trap
 }
 
-func newProxy(server string, next http.RoundTripper) *proxy {
-	target, err := url.Parse(server)
+func newProxy(server *rest.Config) *proxy {
+	p := &proxy{}
+	var err error
+	p.Server, err = cluster.StartProxy(server, p.intercept)
 	Expect(err).NotTo(HaveOccurred())
-	p := &proxy{next: next}
-	p.Server = httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(target) },
-		Transport: p,
-		ErrorLog:  log.New(io.Discard, "", 0),
-		// A broken connection, unlike a 502, leaves open whether the write was stored.
-		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
-	})
 	DeferCleanup(func() {
 		p.sever()
 		p.Close()
@@ -94,21 +86,21 @@ func newProxy(server string, next http.RoundTripper) *proxy {
 	return p
 }
 
-func (p *proxy) RoundTrip(request *http.Request) (*http.Response, error) {
+func (p *proxy) intercept(request *http.Request, send cluster.Send) (*http.Response, error) {
 	p.requests.Add(1)
 	isWrite := request.Method != http.MethodGet && runsBusiness.MatchString(request.URL.Path) && !request.URL.Query().Has("dryRun")
 	if p.severed.Load() {
 		return nil, errDropped
 	}
 	if !isWrite {
-		return p.next.RoundTrip(request)
+		return send(request)
 	}
 	early := p.spring(before)
 	defer early.finish()
 	if !early.lets(request) {
 		return nil, errDropped
 	}
-	response, err := p.next.RoundTrip(request)
+	response, err := send(request)
 	if err != nil || response.StatusCode >= http.StatusMultipleChoices {
 		return response, err
 	}

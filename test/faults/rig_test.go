@@ -3,7 +3,6 @@ package faults_test
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"path/filepath"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -46,7 +45,7 @@ func newRig(ctx context.Context, binary string) *rig {
 	c, err := cluster.Start(ctx, cluster.Options{Prometheus: true, Binary: binary})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(c.Stop)
-	r := &rig{Cluster: c, tally: newTally(), alerts: newProxy(c.Prometheus.URL, http.DefaultTransport)}
+	r := &rig{Cluster: c, tally: newTally(), alerts: newProxy(&rest.Config{Host: c.Prometheus.URL})}
 	values := cluster.PolicyValues(fmt.Sprintf(policy, r.alerts.URL, budget)) +
 		fmt.Sprintf("env: [{name: KUBECONFIG, value: %q}]\n", r.proxyAPIServer())
 	r.release, err = c.Install(ctx, cluster.InstallOptions{Values: values, Replicas: 2})
@@ -64,9 +63,7 @@ func newRig(ctx context.Context, binary string) *rig {
 func (r *rig) proxyAPIServer() string {
 	account, err := r.As("system:serviceaccount:nodegate:nodegate", "system:serviceaccounts", "system:serviceaccounts:nodegate")
 	Expect(err).NotTo(HaveOccurred())
-	transport, err := rest.TransportFor(account.Config)
-	Expect(err).NotTo(HaveOccurred())
-	r.api = newProxy(account.Config.Host, transport)
+	r.api = newProxy(account.Config)
 
 	path := filepath.Join(r.Dir(), "kubeconfig-proxy")
 	Expect(clientcmd.WriteToFile(clientcmdapi.Config{

@@ -5,16 +5,12 @@ package drain_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/nodegate/nodegate/test/cluster"
 )
@@ -132,16 +128,12 @@ func (b bench) drain(program, node string, exitCode int, flags ...string) time.D
 
 // countingProxy returns the flag that sends a program's requests through it.
 func (b bench) countingProxy() (string, *atomic.Int64) {
-	target, err := url.Parse(b.cluster.Config.Host)
-	b.check(err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(b.cluster.Config)
-	b.check(err)
 	var requests atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server, err := cluster.StartProxy(b.cluster.Config, func(request *http.Request, send cluster.Send) (*http.Response, error) {
 		requests.Add(1)
-		proxy.ServeHTTP(w, r)
-	}))
+		return send(request)
+	})
+	b.check(err)
 	b.Cleanup(server.Close)
 	return fmt.Sprint("--server=", server.URL), &requests
 }

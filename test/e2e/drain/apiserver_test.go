@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/test/cluster"
@@ -81,7 +80,7 @@ var _ = Describe("towards the API server, a drain", func() {
 			shed, inFlight, busiest int
 		)
 		// Every eviction is turned away for as long as the first answer asks.
-		run := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+		run := startDrain(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 			if !isEviction(request) {
 				return send(request)
 			}
@@ -108,20 +107,17 @@ var _ = Describe("towards the API server, a drain", func() {
 	It("keeps its deadline through a slow client, hung calls and endless Retry-After", func(ctx context.Context) {
 		s.start(ctx, "web", 6, s.deployment("web", 6))
 		var evictions atomic.Int32
-		config := rest.CopyConfig(c.Config)
-		config.QPS, config.Burst = 5, 5
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTrip(func(request *http.Request) (*http.Response, error) {
-				if !isEviction(request) {
-					return next.RoundTrip(request)
-				}
-				if evictions.Add(1) != 3 {
-					return reply(apierrors.NewTooManyRequests("too many requests", 1))
-				}
-				<-request.Context().Done()
-				return nil, request.Context().Err()
-			})
+		config := cluster.Intercept(c.Config, func(request *http.Request, send cluster.Send) (*http.Response, error) {
+			if !isEviction(request) {
+				return send(request)
+			}
+			if evictions.Add(1) != 3 {
+				return reply(apierrors.NewTooManyRequests("too many requests", 1))
+			}
+			<-request.Context().Done()
+			return nil, request.Context().Err()
 		})
+		config.QPS, config.Burst = 5, 5
 		deadline, cancel := context.WithTimeout(ctx, 3*time.Second)
 		defer cancel()
 		run := startDrain(deadline, kubernetes.NewForConfigOrDie(config), s.node, drain.Options{})
@@ -135,7 +131,7 @@ var _ = Describe("towards the API server, a drain", func() {
 		pod := s.start(ctx, "web", 1, s.deployment("web", 1))[0]
 		life, interrupt := context.WithCancel(ctx)
 		defer interrupt()
-		run := startDrain(life, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+		run := startDrain(life, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 			if isEviction(request) {
 				interrupt()
 			}
@@ -153,7 +149,7 @@ var _ = Describe("towards the API server, a drain", func() {
 		)
 		connections, cut := context.WithCancel(ctx)
 		defer cut()
-		run := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+		run := startDrain(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 			if down.Load() {
 				failures.Add(1)
 				return nil, errors.New("connection refused")

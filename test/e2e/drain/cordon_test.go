@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/test/cluster"
 )
 
 var _ = Describe("a cordon", func() {
@@ -84,7 +85,7 @@ var _ = Describe("a cordon", func() {
 
 		It("is lifted even if the first try fails", func(ctx context.Context) {
 			var patches atomic.Int32
-			run := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+			run := startDrain(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 				if request.Method == http.MethodPatch && strings.Contains(request.URL.Path, "/nodes/") && s.cordoned(ctx) && patches.Add(1) == 1 {
 					return reply(apierrors.NewInternalError(errors.New("etcd is away")))
 				}

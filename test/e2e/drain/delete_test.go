@@ -94,7 +94,7 @@ var _ = Describe("a delete past a budget", func() {
 			}
 			var first, second drain.Result
 			requests := 0
-			first = must(drain.Pass(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+			first = must(drain.Pass(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 				if requests++; requests == cut {
 					second = must(drain.Pass(ctx, c.Clientset, other, deleteOnly))
 				}

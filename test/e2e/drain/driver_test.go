@@ -14,9 +14,9 @@ import (
 	"github.com/onsi/gomega/types"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
 	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/test/cluster"
 )
 
 var (
@@ -88,20 +88,13 @@ func verdict(state drain.State, reason drain.Reason, says ...string) types.Gomeg
 	return And(matchers...)
 }
 
-type roundTrip func(*http.Request) (*http.Response, error)
-
-func (f roundTrip) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
-
 // through is a client whose requests pass through intercept on their way to the API server.
-func through(intercept func(request *http.Request, send roundTrip) (*http.Response, error)) kubernetes.Interface {
-	config := rest.CopyConfig(c.Config)
-	config.ContentType = "application/json"
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTrip(func(request *http.Request) (*http.Response, error) {
-			defer GinkgoRecover()
-			return intercept(request, next.RoundTrip)
-		})
+func through(intercept cluster.Interceptor) kubernetes.Interface {
+	config := cluster.Intercept(c.Config, func(request *http.Request, send cluster.Send) (*http.Response, error) {
+		defer GinkgoRecover()
+		return intercept(request, send)
 	})
+	config.ContentType = "application/json"
 	return kubernetes.NewForConfigOrDie(config)
 }
 

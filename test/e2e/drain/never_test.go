@@ -130,7 +130,7 @@ func passUntilCrash(ctx context.Context, node string, writes int32) {
 	var sent atomic.Int32
 	life, die := context.WithCancel(ctx)
 	defer die()
-	dying := through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+	dying := through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 		expectHarmless(request)
 		if life.Err() != nil {
 			return nil, life.Err()
@@ -178,7 +178,7 @@ var _ = DescribeTable("two drains at once, which crash at random and may surge a
 			passUntilCrash(ctx, nodes[i], writes)
 		}
 	})
-	watched := through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+	watched := through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 		expectHarmless(request)
 		return send(request)
 	})

@@ -161,7 +161,7 @@ var _ = Describe("a pod that an operator guards", func() {
 		// The budget appears between the drain's reading and its eviction.
 		budget := cluster.MaxUnavailable(s.namespace, "osd", "0")
 		var created atomic.Bool
-		run := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+		run := startDrain(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 			if isEviction(request) && !created.Swap(true) {
 				s.start(ctx, "osd", 1, budget.DeepCopy())
 			}

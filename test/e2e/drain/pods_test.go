@@ -69,7 +69,7 @@ var _ = Describe("the pods of a node", func() {
 			Expect(c.Client.Delete(ctx, &old, client.GracePeriodSeconds(0))).To(Succeed())
 			moved = s.start(ctx, "db", 1)
 		})
-		startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+		startDrain(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 			if isEviction(request) {
 				move()
 			}
@@ -164,7 +164,7 @@ var _ = Describe("the pods of a node", func() {
 				ObjectMeta: metav1.ObjectMeta{Name: late.Name}, Target: corev1.ObjectReference{Name: s.node},
 			}, metav1.CreateOptions{})).To(Succeed())
 		})
-		result := startDrain(ctx, through(func(request *http.Request, send roundTrip) (*http.Response, error) {
+		result := startDrain(ctx, through(func(request *http.Request, send cluster.Send) (*http.Response, error) {
 			response, err := send(request)
 			if request.Method == http.MethodPatch {
 				bind()
