@@ -2,10 +2,10 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -43,12 +43,7 @@ func follow[T client.Object](ctx context.Context, source Source, example T, repo
 		},
 	})
 	go informer.RunWithContext(ctx)
-	return Poll(ctx, "a watch", func(context.Context) error {
-		if !informer.HasSynced() {
-			return fmt.Errorf("the %s have not been listed", source.Resource)
-		}
-		return nil
-	})
+	return wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, func(context.Context) (bool, error) { return informer.HasSynced(), nil })
 }
 
 // Observer sees every state that some objects pass through, which polling would not.

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	localcluster "github.com/nodegate/nodegate/test/cluster"
 )
 
 // observations are what a bystander saw of the cluster while a run went on.
@@ -97,7 +98,7 @@ func (o *observations) noteNodes(nodes []corev1.Node) {
 func (o *observations) notePods(pods []corev1.Pod) {
 	webUp := false
 	for _, pod := range pods {
-		if pod.Labels["app"] == "web" && serving(pod) {
+		if pod.Labels["app"] == "web" && localcluster.IsReady(&pod) {
 			webUp, o.WebNodes[pod.Spec.NodeName] = true, true
 		}
 		if pod.Labels[v1alpha1.StepLabel] == "upgrade" && pod.Spec.NodeName != "" {
@@ -107,10 +108,4 @@ func (o *observations) notePods(pods []corev1.Pod) {
 	if !webUp {
 		o.WebDown = append(o.WebDown, time.Now())
 	}
-}
-
-func serving(pod corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }
