@@ -71,6 +71,24 @@ func TestArchiveHoldsEachArchitectureUnderOneName(t *testing.T) {
 	g.Expect(files).To(HaveKey(docker[0].Layers[0]))
 }
 
+func TestAnAddedImageCanBeReadByItsDigests(t *testing.T) {
+	g, l := NewWithT(t), Layout{Dir: t.TempDir()}
+	blob := func(name string) []byte {
+		data, err := os.ReadFile(l.Blob(name))
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(digest(data).String()).To(Equal(name))
+		return data
+	}
+	added, err := l.Add(program(t, "amd64"))
+	g.Expect(err).NotTo(HaveOccurred())
+
+	m := decode[v1.Manifest](g, blob(added))
+	g.Expect(m.MediaType).To(BeEquivalentTo(ManifestType))
+	g.Expect(m.Layers).To(ConsistOf(HaveField("MediaType", BeEquivalentTo("application/vnd.oci.image.layer.v1.tar"))))
+	g.Expect(decode[v1.ConfigFile](g, blob(m.Config.Digest.String())).RootFS.DiffIDs).To(ConsistOf(m.Layers[0].Digest))
+	g.Expect(untar(g, blob(m.Layers[0].Digest.String()))).To(HaveKeyWithValue("bin/program", []byte("amd64")))
+}
+
 func TestTheSameFilesGiveTheSameArchive(t *testing.T) {
 	g := NewWithT(t)
 	older := program(t, "amd64")
