@@ -26,6 +26,8 @@ type InstallOptions struct {
 	Name, Namespace string
 	// Chart is a directory or an archive; the default is the checkout's.
 	Chart string
+	// Binary is the path of the nodegate that the replicas run; the default is the one under test.
+	Binary string
 	// Helm4 installs with Helm 4 instead of 3.
 	Helm4 bool
 }
@@ -58,9 +60,9 @@ func PolicyValues(policy string) string {
 func (c *Cluster) Install(ctx context.Context, options InstallOptions) (*Release, error) {
 	r := &Release{
 		Name: cmp.Or(options.Name, "nodegate"), Namespace: cmp.Or(options.Namespace, "nodegate"), Helm4: options.Helm4,
-		cluster: c, chart: cmp.Or(options.Chart, filepath.Join(c.Root, "charts", "nodegate")),
+		cluster: c, chart: cmp.Or(options.Chart, c.chart()),
 	}
-	binary, err := c.binary()
+	binary, err := c.Path(ctx, cmp.Or(options.Binary, "nodegate"))
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +75,8 @@ func (c *Cluster) Install(ctx context.Context, options InstallOptions) (*Release
 	}
 	return r, nil
 }
+
+func (c *Cluster) chart() string { return filepath.Join(c.Root, "charts", "nodegate") }
 
 // Upgrade runs helm upgrade with these values in place of the last, and any
 // further flags. If the pod template changed, it restarts the replicas in turn.
@@ -92,6 +96,22 @@ func (r *Release) Upgrade(ctx context.Context, values string, flags ...string) e
 	}
 	r.RouteTo(r.Replicas...)
 	return r.rollOut(ctx)
+}
+
+// UpgradeToCheckout is Upgrade for a release that was installed with another
+// chart and binary. It stops all the old replicas before Helm runs.
+func (r *Release) UpgradeToCheckout(ctx context.Context, values string, flags ...string) error {
+	binary, err := r.cluster.binary()
+	if err != nil {
+		return err
+	}
+	for _, replica := range r.Replicas {
+		replica.Stop()
+		replica.server.program = binary
+	}
+	// The replicas must start even if both charts have the same pod template.
+	r.chart, r.template = r.cluster.chart(), corev1.PodTemplateSpec{}
+	return r.Upgrade(ctx, values, flags...)
 }
 
 // Uninstall runs helm uninstall and ends the replicas. It leaves out the chart's
