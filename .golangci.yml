@@ -50,24 +50,44 @@ linters:
     depguard:
       rules:
         libraries:
-          files: ["${config-path}/drain/**", "${config-path}/gates/**", "!$test"]
+          files: ["${config-path}/drain/**", "${config-path}/gates/**", "${config-path}/internal/{configmap,kube,kuredlock,manifest,sleep,timetext,words}/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/nodegate/nodegate/gates
+            - github.com/nodegate/nodegate/internal/configmap
+            - github.com/nodegate/nodegate/internal/kube
+            - github.com/nodegate/nodegate/internal/kuredlock
+            - github.com/nodegate/nodegate/internal/manifest
+            - github.com/nodegate/nodegate/internal/sleep
+            - github.com/nodegate/nodegate/internal/timetext
+            - github.com/nodegate/nodegate/internal/words
           deny:
-            - {pkg: github.com/nodegate/nodegate, desc: a library imports nothing of ours}
+            - {pkg: github.com/nodegate/nodegate, desc: a library imports only our smallest helpers}
             - {pkg: sigs.k8s.io/controller-runtime, desc: a library needs only client-go}
+        examples:
+          files: ["**/example_test.go"]
+          deny:
+            - {pkg: github.com/nodegate/nodegate/internal, desc: an example must compile outside the module}
         api:
           files: ["${config-path}/api/**", "!$test"]
           list-mode: strict
-          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/]
+          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/, github.com/nodegate/nodegate/internal/timetext]
+        machine:
+          files: ["${config-path}/upgrader/internal/{machine,cluster}/**", "!$test"]
+          deny:
+            - {pkg: context, desc: the machine makes no request}
+            - {pkg: k8s.io/client-go, desc: the machine makes no request}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: the machine makes no request}
         on-node:
           files: ["${config-path}/internal/host/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: the on-node program works while the API server is away}
             - {pkg: sigs.k8s.io/controller-runtime, desc: the on-node program works while the API server is away}
-        below-the-command-line:
-          files: ["${config-path}/internal/**", "${config-path}/webhook/**", "${config-path}/upgrader/**", "!${config-path}/internal/cli/**", "!$test"]
+        below-the-server:
+          files: ["${config-path}/internal/**", "${config-path}/webhook/**", "!${config-path}/internal/server/**", "!$test"]
           deny:
-            - {pkg: github.com/nodegate/nodegate/webhook, desc: only the command line wires the webhook}
-            - {pkg: github.com/nodegate/nodegate/upgrader, desc: only the command line wires the controller}
+            - {pkg: github.com/nodegate/nodegate/webhook, desc: only the server wires the webhook}
+            - {pkg: github.com/nodegate/nodegate/upgrader, desc: only the server wires the controller}
             - {pkg: github.com/nodegate/nodegate/internal/cli, desc: nothing depends on the command line}
         product:
           files: ["!${config-path}/test/**", "!${config-path}/hack/**", "!$test"]
@@ -79,6 +99,7 @@ linters:
     forbidigo:
       forbid:
         - {pattern: '^(fmt\.Print.*|println)$', msg: write to the writer or logger that you were given}
+        - {pattern: '^(time\.(Now|Since|Until)|metav1\.Now)$', msg: the upgrader is given its clock}
     funlen: {lines: 70, statements: -1}
     ginkgolinter:
       forbid-focus-container: true
@@ -103,3 +124,4 @@ linters:
       # A table of cases is long without being complex.
       - {path: _test\.go, linters: [funlen, gocognit, unparam]}
       - {path: ^(test|hack|examples)/, linters: [forbidigo]}
+      - {path-except: ^upgrader/, linters: [forbidigo], text: given its clock}

@@ -15,6 +15,7 @@ ARG VERSION=devel
 LABEL org.opencontainers.image.licenses=Apache-2.0
 LABEL org.opencontainers.image.source=https://github.com/nodegate/nodegate
 LABEL org.opencontainers.image.version=$VERSION
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /out/nodegate /usr/local/bin/nodegate
 USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/nodegate"]

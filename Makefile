@@ -25,10 +25,12 @@ GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds doc
 MODULES   = . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 # The packages whose tests are Ginkgo's, the longest first.
 SUITES    = $(LONGEST) $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
+# Everything outside test, whose suites start a cluster.
+UNIT      = $(shell go list ./... | grep -v '/nodegate/test/')
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./hack/programs/cmd
 
-.PHONY: help build demo cluster-up cluster-down test deflake fuzz faults sweeps sabotages bench lint generate lab-up lab-down lab-test image dist dist-check
+.PHONY: help build demo cluster-up cluster-down test unit deflake fuzz faults sweeps sabotages bench lint generate lab-up lab-down lab-test image dist dist-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -51,6 +53,10 @@ test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/...
 	@$(TOOL) fetch
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 4 -vet=off -timeout 30m $(PACKAGES)
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
+
+unit: ## The tests that need no cluster
+	@$(TOOL) fetch
+	go test -vet=off $(UNIT)
 
 deflake: ## All tests in random order, until one fails (TIMES=10)
 	@$(TOOL) fetch

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // awaitedAnnotation on a Node lists the PersistentVolumes that have to detach, until its drain ends.
@@ -21,7 +23,7 @@ func awaitedVolumes(node *corev1.Node) sets.Set[string] {
 func (d *drainer) noteVolumes(ctx context.Context, node *corev1.Node, plans []*plan) error {
 	var volumes []string
 	for _, p := range plans {
-		if !d.opts.WaitForVolumes || isFinished(p.pod) {
+		if !d.opts.WaitForVolumes || kube.PodFinished(p.pod) {
 			continue
 		}
 		used, err := d.read.volumesOf(ctx, p.pod)

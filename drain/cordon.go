@@ -13,17 +13,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // OwnerAnnotation names who cordoned a Node. Read it with [CordonOwner].
-const OwnerAnnotation = "nodegate.dev/cordoned-by"
+const OwnerAnnotation = kube.CordonOwnerAnnotation
 
 // drainingAnnotation marks a cordon that [Run] set, until that drain succeeds.
 // From then on the node may be under repair, so a failed Run leaves the cordon.
 const drainingAnnotation = "nodegate.dev/draining"
 
 const (
-	fieldManager = "nodegate-drain"
+	fieldManager = kube.CordonManager
 	// notesManager writes what must not move the time of the cordon in the managed fields.
 	notesManager = "nodegate-drain-notes"
 )
@@ -79,34 +81,14 @@ func uncordon(ctx context.Context, client kubernetes.Interface, node, owner stri
 // kubectl leaves our annotation behind when it uncordons, so a later cordon is
 // told from ours by the node's managed fields. On a cached Node that has been
 // stripped of them, only the annotation counts.
-func CordonOwner(node *corev1.Node) string {
-	entry := lastWrite(node, "unschedulable")
-	if !node.Spec.Unschedulable || entry != nil && entry.Manager != fieldManager {
-		return ""
-	}
-	return node.Annotations[OwnerAnnotation]
-}
+func CordonOwner(node *corev1.Node) string { return kube.CordonOwner(node) }
 
 // cordonedAt is by the API server's clock, and zero if it kept no record.
 func cordonedAt(node *corev1.Node) time.Time {
-	if entry := lastWrite(node, "unschedulable"); entry != nil && entry.Time != nil {
+	if entry := kube.LastWrite(node, "unschedulable"); entry != nil && entry.Time != nil {
 		return entry.Time.Time
 	}
 	return time.Time{}
-}
-
-// lastWrite finds the API server's record of who set a field of the spec.
-func lastWrite(object metav1.Object, field string) *metav1.ManagedFieldsEntry {
-	for _, entry := range object.GetManagedFields() {
-		var fields struct {
-			Spec map[string]json.RawMessage `json:"f:spec"`
-		}
-		data, err := json.Marshal(entry.FieldsV1)
-		if err == nil && json.Unmarshal(data, &fields) == nil && fields.Spec["f:"+field] != nil {
-			return &entry
-		}
-	}
-	return nil
 }
 
 // cordonPatch also clears what an earlier drain has left on the node.

@@ -17,9 +17,9 @@ import (
 )
 
 // A surge detaches a pod by making its Deployment its controller. The ReplicaSet
-// no longer counts it and starts another, while its Service and its budget still
-// do. The disruption controller sizes a budget by the scale of each pod's
-// controller, and finds the same Deployment either way, so the budget demands as
+// no longer counts it and starts another, while its Service and its PDB still
+// do. The disruption controller sizes a PDB by the scale of each pod's
+// controller, and finds the same Deployment either way, so the PDB demands as
 // many pods as before. A pod with no controller would drop out of that sum. See
 // getExpectedScale in https://github.com/kubernetes/kubernetes/blob/v1.34.3/pkg/controller/disruption/disruption.go.
 

@@ -9,9 +9,9 @@
 //   - [Pass] does what can be done now and returns. It is for controllers,
 //     which pair it with [Cordon], [UndoSurges] and [Uncordon].
 //
-// # Budgets at zero
+// # A PDB at zero
 //
-// A PodDisruptionBudget that allows nothing because a replica is down, or
+// A PodDisruptionBudget (PDB) that allows nothing because a replica is down, or
 // because an operator is using it to guard data, is waited for. One that
 // allows nothing although every replica is Ready would block for ever, so
 // [Options.OnBlocked] says what to do about it. The zero value waits.

@@ -30,7 +30,7 @@ const (
 	notAsked answer = iota
 	accepted
 	outdated // the pod is gone or has changed: the next reading will tell
-	overBudget
+	overPDB
 	namespaceEnding
 	throttled
 	unauthorized
@@ -43,7 +43,7 @@ func classify(err error) answer {
 	case err == nil:
 		return accepted
 	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), isOverlapError(err):
-		return overBudget
+		return overPDB
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return namespaceEnding
 	case isUnauthorized(err):
@@ -87,18 +87,18 @@ func (d *drainer) askAll(ctx context.Context, plans []*plan) {
 	group.Wait()
 }
 
-// lanes puts the pods of one budget in a row. Evicted side by side they would
+// lanes puts the pods of one PDB in a row. Evicted side by side they would
 // race to update its status, and the API server makes each loser sleep.
 func lanes(plans []*plan) [][]*plan {
 	var all [][]*plan
-	byBudget := map[*policyv1.PodDisruptionBudget]int{}
+	byPDB := map[*policyv1.PodDisruptionBudget]int{}
 	for _, p := range plans {
-		if len(p.budgets) > 0 {
-			if lane, exists := byBudget[p.budgets[0]]; exists {
+		if len(p.pdbs) > 0 {
+			if lane, exists := byPDB[p.pdbs[0]]; exists {
 				all[lane] = append(all[lane], p)
 				continue
 			}
-			byBudget[p.budgets[0]] = len(all)
+			byPDB[p.pdbs[0]] = len(all)
 		}
 		all = append(all, []*plan{p})
 	}
@@ -106,7 +106,7 @@ func lanes(plans []*plan) [][]*plan {
 }
 
 // askFor only tries the eviction of a pod that is to surge. A real one would
-// succeed if another drain's surge had just made room in the budget.
+// succeed if another drain's surge had just made room in the PDB.
 func (d *drainer) askFor(ctx context.Context, p *plan) (answer, error) {
 	if p.step != stepSurge {
 		err := d.ask(ctx, p.pod, nil)

@@ -10,21 +10,23 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // controllerLabels are those that Kubernetes adds to a template's.
 var controllerLabels = []string{hashLabel, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel}
 
-// guard recognises the budgets that may be protecting more than availability,
+// guard recognises the PDBs that may be protecting more than availability,
 // and those that cannot be reasoned about.
-func (s standoff) guard(p plan) (plan, bool) {
+func (s pdbConflict) guard(p plan) (plan, bool) {
 	switch {
 	case s.selectsRole():
 		return p.is(Waiting, ReasonOperatorGuard, s.refusal()+" while the pod has its role, such as primary, in "+s.own.String(),
 			"if this lasts, move that role to another pod"), true
 	case s.operator() != "":
 		return s.operatorGuard(p), true
-	case len(s.budgets) > 1:
+	case len(s.pdbs) > 1:
 		return p.is(Blocked, ReasonBudgetOverlap, s.refusal(), "change their selectors so that only one selects the pod"), true
 	case s.syncFailure() != "":
 		return p.is(Blocked, ReasonBudgetBroken, s.refusal()+", as it cannot be computed: "+s.syncFailure(),
@@ -42,8 +44,8 @@ func (s standoff) guard(p plan) (plan, bool) {
 }
 
 // operatorGuard waits for an operator that has data to move. One that runs a
-// stateless Deployment has nothing to prepare, and never lifts its budget.
-func (s standoff) operatorGuard(p plan) plan {
+// stateless Deployment has nothing to prepare, and never lifts its PDB.
+func (s pdbConflict) operatorGuard(p plan) plan {
 	message := s.refusal() + ", on behalf of " + s.operator()
 	stateless := (s.own.kind == "Deployment" || s.own.kind == "ReplicaSet") && !keepsState(s.pod, s.claims)
 	if !stateless || s.isLonghorns() || !s.computable() || !isReady(s.pod) || s.reasonToWait() != "" {
@@ -57,32 +59,32 @@ func (s standoff) operatorGuard(p plan) plan {
 		"add a replica through "+s.operator()+", or annotate "+s.own.String()+" with "+OnBlockedAnnotation+"="+string(action))
 }
 
-func (s standoff) operator() string {
+func (s pdbConflict) operator() string {
 	if s.isLonghorns() {
 		return "Longhorn"
 	}
 	operator := s.own.operator
-	for _, budget := range s.budgets {
-		operator = cmp.Or(operator, operatorOf(budget))
+	for _, pdb := range s.pdbs {
+		operator = cmp.Or(operator, kube.OperatorOf(pdb))
 	}
 	return operator
 }
 
-// isLonghorns recognises two budgets that have no owner, and that Longhorn deletes once every volume has detached.
-func (s standoff) isLonghorns() bool {
-	return s.pod.Spec.ServiceAccountName == "longhorn-service-account" && slices.Contains([]string{"csi-attacher", "csi-provisioner"}, s.budgets[0].Name)
+// isLonghorns recognises two PDBs that have no owner, and that Longhorn deletes once every volume has detached.
+func (s pdbConflict) isLonghorns() bool {
+	return s.pod.Spec.ServiceAccountName == "longhorn-service-account" && slices.Contains([]string{"csi-attacher", "csi-provisioner"}, s.pdbs[0].Name)
 }
 
 // isPrimary recognises a primary with a workload of its own, as Bitnami's charts deploy one.
-func (s standoff) isPrimary() bool {
+func (s pdbConflict) isPrimary() bool {
 	return keepsState(s.pod, s.claims) && slices.ContainsFunc(slices.Collect(maps.Values(s.pod.Labels)), func(value string) bool {
 		return value == "primary" || value == "master" || value == "leader"
 	})
 }
 
-// selectsRole reports whether a budget picks the pod by a label that it was given
+// selectsRole reports whether a PDB picks the pod by a label that it was given
 // while it ran, as Patroni labels a primary. Whoever gave it can move it.
-func (s standoff) selectsRole() bool {
+func (s pdbConflict) selectsRole() bool {
 	if len(s.own.labels) == 0 {
 		return false
 	}
@@ -92,12 +94,12 @@ func (s standoff) selectsRole() bool {
 			created.Labels[key] = value
 		}
 	}
-	return slices.ContainsFunc(s.budgets, func(budget *policyv1.PodDisruptionBudget) bool { return !matches(budget.Spec.Selector, created) })
+	return slices.ContainsFunc(s.pdbs, func(pdb *policyv1.PodDisruptionBudget) bool { return !matches(pdb.Spec.Selector, created) })
 }
 
 // mayBeQuorum reports whether the pod keeps state and has peers that do.
 // Nothing in the API tells a quorum from replicas that are independent.
-func (s standoff) mayBeQuorum() bool {
+func (s pdbConflict) mayBeQuorum() bool {
 	statefulPeer := func(pod *corev1.Pod) bool { return pod.UID != s.pod.UID && isActive(pod) && keepsState(pod, nil) }
 	return keepsState(s.pod, s.claims) && (s.own.replicas != nil && *s.own.replicas > 1 || slices.ContainsFunc(s.selected, statefulPeer))
 }

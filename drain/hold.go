@@ -13,7 +13,7 @@ func (p plan) held(reason Reason, message string) plan {
 }
 
 // holdForBlocked stops a drain that cannot finish from disturbing anything. Its
-// surges end too, because a spare pod is room in a budget that anyone could use.
+// surges end too, because a spare pod is room in a PDB that anyone could use.
 func holdForBlocked(plans []plan) {
 	if !slices.ContainsFunc(plans, func(p plan) bool { return p.State == Blocked }) {
 		return
@@ -43,7 +43,7 @@ func holdForSurges(plans []plan) {
 	}
 }
 
-// holdTied lets the pods that can move use a budget first. A pod that cannot
+// holdTied lets the pods that can move use a PDB first. A pod that cannot
 // move uses up its share until the node returns.
 func holdTied(plans []plan) {
 	for i, p := range plans {

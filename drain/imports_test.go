@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -12,10 +13,11 @@ func TestTheLibraryPullsInNeitherFrameworksNorTheRestOfNodegate(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), self) {
 		t.Fatalf("go list: %v\n%s", err, out)
 	}
+	ours := []string{self, "github.com/nodegate/nodegate/internal/kube", "github.com/nodegate/nodegate/internal/sleep", "github.com/nodegate/nodegate/internal/words"}
 	unwanted := []string{"github.com/nodegate/", "sigs.k8s.io/controller-runtime", "k8s.io/kubectl", "k8s.io/cli-runtime", "github.com/spf13/cobra", "github.com/prometheus/"}
 	for path := range strings.FieldsSeq(string(out)) {
 		for _, prefix := range unwanted {
-			if path != self && strings.HasPrefix(path, prefix) {
+			if !slices.Contains(ours, path) && strings.HasPrefix(path, prefix) {
 				t.Errorf("drain depends on %s", path)
 			}
 		}

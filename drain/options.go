@@ -27,7 +27,7 @@ const (
 // DefaultSurgeTimeout is what a zero [Options.SurgeTimeout] stands for.
 const DefaultSurgeTimeout = 20 * time.Second
 
-// Action is a way to deal with a budget that can never allow an eviction.
+// Action is a way to deal with a PDB that can never allow an eviction.
 type Action string
 
 const (
@@ -36,7 +36,7 @@ const (
 	// Surge starts a replacement for a Deployment's pod on another node, and
 	// evicts the pod once that is Ready there. The Deployment is not changed.
 	Surge Action = "surge"
-	// Delete removes the pod in spite of its budget, one pod of a workload at a
+	// Delete removes the pod in spite of its PDB, one pod of a workload at a
 	// time. It never follows a surge whose replacement failed to start. For a pod
 	// that may be a primary or part of a quorum, only [OnBlockedAnnotation] allows it.
 	Delete Action = "delete"
@@ -68,10 +68,10 @@ func validateActions(actions []Action) error {
 	return nil
 }
 
-// Options adjust a drain. With the zero value no budget is bypassed, no data is
+// Options adjust a drain. With the zero value no PDB is bypassed, no data is
 // lost, and every pod has its full grace period. The deadline is the context's.
 type Options struct {
-	// OnBlocked is tried in order for a pod whose budget allows no eviction
+	// OnBlocked is tried in order for a pod whose PDB allows no eviction
 	// although its workload is fully Ready. Empty means [Wait].
 	OnBlocked []Action
 	// SurgeTimeout is how long a replacement may stay unschedulable before its
@@ -82,8 +82,10 @@ type Options struct {
 	Force bool
 	// DeleteEmptyDirData evicts pods that have an emptyDir, whose data is lost.
 	DeleteEmptyDirData bool
-	// DisableEviction deletes every pod outright, ignoring all budgets.
+	// DisableEviction deletes every pod outright, ignoring all PDBs.
 	DisableEviction bool
+	// RefuseDaemonSets makes Forecast and Run fail on a node that has a DaemonSet's pod.
+	RefuseDaemonSets bool
 	// GracePeriod, if set, replaces each pod's own.
 	GracePeriod *time.Duration
 

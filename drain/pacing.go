@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A watch tells when a budget opens, so asking again is only a reminder to
+	// A watch tells when a PDB opens, so asking again is only a reminder to
 	// any operator that listens for evictions.
 	reminderInterval = 30 * time.Second
 	// Nothing tells when a webhook relents.
@@ -30,15 +30,15 @@ type attempt struct {
 // basis is the ground for hoping that a request will get somewhere. A new one
 // is worth a request at once. The zero value is no ground at all.
 type basis struct {
-	step          step
-	evictable     bool
-	budgetVersion string
+	step       step
+	evictable  bool
+	pdbVersion string
 }
 
 func basisOf(p *plan) basis {
 	b := basis{step: p.step, evictable: p.State == Evicting || p.step == stepFinishSurge}
-	if b.evictable && len(p.budgets) > 0 {
-		b.budgetVersion = p.budgets[0].ResourceVersion
+	if b.evictable && len(p.pdbs) > 0 {
+		b.pdbVersion = p.pdbs[0].ResourceVersion
 	}
 	return b
 }
@@ -48,7 +48,7 @@ func basisOf(p *plan) basis {
 func (as attempts) due(p *plan, now time.Time) bool {
 	last, asked := as[p.UID]
 	hope := basisOf(p)
-	if !asked || !now.Before(last.again) || last.answer == overBudget && hope != (basis{}) && hope != last.basis {
+	if !asked || !now.Before(last.again) || last.answer == overPDB && hope != (basis{}) && hope != last.basis {
 		return true
 	}
 	if last.basis.evictable && !hope.evictable {
@@ -56,7 +56,7 @@ func (as attempts) due(p *plan, now time.Time) bool {
 		last.basis = basis{}
 		as[p.UID] = last
 	}
-	if last.answer != overBudget && p.State != Gone || p.State == Evicting {
+	if last.answer != overPDB && p.State != Gone || p.State == Evicting {
 		p.Verdict = last.verdict
 	}
 	return false
@@ -68,7 +68,7 @@ func (as attempts) note(p *plan, b basis, stepped bool, now time.Time) {
 		return
 	}
 	next := attempt{basis: b, answer: p.answer, verdict: p.Verdict, again: now.Add(reminderInterval)}
-	settled := p.answer == accepted || p.answer == namespaceEnding || p.answer == overBudget && !stepped
+	settled := p.answer == accepted || p.answer == namespaceEnding || p.answer == overPDB && !stepped
 	if !settled {
 		next.backoff = min(max(2*as[p.UID].backoff, firstRetry), lastRetry)
 		// Jitter parts two drains that keep taking each other's turn to delete.

@@ -9,7 +9,7 @@ func TestAPodIsAskedForAtOnceWhenABudgetThatCameUnseenGoesAgain(t *testing.T) {
 	as, now := attempts{}, time.Now()
 	seenAs := func(state State) *plan { return &plan{Verdict: Verdict{UID: "web", State: state}} }
 	refused := seenAs(Evicting)
-	refused.answer = overBudget
+	refused.answer = overPDB
 	as.note(refused, basisOf(refused), false, now)
 
 	if as.due(seenAs(Evicting), now) {

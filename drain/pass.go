@@ -19,7 +19,17 @@ func Forecast(ctx context.Context, client kubernetes.Interface, node string, opt
 	if err != nil {
 		return Result{Node: node}, err
 	}
-	return d.forecast(ctx)
+	return d.checkedForecast(ctx)
+}
+
+func (d *drainer) checkedForecast(ctx context.Context) (Result, error) {
+	result, err := d.forecast(ctx)
+	for _, pod := range result.Pods {
+		if pod.Reason == ReasonDaemonSet && d.opts.RefuseDaemonSets {
+			return result, fmt.Errorf("%s, and --ignore-daemonsets is false", pod)
+		}
+	}
+	return result, err
 }
 
 // Pass takes every step that can be taken now on a cordoned node, and returns
@@ -144,10 +154,10 @@ func (d *drainer) actOn(ctx context.Context, node *corev1.Node, plans []*plan) e
 }
 
 // followUp turns the answer to an eviction into a verdict. Only a refusal by
-// the budget itself leads to a step past it: a webhook's is never bypassed.
+// the PDB itself leads to a step past it: a webhook's is never bypassed.
 func (d *drainer) followUp(ctx context.Context, p *plan) error {
 	basis := basisOf(p)
-	stepped := p.answer == overBudget && p.step != stepNone || p.step.endsSurge()
+	stepped := p.answer == overPDB && p.step != stepNone || p.step.endsSurge()
 	if stepped {
 		after, err := d.takeStep(ctx, *p)
 		*p = after
@@ -174,7 +184,7 @@ func answered(p plan) plan {
 		return p.is(Terminating, "", "was evicted", "")
 	case p.answer == namespaceEnding:
 		return p.is(Terminating, "", "goes with its namespace, which is being deleted", "")
-	case p.answer == overBudget && p.State == Evicting:
+	case p.answer == overPDB && p.State == Evicting:
 		return p.is(Waiting, ReasonBudgetInUse, "its budget allows no eviction for now", "")
 	case p.answer == throttled:
 		return p.is(Waiting, ReasonThrottled, "the API server is shedding load", "")

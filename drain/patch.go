@@ -15,7 +15,7 @@ import (
 const lingerTime = 2 * time.Second
 
 // forWrite gives a write that has begun a moment to finish. An eviction that is
-// cut short can use up its budget for two minutes without removing the pod, and
+// cut short can use up its PDB for two minutes without removing the pod, and
 // a patch that is abandoned can land after the undo.
 func forWrite(parent context.Context) (context.Context, context.CancelFunc) {
 	if parent.Err() != nil {

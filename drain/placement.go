@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 const noOtherNodeRemedy = "let another node take them, or relax the budget; if an autoscaler will add a node, annotate their workload " +
@@ -25,7 +27,7 @@ type tie struct {
 
 // pinningRule names what in the pod's own spec keeps its replacement on its node.
 func pinningRule(pod *corev1.Pod) string {
-	if lastWrite(pod, "nodeName") != nil || namesOnly(&pod.Spec, pod.Spec.NodeName) {
+	if kube.LastWrite(pod, "nodeName") != nil || namesOnly(&pod.Spec, pod.Spec.NodeName) {
 		return "it asks for this node by name"
 	}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
@@ -93,12 +95,12 @@ type tiedPlan struct {
 	tie
 }
 
-// weighTies finds the budgets that allow an eviction now, but would not allow the last one.
-func weighTies(ctx context.Context, r *reader, plans []plan) error {
+// evaluateTies finds the PDBs that allow an eviction now, but would not allow the last one.
+func evaluateTies(ctx context.Context, r *reader, plans []plan) error {
 	groups := map[*policyv1.PodDisruptionBudget][]*plan{}
 	for i, p := range plans {
-		if len(p.budgets) == 1 && p.State != Blocked && p.State != Skipped && !p.returned && isActive(p.pod) && !isDetached(p.pod) {
-			groups[p.budgets[0]] = append(groups[p.budgets[0]], &plans[i])
+		if len(p.pdbs) == 1 && p.State != Blocked && p.State != Skipped && !p.returned && isActive(p.pod) && !isDetached(p.pod) {
+			groups[p.pdbs[0]] = append(groups[p.pdbs[0]], &plans[i])
 		}
 	}
 	for _, group := range groups {
@@ -109,13 +111,13 @@ func weighTies(ctx context.Context, r *reader, plans []plan) error {
 		if err != nil {
 			return err
 		}
-		judgeTies(tied, len(group), spare)
+		verdictsOfTies(tied, len(group), spare)
 	}
 	return nil
 }
 
-// tiedIn also returns how many pods the group's budget can spare. It leaves out the pods
-// of operators, which may lift the budget when they see the cordon, and those whose owners ask us to wait.
+// tiedIn also returns how many pods the group's PDB can spare. It leaves out the pods
+// of operators, which may lift the PDB when they see the cordon, and those whose owners ask us to wait.
 func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, spare int32, err error) {
 	for _, p := range group {
 		t, err := r.tieOf(ctx, p.pod)
@@ -125,7 +127,7 @@ func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, sp
 		if t == (tie{}) {
 			continue
 		}
-		s, err := r.standoff(ctx, *p)
+		s, err := r.pdbConflict(ctx, *p)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -136,13 +138,13 @@ func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, sp
 	return tied, spare, nil
 }
 
-// judgeTies judges the tied pods among the total that one budget has on the node.
-func judgeTies(tied []tiedPlan, total int, spare int32) {
+// verdictsOfTies judges the tied pods among the total that one PDB has on the node.
+func verdictsOfTies(tied []tiedPlan, total int, spare int32) {
 	// A surge disturbs nothing, so it may find out whether a node is added for it.
 	goes := slices.ContainsFunc(tied, func(t tiedPlan) bool {
 		return t.State == Evicting || t.State == Deleting || t.Reason == ReasonUnhealthy
 	})
-	limit := max(spare, 1) // A delete gets one pod past a budget that spares none.
+	limit := max(spare, 1) // A delete gets one pod past a PDB that spares none.
 	lasting := countFunc(tied, func(t tiedPlan) bool { return !t.passing })
 	for _, t := range tied {
 		message := fmt.Sprintf("%s; %d pods under budget %s cannot move, and it spares %d", t.cause, len(tied), t.Budgets[0], max(spare, 0))

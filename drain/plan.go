@@ -14,17 +14,17 @@ import (
 // plan is a verdict, with what it takes to act on it.
 type plan struct {
 	Verdict
-	pod     *corev1.Pod
-	budgets []*policyv1.PodDisruptionBudget
-	peers   []*corev1.Pod // of its workload and under its budgets, if those hold it
-	// falseRoom is how many of the evictions that its budget allows are owed to a workload with no pod.
+	pod   *corev1.Pod
+	pdbs  []*policyv1.PodDisruptionBudget
+	peers []*corev1.Pod // of its workload and under its PDBs, if those hold it
+	// falseRoom is how many of the evictions that its PDB allows are owed to a workload with no pod.
 	falseRoom int32
 
 	ask      bool // for its eviction, even if that will be refused: operators listen for it
 	step     step
 	reviewAt time.Time // when the verdict changes with nothing but time
 	returned bool      // to the node, in spite of the cordon
-	goesLast bool      // under its budget, because it has no other node
+	goesLast bool      // under its PDB, because it has no other node
 
 	record     surgeRecord           // for stepSurge or stepUndoSurge to write
 	deployment metav1.OwnerReference // for stepSurge to make the pod's controller
@@ -59,13 +59,13 @@ func (d *drainer) survey(ctx context.Context, node *corev1.Node) ([]plan, error)
 	if !slices.ContainsFunc(plans, func(p plan) bool { return p.State == Evicting || p.Reason == ReasonComesBack }) {
 		return plans, nil
 	}
-	return plans, d.weighBudgets(ctx, plans, now)
+	return plans, d.evaluatePDBs(ctx, plans, now)
 }
 
-func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time) (err error) {
-	var budgets []*policyv1.PodDisruptionBudget
+func (d *drainer) evaluatePDBs(ctx context.Context, plans []plan, now time.Time) (err error) {
+	var pdbs []*policyv1.PodDisruptionBudget
 	if !d.opts.DisableEviction {
-		if budgets, err = d.read.budgets(ctx, ""); err != nil {
+		if pdbs, err = d.read.pdbs(ctx, ""); err != nil {
 			return err
 		}
 	}
@@ -75,15 +75,15 @@ func (d *drainer) weighBudgets(ctx context.Context, plans []plan, now time.Time)
 		case d.opts.DisableEviction:
 			plans[i] = p.is(Deleting, "", "is deleted without regard to any budget", "")
 		default:
-			if plans[i], err = judgeBudgets(ctx, d.read, p, budgets, d.opts, now); err != nil {
+			if plans[i], err = verdictsOfPDBs(ctx, d.read, p, pdbs, d.opts, now); err != nil {
 				return err
 			}
 		}
 	}
-	if err := weighReturned(ctx, d.read, plans, budgets); err != nil {
+	if err := evaluateReturned(ctx, d.read, plans, pdbs); err != nil {
 		return err
 	}
-	return weighTies(ctx, d.read, plans)
+	return evaluateTies(ctx, d.read, plans)
 }
 
 // startOfDrain stands in for Options.Started. It is zero if nothing tells.

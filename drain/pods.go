@@ -11,20 +11,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // systemPriority is that of system-cluster-critical, above any user's class.
 const systemPriority = 2_000_000_000
 
 // triage judges a pod by what it is. The state is Evicting for a pod that has
-// to go and may, if its budget agrees.
+// to go and may, if its PDB agrees.
 func triage(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now time.Time) plan {
 	p := plan{pod: pod, Verdict: Verdict{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, EmptyDir: hasEmptyDir(pod)}}
 	if reason, message := whyItStays(pod, opts, late); reason != "" {
 		return p.is(Skipped, reason, message, "")
 	}
 	switch rule := pod.Annotations[RuleAnnotation]; {
-	case isFinished(pod):
+	case kube.PodFinished(pod):
 		p.ask = pod.DeletionTimestamp == nil
 		return p.is(Gone, "", "has finished", "")
 	case pod.DeletionTimestamp != nil:
@@ -88,7 +90,7 @@ func terminating(p plan, node *corev1.Node, opts Options, now time.Time) plan {
 // ignoresCordon is also true of a pod that was created with its node's name.
 // The scheduler's binding, unlike that, leaves no entry in the managed fields.
 func ignoresCordon(pod *corev1.Pod) bool {
-	return toleratesCordon(&pod.Spec) || lastWrite(pod, "nodeName") != nil
+	return toleratesCordon(&pod.Spec) || kube.LastWrite(pod, "nodeName") != nil
 }
 
 // ownerOf is the pod's controller, or the ReplicaSet that a surge took it from.
@@ -122,16 +124,12 @@ func isReplicaSet(owner metav1.OwnerReference) bool {
 	return owner.APIVersion == "apps/v1" && owner.Kind == "ReplicaSet"
 }
 
-func isFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !isFinished(pod) }
+func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !kube.PodFinished(pod) }
 
 func isSurging(pod *corev1.Pod) bool { return isActive(pod) && isDetached(pod) }
 
 func isReady(pod *corev1.Pod) bool {
-	return isActive(pod) && condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return isActive(pod) && kube.PodReady(pod)
 }
 
 func isCritical(pod *corev1.Pod) bool {
@@ -140,15 +138,6 @@ func isCritical(pod *corev1.Pod) bool {
 
 func hasEmptyDir(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil })
-}
-
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
 }
 
 // matches follows the eviction API: an empty selector matches every pod, and a

@@ -29,19 +29,19 @@ func forRead(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), callTimeout)
 }
 
-// reader answers a drain's questions about the cluster: from mirrors if it has
+// reader answers a drain's questions about the cluster: from watch caches if it has
 // them, and otherwise live, asking each question once.
 type reader struct {
-	client  kubernetes.Interface
-	mirrors *mirrors
-	answers map[query][]runtime.Object
+	client      kubernetes.Interface
+	watchCaches *watchCaches
+	answers     map[query][]runtime.Object
 	// affinities holds the node affinity of PersistentVolumes, which needs no watch.
 	affinities map[string]*corev1.NodeSelector
 }
 
 type query struct {
 	resource, namespace, labels, fields string
-	limit                               int64 // for a live answer; a mirror has all
+	limit                               int64 // for a live answer; a watch cache has all
 }
 
 func liveReader(client kubernetes.Interface) *reader {
@@ -58,7 +58,7 @@ func (r *reader) node(ctx context.Context, name string) (*corev1.Node, error) {
 
 // nodes returns at least limit nodes if there are that many, and all for zero.
 func (r *reader) nodes(ctx context.Context, limit int64) ([]*corev1.Node, error) {
-	if r.mirrors != nil {
+	if r.watchCaches != nil {
 		limit = 0
 	}
 	return list[corev1.Node](ctx, r, r.client.CoreV1().Nodes(), query{resource: "nodes", limit: limit})
@@ -81,7 +81,7 @@ func (r *reader) podsSelected(ctx context.Context, namespace string, selector *m
 	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !matches(selector, pod) }), err
 }
 
-func (r *reader) budgets(ctx context.Context, namespace string) ([]*policyv1.PodDisruptionBudget, error) {
+func (r *reader) pdbs(ctx context.Context, namespace string) ([]*policyv1.PodDisruptionBudget, error) {
 	return list[policyv1.PodDisruptionBudget](ctx, r, r.client.PolicyV1().PodDisruptionBudgets(namespace),
 		query{resource: "poddisruptionbudgets", namespace: namespace})
 }
@@ -128,7 +128,7 @@ type namedClient[P any, List runtime.Object] interface {
 func named[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client namedClient[P, List], q query, name string) (P, error) {
 	q.fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 	// A live list, even of one name, waits up to 100 ms for the API server's cache.
-	if _, asked := r.answers[q]; !asked && r.mirrors == nil {
+	if _, asked := r.answers[q]; !asked && r.watchCaches == nil {
 		ctx, cancel := forRead(ctx)
 		defer cancel()
 		switch item, err := client.Get(ctx, name, metav1.GetOptions{}); {
@@ -175,8 +175,8 @@ func list[T any, P object[T], List runtime.Object](ctx context.Context, r *reade
 }
 
 func (r *reader) answer(ctx context.Context, q query, example runtime.Object, source *cache.ListWatch) ([]runtime.Object, error) {
-	if r.mirrors != nil {
-		return r.mirrors.read(ctx, q, example, source)
+	if r.watchCaches != nil {
+		return r.watchCaches.read(ctx, q, example, source)
 	}
 	if objects, asked := r.answers[q]; asked {
 		return objects, nil

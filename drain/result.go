@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // State is where a pod stands in a drain.
@@ -19,7 +21,7 @@ const (
 	Skipped     State = "Skipped"     // it stays on the node
 	Evicting    State = "Evicting"    // nothing is known to stand in its way
 	Surging     State = "Surging"     // it goes once a replacement is Ready
-	Deleting    State = "Deleting"    // it goes in spite of its budget
+	Deleting    State = "Deleting"    // it goes in spite of its PDB
 	Waiting     State = "Waiting"     // it is held by something that can pass by itself
 	Blocked     State = "Blocked"     // it, and with it the drain, is held until someone applies the remedy
 	Terminating State = "Terminating" // it is shutting down
@@ -34,7 +36,7 @@ const (
 	ReasonDaemonSet Reason = "DaemonSet" // a DaemonSet controls it
 	ReasonStatic    Reason = "Static"    // it mirrors a kubelet's static pod
 	ReasonExcluded  Reason = "Excluded"  // by Options.Leave or RuleAnnotation
-	ReasonComesBack Reason = "ComesBack" // its controller ignores the cordon; Blocked if its budget cannot spare it
+	ReasonComesBack Reason = "ComesBack" // its controller ignores the cordon; Blocked if its PDB cannot spare it
 )
 
 // Why a pod is held, or needs more than an eviction.
@@ -42,17 +44,17 @@ const (
 	ReasonUnmanaged      Reason = "Unmanaged"      // needs Options.Force
 	ReasonEmptyDir       Reason = "EmptyDir"       // needs Options.DeleteEmptyDirData
 	ReasonBadAnnotation  Reason = "BadAnnotation"  // one of ours cannot be read
-	ReasonRunsToEnd      Reason = "RunsToEnd"      // RuleAnnotation, or its Job's budget, lets it finish
+	ReasonRunsToEnd      Reason = "RunsToEnd"      // RuleAnnotation, or its Job's PDB, lets it finish
 	ReasonCritical       Reason = "Critical"       // system-critical pods go last
 	ReasonBudgetInUse    Reason = "BudgetInUse"    // other replicas are down or moving
 	ReasonBudgetTooTight Reason = "BudgetTooTight" // zero with every replica Ready
 	ReasonQuorum         Reason = "Quorum"         // as BudgetTooTight, for a pod that keeps state, and has peers or is a primary
-	ReasonNoOtherNode    Reason = "NoOtherNode"    // more pods are tied to the node than their budget spares
+	ReasonNoOtherNode    Reason = "NoOtherNode"    // more pods are tied to the node than their PDB spares
 	ReasonHeld           Reason = "Held"           // another pod is Blocked, or its surge goes first
-	ReasonBudgetOverlap  Reason = "BudgetOverlap"  // several budgets select it
-	ReasonBudgetBroken   Reason = "BudgetBroken"   // its budget cannot be computed
+	ReasonBudgetOverlap  Reason = "BudgetOverlap"  // several PDBs select it
+	ReasonBudgetBroken   Reason = "BudgetBroken"   // its PDB cannot be computed
 	ReasonOperatorGuard  Reason = "OperatorGuard"  // an operator decides when it goes
-	ReasonUnhealthy      Reason = "Unhealthy"      // not Ready, and its budget keeps it
+	ReasonUnhealthy      Reason = "Unhealthy"      // not Ready, and its PDB keeps it
 	ReasonRefused        Reason = "Refused"        // by an admission webhook, or an error
 	ReasonThrottled      Reason = "Throttled"      // the API server is shedding load
 	ReasonFinalizer      Reason = "Finalizer"      // deleted, but a finalizer keeps it
@@ -121,9 +123,9 @@ func (r Result) Summary() string {
 	pods := r.Remaining()
 	switch {
 	case len(pods) > 0:
-		return count(len(pods), "pod") + " left: " + firstFew(pods, "; ")
+		return words.Count(len(pods), "pod") + " left: " + firstFew(pods, "; ")
 	case len(r.Volumes) > 0:
-		return count(len(r.Volumes), "volume") + " still attached: " + firstFew(r.Volumes, ", ")
+		return words.Count(len(r.Volumes), "volume") + " still attached: " + firstFew(r.Volumes, ", ")
 	}
 	return "no pods left"
 }
@@ -151,16 +153,5 @@ func firstFew[T any](items []T, separator string) string {
 }
 
 func oneLine(text string, limit int) string {
-	text = strings.Join(strings.Fields(text), " ")
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return words.Truncate(strings.Join(strings.Fields(text), " "), limit)
 }

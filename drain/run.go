@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 const (
@@ -44,7 +46,7 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, opts Opt
 	}
 	ctx, stopWatches := context.WithCancel(ctx)
 	defer stopWatches()
-	d.read.mirrors, d.lease = newMirrors(client), runLease
+	d.read.watchCaches, d.lease = newWatchCaches(client), runLease
 
 	r := &run{drainer: d, result: Result{Node: node}}
 	if err := r.prepare(ctx); err != nil {
@@ -66,7 +68,7 @@ type run struct {
 
 func (r *run) prepare(ctx context.Context) error {
 	r.arrivedLate = func(*corev1.Pod) bool { return false }
-	forecast, err := r.forecast(ctx)
+	forecast, err := r.checkedForecast(ctx)
 	if err != nil {
 		return err
 	}
@@ -98,7 +100,7 @@ func (r *run) loop(ctx context.Context) error {
 	for {
 		result, err := r.pass(ctx)
 		if err == nil && result.Done {
-			pause(ctx, time.Until(settled))
+			_ = sleep.For(ctx, time.Until(settled))
 			result.Done, err = r.nothingUnseen(ctx, result)
 		}
 		if err == nil && result.Done {
@@ -119,7 +121,7 @@ func (r *run) loop(ctx context.Context) error {
 		case isUnauthorized(err), apierrors.IsNotFound(err):
 			return err
 		default:
-			pause(ctx, errorPause)
+			_ = sleep.For(ctx, errorPause)
 		}
 		if ctx.Err() != nil {
 			return r.interrupted(ctx, err)
@@ -127,20 +129,20 @@ func (r *run) loop(ctx context.Context) error {
 	}
 }
 
-// awaitCordon tells a mirror that lags from a person who has uncordoned.
+// awaitCordon tells a watch cache that lags from a person who has uncordoned.
 func (r *run) awaitCordon(ctx context.Context, settled time.Time) error {
 	if time.Now().Before(settled) {
-		pause(ctx, batchTime)
+		_ = sleep.For(ctx, batchTime)
 		return nil
 	}
 	if node, err := liveReader(r.client).node(ctx, r.node); err == nil && !node.Spec.Unschedulable {
 		return fmt.Errorf("%w any more: someone uncordoned %s", ErrNotCordoned, r.node)
 	}
-	pause(ctx, settleTime)
+	_ = sleep.For(ctx, settleTime)
 	return nil
 }
 
-// nothingUnseen checks, past the mirror, that no other pod has reached the node.
+// nothingUnseen checks, past the watch cache, that no other pod has reached the node.
 func (r *run) nothingUnseen(ctx context.Context, result Result) (bool, error) {
 	pods, err := liveReader(r.client).podsOn(ctx, r.node)
 	return err == nil && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !result.has(pod.UID) }), err
@@ -150,12 +152,8 @@ func (r *run) rest(ctx context.Context, retryAfter time.Duration) {
 	if retryAfter > 0 {
 		r.workers = max(1, r.workers/2)
 	}
-	pause(ctx, cmp.Or(retryAfter, batchTime))
-	select {
-	case <-r.read.mirrors.changed:
-	case <-time.After(time.Until(r.nextPass)):
-	case <-ctx.Done():
-	}
+	_ = sleep.For(ctx, cmp.Or(retryAfter, batchTime))
+	_ = sleep.Until(ctx, r.read.watchCaches.changed, time.Until(r.nextPass))
 }
 
 // report adds the pods that have left, and passes on any news.
@@ -213,15 +211,8 @@ func persist(ctx context.Context, try func(context.Context) error) error {
 		if err == nil || isUnauthorized(err) {
 			return err
 		}
-		if pause(ctx, firstRetry); ctx.Err() != nil {
+		if sleep.For(ctx, firstRetry) != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
 	}
 }

@@ -11,38 +11,38 @@ import (
 )
 
 // goesByScale is false for a whole-number minAvailable, which expects whatever pods exist.
-func goesByScale(budget *policyv1.PodDisruptionBudget) bool {
-	return budget.Spec.MaxUnavailable != nil || budget.Spec.MinAvailable != nil && budget.Spec.MinAvailable.Type == intstr.String
+func goesByScale(pdb *policyv1.PodDisruptionBudget) bool {
+	return pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
 }
 
-// sparesByScale recognises a budget under which no pod needs a surge.
-func sparesByScale(budget *policyv1.PodDisruptionBudget) bool {
-	return goesByScale(budget) && budget.Status.ExpectedPods > budget.Status.DesiredHealthy
+// sparesByScale recognises a PDB under which no pod needs a surge.
+func sparesByScale(pdb *policyv1.PodDisruptionBudget) bool {
+	return goesByScale(pdb) && pdb.Status.ExpectedPods > pdb.Status.DesiredHealthy
 }
 
-// desiredUnder is the healthy pods that a budget should ask for. Its status may ask
+// desiredUnder is the healthy pods that a PDB should ask for. Its status may ask
 // for fewer: the disruption controller finds workloads through their pods, so it
 // forgets one whose only pod has gone until the next is created.
-func (r *reader) desiredUnder(ctx context.Context, budget *policyv1.PodDisruptionBudget) (int32, error) {
-	status := budget.Status
-	if !goesByScale(budget) {
+func (r *reader) desiredUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudget) (int32, error) {
+	status := pdb.Status
+	if !goesByScale(pdb) {
 		return status.DesiredHealthy, nil
 	}
-	scale, err := r.scaleUnder(ctx, budget)
+	scale, err := r.scaleUnder(ctx, pdb)
 	if scale <= status.ExpectedPods {
 		return status.DesiredHealthy, err
 	}
-	return desiredAt(budget.Spec, scale), err
+	return desiredAt(pdb.Spec, scale), err
 }
 
-// scaleUnder adds up the replicas of the workloads whose pods the budget would select.
-func (r *reader) scaleUnder(ctx context.Context, budget *policyv1.PodDisruptionBudget) (scale int32, err error) {
+// scaleUnder adds up the replicas of the workloads whose pods the PDB would select.
+func (r *reader) scaleUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudget) (scale int32, err error) {
 	add := func(template corev1.PodTemplateSpec, replicas *int32) {
-		if matches(budget.Spec.Selector, &corev1.Pod{ObjectMeta: template.ObjectMeta}) {
+		if matches(pdb.Spec.Selector, &corev1.Pod{ObjectMeta: template.ObjectMeta}) {
 			scale += *cmp.Or(replicas, new(int32(1)))
 		}
 	}
-	apps, namespace := r.client.AppsV1(), budget.Namespace
+	apps, namespace := r.client.AppsV1(), pdb.Namespace
 	deployments, err := list[appsv1.Deployment](ctx, r, apps.Deployments(namespace), query{resource: "deployments", namespace: namespace})
 	if err != nil {
 		return 0, err
@@ -57,7 +57,7 @@ func (r *reader) scaleUnder(ctx context.Context, budget *policyv1.PodDisruptionB
 	return scale, err
 }
 
-// desiredAt is the healthy pods that a budget asks for at that scale. The API server has validated its amounts.
+// desiredAt is the healthy pods that a PDB asks for at that scale. The API server has validated its amounts.
 func desiredAt(spec policyv1.PodDisruptionBudgetSpec, scale int32) int32 {
 	amount, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(spec.MaxUnavailable, spec.MinAvailable), int(scale), true)
 	if spec.MaxUnavailable != nil {

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 const controlPlaneRole = "node-role.kubernetes.io/control-plane"
@@ -122,10 +124,9 @@ func admits(node *corev1.Node, spec *corev1.PodSpec) bool {
 	})
 }
 
+// isDown is false of a node that has yet to report.
 func isDown(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
-	})
+	return kube.NodeCondition(node, corev1.NodeReady).Type != "" && !kube.NodeReady(node)
 }
 
 func toleratesCordon(spec *corev1.PodSpec) bool {

@@ -8,11 +8,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // surgeObstacle says why a surge cannot work, if that is known.
-func (s standoff) surgeObstacle(failed surgeRecord) string {
-	budget := s.budgets[0]
+func (s pdbConflict) surgeObstacle(failed surgeRecord) string {
+	pdb := s.pdbs[0]
 	switch {
 	case failed.Failed != "":
 		return failed.Detail
@@ -24,8 +26,8 @@ func (s standoff) surgeObstacle(failed surgeRecord) string {
 		return "its maxSurge is 0"
 	case !s.computable():
 		return "one more pod would not help"
-	case budget.Status.DesiredHealthy > budget.Status.CurrentHealthy:
-		return fmt.Sprintf("the budget wants %d pods and there are %d", budget.Status.DesiredHealthy, budget.Status.CurrentHealthy)
+	case pdb.Status.DesiredHealthy > pdb.Status.CurrentHealthy:
+		return fmt.Sprintf("the budget wants %d pods and there are %d", pdb.Status.DesiredHealthy, pdb.Status.CurrentHealthy)
 	}
 	if volume := tyingVolume(s.pod, s.claims); volume != "" {
 		return "volume " + volume + " cannot be shared with a pod on another node"
@@ -44,9 +46,9 @@ func surges(update *appsv1.RollingUpdateDeployment) bool {
 	return err == nil && extra > 0
 }
 
-// followSurge judges a detached pod. Room in its budget is never enough for it
-// to go, since that room may have come from any pod under the budget.
-func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
+// followSurge judges a detached pod. Room in its PDB is never enough for it
+// to go, since that room may have come from any pod under the PDB.
+func (s pdbConflict) followSurge(p plan, opts Options, now time.Time) plan {
 	p.ask = false
 	switch {
 	case isUnlabelled(s.pod):
@@ -65,7 +67,7 @@ func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
 	if replaced := countReady(s.own.pods) >= *s.own.replicas; !replaced {
 		return s.awaitReplacement(p, opts, now)
 	}
-	if evictable(s.pod, s.budgets) {
+	if evictable(s.pod, s.pdbs) {
 		p.ask, p.step = true, stepFinishSurge
 		return p.is(Surging, ReasonBudgetTooTight, "has a Ready replacement on another node", "")
 	}
@@ -77,7 +79,7 @@ func (s standoff) followSurge(p plan, opts Options, now time.Time) plan {
 
 // awaitReplacement waits to the end for a replacement that fails to start:
 // giving up on it would lead on to deleting the last pod that works.
-func (s standoff) awaitReplacement(p plan, opts Options, now time.Time) plan {
+func (s pdbConflict) awaitReplacement(p plan, opts Options, now time.Time) plan {
 	deadline := surgeOf(s.pod).Since.Add(opts.SurgeTimeout)
 	placed := func(pod *corev1.Pod) bool { return isActive(pod) && pod.Spec.NodeName != "" }
 	if now.Before(deadline) && countFunc(s.own.pods, placed) < *s.own.replicas {
@@ -91,7 +93,7 @@ func (s standoff) awaitReplacement(p plan, opts Options, now time.Time) plan {
 		return p.is(Surging, ReasonBudgetTooTight, "stays until a replacement is Ready: "+s.own.shortfall(), "")
 	}
 	message := "stays until replacement " + replacement.Name + " is Ready"
-	if scheduled := condition(replacement, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
+	if scheduled := kube.PodCondition(replacement, corev1.PodScheduled); scheduled.Reason == corev1.PodReasonUnschedulable {
 		if !now.Before(deadline) {
 			return failing(p, now, surgeUnschedulable, "no node could take the replacement: "+oneLine(scheduled.Message, 200))
 		}

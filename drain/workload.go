@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // workload is the top of a pod's chain of built-in controllers.
@@ -45,7 +46,7 @@ func (w workload) podsOn(node string) (names []string) {
 }
 
 // shortfall says how the workload falls short of full health, if it does. It
-// counts pods, because a workload's status lags and a budget's can mislead: one
+// counts pods, because a workload's status lags and a PDB's can mislead: one
 // with a whole-number minAvailable expects only the pods that exist.
 func (w workload) shortfall() string {
 	if ready := countReady(w.pods); w.replicas != nil && ready < *w.replicas {
@@ -58,7 +59,7 @@ func (w workload) shortfall() string {
 }
 
 func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, error) {
-	w := workload{kind: "Pod", name: pod.Name, operator: operatorOf(pod)}
+	w := workload{kind: "Pod", name: pod.Name, operator: kube.OperatorOf(pod)}
 	owner := ownerOf(pod)
 	if owner == nil {
 		return w, nil
@@ -88,7 +89,7 @@ func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace s
 	if owner == nil || !isDeployment(*owner) {
 		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
 	}
-	w.operator = cmp.Or(w.operator, operatorOf(set))
+	w.operator = cmp.Or(w.operator, kube.OperatorOf(set))
 	deployment, err := r.deployment(ctx, namespace, owner.Name)
 	if deployment == nil {
 		return w, err
@@ -116,23 +117,12 @@ func (r *reader) fill(ctx context.Context, w workload, top metav1.Object, replic
 	w.replicas = cmp.Or(replicas, new(int32(1)))
 	w.onBlocked = top.GetAnnotations()[OnBlockedAnnotation]
 	w.inBulk = w.onBlocked == top.GetAnnotations()[OnBlockedDefaultAnnotation]
-	w.operator = cmp.Or(w.operator, operatorOf(top))
+	w.operator = cmp.Or(w.operator, kube.OperatorOf(top))
 	return w, err
 }
 
 func controlledBy(owner metav1.Object) func(*corev1.Pod) bool {
 	return func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, owner) }
-}
-
-// operatorOf names the custom resource that owns an object. A custom resource's
-// group always has a dot, and no built-in workload's does.
-func operatorOf(object metav1.Object) string {
-	for _, owner := range object.GetOwnerReferences() {
-		if strings.Contains(owner.APIVersion, ".") {
-			return owner.Kind + " " + owner.Name
-		}
-	}
-	return ""
 }
 
 func countReady(pods []*corev1.Pod) int32 { return countFunc(pods, isReady) }

@@ -1,13 +1,20 @@
 package gates
 
 import (
-	"cmp"
 	"context"
-	"net"
 	"slices"
+	"time"
 
-	"github.com/prometheus/common/model"
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodegate/nodegate/gates/internal/alerts"
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/words"
 )
+
+func init() { register[*Alerts](kindInfo{name: "alerts"}) }
 
 // Alerts is closed while an alert fires that matches block and not ignore.
 // It is open only while the rules that could block are seen to be evaluated.
@@ -38,95 +45,139 @@ type Alerts struct {
 	Polling
 }
 
-func (g *Alerts) validate(at field) {
-	g.Prometheus.validate(at.child("prometheus"))
+func (g *Alerts) validate(at decode.Field) {
+	g.Prometheus.validate(at.Child("prometheus"))
 	if g.Alertmanager != nil {
-		g.Alertmanager.validate(at.child("alertmanager"))
+		g.Alertmanager.validate(at.Child("alertmanager"))
 	}
-	refuseEmpty(at.child("block"), g.Block, "leave it out to block on every alert")
+	refuseEmpty(at.Child("block"), g.Block, "leave it out to block on every alert")
 	for i := range g.Block {
-		g.Block[i].validate(at.child("block").index(i))
-		if why := g.Block[i].Matchers.contradiction(); why != "" {
-			at.child("block").index(i).problem("can match no alert: %s", why)
+		g.Block[i].validate(at.Child("block").Index(i))
+		if why := g.Block[i].Matchers.Contradiction(); why != "" {
+			at.Child("block").Index(i).Problem("can match no alert: %s", why)
 		}
 	}
 	for i := range g.Ignore {
-		g.Ignore[i].validate(at.child("ignore").index(i))
+		g.Ignore[i].validate(at.Child("ignore").Index(i))
 	}
 	g.Polling.validate(at)
 }
 
-func (g *Alerts) poll(ctx context.Context, env *environment, last *reading) reading {
-	r := g.read(ctx, env, last.fired)
-	if r.Error != "" {
-		r.fired = last.fired
-	}
-	return r
+type alertsDetail struct {
+	// Doubt makes the gate unknown if it is not closed, until OpensAt if that is known.
+	Doubt       string       `json:"doubt,omitempty"`
+	OpensAt     time.Time    `json:"opensAt,omitzero"`
+	VersionSkew obstacle.Set `json:"versionSkew,omitzero"`
 }
 
-func (g *Alerts) read(ctx context.Context, env *environment, fired alertSet) reading {
-	prometheus, err := env.connect(ctx, "Prometheus", &g.Prometheus)
-	if err != nil {
-		return unreadable("%v", err)
-	}
-	defer prometheus.close()
-	silences, err := env.activeSilences(ctx, g.Alertmanager)
-	if err != nil {
-		return unreadable("%v", err)
-	}
-	selected := g.selection(silences, env.Clock.Now())
-	stored, err := prometheus.storedLabels(ctx, selected.seriesLabels())
-	if err != nil {
-		return unreadable("%v", err)
-	}
-	survey := newAlertSurvey(selected, stored, env.Namespace)
-	survey.fired = fired
-	serverTime, noRules := prometheus.rules(ctx, survey)
-	if err := prometheus.query(ctx, "ALERTS", survey.sample); err != nil {
-		return unreadable("%v", err)
-	}
-	if noRules != nil {
-		return survey.reading(doubt{text: "/api/v1/rules must show that the rules are evaluated: " + noRules.Error()})
-	}
-	// The start is read last, so that a restart in between is seen.
-	e := evaluator{now: cmp.Or(serverTime, env.Clock.Now()), started: cmp.Or(prometheus.startTime(ctx), survey.heartbeatSince)}
-	if ctx.Err() != nil {
-		return unreadable("%v", prometheus.failure(plainCause(ctx.Err())))
-	}
-	return survey.reading(survey.doubt(e))
-}
+func (g *Alerts) endpoints() []*Endpoint { return []*Endpoint{&g.Prometheus, g.Alertmanager} }
 
-// nodeOf returns the node that an alert is about. A port is dropped, so that
-// the instance label serves where it holds the node's name.
-func (g *Alerts) nodeOf(alert model.LabelSet) string {
-	for _, label := range g.TargetLabels {
-		value := string(alert[model.LabelName(label)])
-		if host, _, err := net.SplitHostPort(value); err == nil {
-			value = host
+func (g *Alerts) newPoll(env *environment) poll {
+	var fired alerts.Set
+	return func(ctx context.Context) data {
+		outcome, err := g.read(ctx, env, fired)
+		if err != nil {
+			return unreadable("%v", err)
 		}
-		if value != "" {
-			return shellSafe(value, "")
-		}
+		fired = outcome.Fired
+		return data{Obstacles: outcome.Blocking, Subjects: outcome.Subjects}.with(alertsDetail{
+			Doubt: words.Line(outcome.Doubt, maxEvidence), OpensAt: outcome.DoubtEndsAt, VersionSkew: outcome.VersionSkew,
+		})
 	}
-	return ""
 }
 
-func (g *Alerts) judge(r *reading, q *question) finding {
-	blocking, examples := r.Obstacles.without(q.target, nil)
-	since := r.Obstacles.since(q.target)
-	if began := r.VersionSkew.since(nil); !slices.ContainsFunc(q.Upgrades, func(p Period) bool { return p.explains(began) }) {
-		skewed, more := r.VersionSkew.without(nil, nil)
-		blocking, examples, since = blocking+skewed, append(examples, more...), earliest(since, began)
+func (g *Alerts) read(ctx context.Context, env *environment, fired alerts.Set) (alerts.Outcome, error) {
+	server, disconnect, err := env.connect(ctx, "Prometheus", &g.Prometheus)
+	if err != nil {
+		return alerts.Outcome{}, err
+	}
+	defer disconnect()
+	silences, err := g.silences(ctx, env)
+	if err != nil {
+		return alerts.Outcome{}, err
+	}
+	now := env.Clock.Now()
+	return alerts.Read(ctx, server, alerts.Selection{
+		Block: unexpired(g.Block, now), Ignore: unexpired(g.Ignore, now), Silences: silences,
+		IncludePending: g.IncludePending, ExternalLabels: g.ExternalLabels, Heartbeat: g.Heartbeat,
+		MinUptime: g.MinUptime, TargetLabels: g.TargetLabels, Namespace: env.Namespace,
+	}, fired, now)
+}
+
+func (g *Alerts) silences(ctx context.Context, env *environment) ([]Matchers, error) {
+	if g.Alertmanager == nil {
+		return nil, nil
+	}
+	server, disconnect, err := env.connect(ctx, "Alertmanager", g.Alertmanager)
+	if err != nil {
+		return nil, err
+	}
+	defer disconnect()
+	silences, err := server.ActiveSilences(ctx)
+	return alerts.Silences(silences), err
+}
+
+// unexpired is nil only if there are no entries at all.
+func unexpired(entries []AlertMatch, now time.Time) []Matchers {
+	if len(entries) == 0 {
+		return nil
+	}
+	current := []Matchers{}
+	for _, entry := range entries {
+		if entry.Until.IsZero() || now.Before(entry.Until) {
+			current = append(current, entry.Matchers)
+		}
+	}
+	return current
+}
+
+func (g *Alerts) evaluate(d *data, e *evaluation) Result {
+	own := detailOf[alertsDetail](d)
+	blocking, examples := d.Obstacles.Without(sets.New(e.targetName()))
+	since := d.Obstacles.Oldest(e.targetName())
+	if began := own.VersionSkew.Oldest(""); !slices.ContainsFunc(e.Upgrades, func(p Period) bool { return p.explains(began) }) {
+		skewed, more := own.VersionSkew.Without(nil)
+		blocking, examples, since = blocking+skewed, append(examples, more...), obstacle.Earliest(since, began)
 	}
 	switch {
 	case blocking > 0:
-		return finding{state: Closed, evidence: listSome(examples, blocking), since: since}
-	case r.Doubt != "":
-		return finding{state: Unknown, evidence: r.Doubt, opensAt: r.OpensAt}
-	case r.Obstacles.Total > 0:
-		return found(Open, "no blocking alert but %d about %s itself", r.Obstacles.Total, q.target.Name)
-	case r.VersionSkew.Total > 0:
-		return found(Open, "no blocking alert but %s, which our own upgrade caused", versionMismatch)
+		return Result{State: Closed, Evidence: obstacle.List(examples, blocking), Since: since}
+	case own.Doubt != "":
+		return Result{State: Unknown, Evidence: own.Doubt, OpensAt: own.OpensAt}
+	case d.Obstacles.Total > 0:
+		return found(Open, "no blocking alert but %d about %s itself", d.Obstacles.Total, e.target.Name)
+	case own.VersionSkew.Total > 0:
+		return found(Open, "no blocking alert but %s, which our own upgrade caused", alerts.VersionMismatch)
 	}
 	return found(Open, "no blocking alert")
+}
+
+// Matchers are label matchers in Alertmanager's syntax, set with UnmarshalText. Patterns are anchored.
+type Matchers = alerts.Matchers
+
+// AlertMatch selects alerts. In a policy, plain text stands for its matchers.
+type AlertMatch struct {
+	// Matchers must all match, as in severity="critical", team=~"db|web". An
+	// alert's name alone selects that alert.
+	Matchers Matchers `json:"matchers"`
+	// Until is when this entry stops applying.
+	Until time.Time `json:"until,omitzero"`
+}
+
+func (m *AlertMatch) readNode(node *yaml.Node, at decode.Field) {
+	if node.Kind == yaml.MappingNode {
+		type fields AlertMatch
+		at.Read(node, (*fields)(m))
+		return
+	}
+	at.Read(node, &m.Matchers)
+}
+
+func (m *AlertMatch) validate(at decode.Field) {
+	if m.Matchers.IsZero() {
+		at.Child("matchers").Problem("is required")
+	}
+	if label, meant := m.Matchers.Misspelt(); label != "" {
+		at.Problem("unknown label %s; did you mean %q?", words.Quote(label), meant)
+	}
 }

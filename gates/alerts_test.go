@@ -165,7 +165,7 @@ func TestAnAlertThatFiredHoldsWhileItIsPendingAgain(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.ServeHTTP(w, r) }))
 	defer server.Close()
 	policy := oneGate(t, fmt.Sprintf("alerts: {prometheus: {url: %q}}", server.URL))
-	env, last := &environment{Options: Options{Clock: testingclock.NewFakePassiveClock(noon)}}, reading{}
+	poll := conditionOf[*Alerts](policy).newPoll(&environment{Options: Options{Clock: testingclock.NewFakePassiveClock(noon)}})
 	slow := disk.after(time.Hour)
 	pending := slow.active("pending", 0, "")
 	for i, step := range []struct {
@@ -173,8 +173,7 @@ func TestAnAlertThatFiredHoldsWhileItIsPendingAgain(t *testing.T) {
 		want State
 	}{{slow.firing(""), Closed}, {slow.evaluated(time.Time{}), Unknown}, {pending, Unknown}, {pending, Unknown}, {slow, Open}, {pending, Open}} {
 		current = serving(step.rule)
-		last = policy.Gates[0].Alerts.poll(t.Context(), env, &last)
-		NewWithT(t).Expect(judgeReading(policy, last).State).To(Equal(step.want), "step %d", i)
+		NewWithT(t).Expect(evaluateData(policy, poll(t.Context())).State).To(Equal(step.want), "step %d", i)
 	}
 }
 

@@ -157,3 +157,12 @@ func runAlertCases(t *testing.T, cases map[string]alertCase) {
 		})
 	}
 }
+
+// poll is the data that a gate with these settings has after one read.
+func (s alertServer) poll(t testing.TB, gate Alerts) data {
+	t.Helper()
+	server := httptest.NewServer(s)
+	defer server.Close()
+	gate.Prometheus, gate.Alertmanager = Endpoint{URL: server.URL}, nil
+	return gate.newPoll(&environment{Options: Options{Clock: testingclock.NewFakePassiveClock(noon)}})(t.Context())
+}

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"k8s.io/klog/v2"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // MayReboot tells a program whether it may reboot the named node now. It holds while the node is
@@ -15,12 +17,12 @@ func (c *Collector) MayReboot(name string) Verdict {
 	now := c.env.Clock.Now()
 	node, found := c.Node(name)
 	if !found {
-		_, status := c.sources.nodes.list(now)
+		_, status := c.sources.nodes.List(now)
 		why := "there is no such node"
-		if status.at.IsZero() || status.failure != "" {
-			why = cmp.Or(status.failure, "the nodes have not been read yet")
+		if status.At.IsZero() || status.Failure != "" {
+			why = cmp.Or(status.Failure, "the nodes have not been read yet")
 		}
-		return Verdict{State: Unknown, Basis: BasisGates, Action: Enforce, Message: fmt.Sprintf("node %s is not known: %s", quote(name), clip(why, maxEvidence))}
+		return Undecided(fmt.Sprintf("node %s is not known: %s", words.Quote(name), words.Line(why, maxEvidence)))
 	}
 	policy, snapshot := c.Current()
 	return Decide(policy, snapshot, Request{Operation: OperationReboot, Node: node}, now)

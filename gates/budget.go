@@ -7,7 +7,15 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/words"
 )
+
+func init() { register[*Budget](kindInfo{name: "budget", ignoresDrains: true}) }
 
 // Budget limits how many nodes are cordoned, drain-tainted, NotReady or holding a slot. It
 // never lets two control-plane nodes be out at once, whatever it selects.
@@ -22,13 +30,21 @@ type Budget struct {
 	TopologyKey string `json:"topologyKey,omitempty"`
 }
 
-func (g *Budget) validate(at field) {
+func (g *Budget) validate(at decode.Field) {
 	if g.TopologyKey != "" {
-		validateKey(at.child("topologyKey"), g.TopologyKey)
+		validateKey(at.Child("topologyKey"), g.TopologyKey)
 	}
 }
 
-func (g *Budget) digest(v *view) reading {
+type budgetDetail struct {
+	// Limit is MaxUnavailable with any percentage worked out.
+	Limit int `json:"limit,omitempty"`
+	// ControlPlanes are the control-plane nodes that are out of service.
+	ControlPlanes obstacle.Set `json:"controlPlanes,omitzero"`
+	Hint          string       `json:"hint,omitempty"`
+}
+
+func (g *Budget) summarize(v *view) data {
 	nodes, none := v.selectNodes(g.Nodes)
 	if none != nil {
 		return *none
@@ -38,57 +54,56 @@ func (g *Budget) digest(v *view) reading {
 		limit = g.MaxUnavailable.ceilingOf(len(nodes))
 	}
 	controlPlanes := slices.DeleteFunc(slices.Clone(v.nodes), func(n *corev1.Node) bool { return !IsControlPlane(n) })
-	return reading{
-		Limit:         limit,
-		Obstacles:     groupObstacles(g.unavailable(nodes, v.drainTaints), limit+spareGroups),
-		ControlPlanes: groupObstacles(g.unavailable(controlPlanes, v.drainTaints), spareGroups),
-		Hint:          longDeadHint(nodes, v.now),
-	}
+	return data{Obstacles: obstacle.NewSet(g.unavailable(nodes, v.drainTaints), limit+obstacle.SpareGroups)}.with(budgetDetail{
+		Limit: limit, Hint: longDeadHint(nodes, v.now),
+		ControlPlanes: obstacle.NewSet(g.unavailable(controlPlanes, v.drainTaints), obstacle.SpareGroups),
+	})
 }
 
-func (g *Budget) unavailable(nodes []*corev1.Node, drainTaints []string) []obstacle {
-	var out []obstacle
+func (g *Budget) unavailable(nodes []*corev1.Node, drainTaints []string) []obstacle.Obstacle {
+	var out []obstacle.Obstacle
 	for _, node := range nodes {
 		switch domain := node.Labels[g.TopologyKey]; {
-		case !isReady(node):
-			out = append(out, obstacle{node: node.Name, text: node.Name + " is NotReady", domain: domain, since: notReadySince(node)})
+		case !kube.NodeReady(node):
+			out = append(out, obstacle.Obstacle{Node: node.Name, Text: node.Name + " is NotReady", Domain: domain, Since: notReadySince(node)})
 		case node.Spec.Unschedulable:
-			out = append(out, obstacle{node: node.Name, text: node.Name + " is cordoned", domain: domain})
+			out = append(out, obstacle.Obstacle{Node: node.Name, Text: node.Name + " is cordoned", Domain: domain})
 		case Cordoned(node, drainTaints):
-			out = append(out, obstacle{node: node.Name, text: node.Name + " is tainted for a drain", domain: domain})
+			out = append(out, obstacle.Obstacle{Node: node.Name, Text: node.Name + " is tainted for a drain", Domain: domain})
 		}
 	}
 	return out
 }
 
-func (g *Budget) judge(r *reading, q *question) finding {
-	if q.target != nil && hasControlPlaneRole(q.target.Labels) {
-		if out, examples := q.othersOut(&r.ControlPlanes, hasControlPlaneRole); out > 0 {
-			return found(Closed, "only one control-plane node may be out, and %s", listSome(examples, out))
+func (g *Budget) evaluate(d *data, e *evaluation) Result {
+	own := detailOf[budgetDetail](d)
+	if e.target != nil && hasControlPlaneRole(e.target.Labels) {
+		if out, examples := e.othersOut(&own.ControlPlanes, hasControlPlaneRole); out > 0 {
+			return found(Closed, "only one control-plane node may be out, and %s", obstacle.List(examples, out))
 		}
 	}
-	if q.target != nil && !g.Nodes.counts(q.target.Labels) {
-		return found(Open, "this budget does not count %s", q.target.Name)
+	if e.target != nil && !g.Nodes.counts(e.target.Labels) {
+		return found(Open, "this budget does not count %s", e.target.Name)
 	}
-	out, examples := q.othersOut(&r.Obstacles, g.Nodes.counts)
+	out, examples := e.othersOut(&d.Obstacles, g.Nodes.counts)
 	switch {
-	case r.Limit == 0:
+	case own.Limit == 0:
 		return found(Closed, "no node may be out")
-	case out >= r.Limit:
-		return found(Closed, "%s may be out, and %s%s", count(r.Limit, "node"), listSome(examples, out), r.Hint)
+	case out >= own.Limit:
+		return found(Closed, "%s may be out, and %s%s", words.Count(own.Limit, "node"), obstacle.List(examples, out), own.Hint)
 	}
-	if conflict := g.domainConflict(r, q); conflict != "" {
-		return found(Closed, "one %s at a time, and %s%s", g.TopologyKey, conflict, r.Hint)
+	if conflict := g.domainConflict(d, e); conflict != "" {
+		return found(Closed, "one %s at a time, and %s%s", g.TopologyKey, conflict, own.Hint)
 	}
-	return found(Open, "%s out, %d allowed", count(out, "other node"), r.Limit)
+	return found(Open, "%s out, %d allowed", words.Count(out, "other node"), own.Limit)
 }
 
 // othersOut counts, once each, the nodes other than the target that are
 // unavailable or hold a slot.
-func (q *question) othersOut(unavailable *obstacles, counts func(labels map[string]string) bool) (int, []string) {
-	out, examples := unavailable.without(q.target, nil)
-	for _, node := range slices.Sorted(maps.Keys(q.Slots)) {
-		if !q.isTarget(node) && counts(q.Slots[node].Labels) && unavailable.on(node).Count == 0 {
+func (e *evaluation) othersOut(unavailable *obstacle.Set, counts func(labels map[string]string) bool) (int, []string) {
+	out, examples := unavailable.Without(sets.New(e.targetName()))
+	for _, node := range slices.Sorted(maps.Keys(e.Slots)) {
+		if !e.isTarget(node) && counts(e.Slots[node].Labels) && unavailable.On(node).Count == 0 {
 			out++
 			examples = append(examples, node+" is in maintenance")
 		}
@@ -97,23 +112,23 @@ func (q *question) othersOut(unavailable *obstacles, counts func(labels map[stri
 }
 
 // domainConflict describes a node that is out in another domain than the target's.
-func (g *Budget) domainConflict(r *reading, q *question) string {
-	if g.TopologyKey == "" || q.target == nil {
+func (g *Budget) domainConflict(d *data, e *evaluation) string {
+	if g.TopologyKey == "" || e.target == nil {
 		return ""
 	}
-	own := q.target.Labels[g.TopologyKey]
+	own := e.target.Labels[g.TopologyKey]
 	conflict := func(node, domain string) string {
-		return fmt.Sprintf("%s is out in %s while %s is in %s", node, cmp.Or(domain, "none"), q.target.Name, cmp.Or(own, "none"))
+		return fmt.Sprintf("%s is out in %s while %s is in %s", node, cmp.Or(domain, "none"), e.target.Name, cmp.Or(own, "none"))
 	}
 	// Nodes without the label may be anywhere, so they share a domain with nobody.
-	differs := func(node, domain string) bool { return !q.isTarget(node) && (domain != own || own == "") }
-	for _, group := range r.Obstacles.Groups {
+	differs := func(node, domain string) bool { return !e.isTarget(node) && (domain != own || own == "") }
+	for _, group := range d.Obstacles.Groups {
 		if differs(group.Node, group.Domain) {
 			return conflict(group.Node, group.Domain)
 		}
 	}
-	for _, node := range slices.Sorted(maps.Keys(q.Slots)) {
-		if labels := q.Slots[node].Labels; g.Nodes.counts(labels) && differs(node, labels[g.TopologyKey]) {
+	for _, node := range slices.Sorted(maps.Keys(e.Slots)) {
+		if labels := e.Slots[node].Labels; g.Nodes.counts(labels) && differs(node, labels[g.TopologyKey]) {
 			return conflict(node, labels[g.TopologyKey])
 		}
 	}
@@ -125,7 +140,7 @@ func (g *Budget) domainConflict(r *reading, q *question) string {
 func budgetLabels(policy *Policy, labels map[string]string) map[string]string {
 	keys := append([]string{IgnoreLabel}, quorumRoles...)
 	for i := range policy.Gates {
-		if budget := policy.Gates[i].Budget; budget != nil {
+		if budget, is := policy.Gates[i].Condition.(*Budget); is {
 			keys = append(append(keys, budget.TopologyKey), budget.Nodes.keys()...)
 		}
 	}

@@ -11,6 +11,9 @@ import (
 	_ "time/tzdata" // Images and laptops may have no zone files.
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // TimeOfDay is a reading of the wall clock, as the time since 00:00.
@@ -29,7 +32,7 @@ var clockPattern = regexp.MustCompile(`^(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)?\s*
 
 // UnmarshalText reads 02:00, 2:00, 02:00:30, 2, 2am or 2:30 PM.
 func (t *TimeOfDay) UnmarshalText(data []byte) error {
-	invalid := fmt.Errorf("%s is not a time of day such as 02:00, 14:30 or 2am", quote(string(data)))
+	invalid := fmt.Errorf("%s is not a time of day such as 02:00, 14:30 or 2am", words.Quote(string(data)))
 	parts := clockPattern.FindStringSubmatch(strings.ToLower(string(data)))
 	if parts == nil {
 		return invalid
@@ -96,7 +99,7 @@ func (d *Days) UnmarshalText(data []byte) error {
 			return err
 		}
 		if len(ends) == 2 && first == last {
-			return fmt.Errorf("%s could mean one day or all seven; list the days", quote(part))
+			return fmt.Errorf("%s could mean one day or all seven; list the days", words.Quote(part))
 		}
 		for day := first; day != last; day = (day + 1) % 7 {
 			days |= 1 << day
@@ -119,23 +122,23 @@ func parseDay(text string) (time.Weekday, error) {
 		}
 		names = append(names, name, name[:3])
 	}
-	if likely := likelyWord(text, names); likely != "" {
-		return 0, fmt.Errorf("%s is not a day; did you mean %q?", quote(text), likely)
+	if likely := decode.LikelyWord(text, names); likely != "" {
+		return 0, fmt.Errorf("%s is not a day; did you mean %q?", words.Quote(text), likely)
 	}
-	return 0, fmt.Errorf("%s is not a day such as mon, or a range such as mon-fri", quote(text))
+	return 0, fmt.Errorf("%s is not a day such as mon, or a range such as mon-fri", words.Quote(text))
 }
 
-func (d *Days) readNode(node *yaml.Node, at field) {
+func (d *Days) readNode(node *yaml.Node, at decode.Field) {
 	if node.Kind != yaml.SequenceNode {
-		at.readText(node, d.UnmarshalText)
+		at.ReadText(node, d.UnmarshalText)
 		return
 	}
 	if len(node.Content) == 0 {
-		at.problem("an empty list is ambiguous; leave it out for every day, or use nodegate freeze to stop all maintenance")
+		at.Problem("an empty list is ambiguous; leave it out for every day, or use nodegate freeze to stop all maintenance")
 	}
 	for i, item := range node.Content {
 		var days Days
-		at.index(i).read(item, &days)
+		at.Index(i).Read(item, &days)
 		*d |= days
 	}
 }
@@ -183,9 +186,9 @@ func (z *Zone) UnmarshalText(data []byte) error {
 		return strings.ToUpper(word[:1]) + strings.ToLower(word[1:])
 	})
 	if _, err := time.LoadLocation(likely); err == nil {
-		return fmt.Errorf("%s is not a time zone; did you mean %q?", quote(name), likely)
+		return fmt.Errorf("%s is not a time zone; did you mean %q?", words.Quote(name), likely)
 	}
-	return fmt.Errorf("%s is not an IANA time zone such as Europe/London or UTC", quote(name))
+	return fmt.Errorf("%s is not an IANA time zone such as Europe/London or UTC", words.Quote(name))
 }
 
 var zoneWord = regexp.MustCompile(`[A-Za-z]+`)
@@ -201,14 +204,4 @@ func (z Zone) location() *time.Location {
 		return time.UTC
 	}
 	return z.loaded
-}
-
-// parseInstant reads an RFC 3339 time, or a date, which begins at 00:00 UTC.
-func parseInstant(text string) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04Z07:00", time.DateOnly} {
-		if t, err := time.Parse(layout, text); err == nil && t.UTC().Year() > 1 && t.UTC().Year() <= 9999 {
-			return t.UTC(), nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%s is neither a date such as 2027-01-31 nor a time with a zone such as 2027-01-31T18:00:00Z", quote(text))
 }

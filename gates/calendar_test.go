@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/nodegate/nodegate/internal/timetext"
 )
 
 // fuzzText checks that whatever a type reads is sound, and is written in a way
@@ -47,11 +49,11 @@ func FuzzDays(f *testing.F) {
 		"mon", "mon-wed, Friday, su", "fri to mon", "mon–sun", "1-5", "0-7", "t", "someday", "mon,", "")
 }
 
-// instant gives parseInstant the form of the other readers.
+// instant gives ParseTime the form of the other readers.
 type instant struct{ time.Time }
 
 func (i *instant) UnmarshalText(data []byte) (err error) {
-	i.Time, err = parseInstant(string(data))
+	i.Time, err = timetext.ParseTime(string(data), nil)
 	return err
 }
 
@@ -79,20 +81,20 @@ func FuzzWindow(f *testing.F) {
 		if err := window.TimeZone.UnmarshalText([]byte(awkwardZones[int(zone)%len(awkwardZones)])); err != nil {
 			t.Fatal(err)
 		}
-		ask := func(now time.Time) finding { return Windows{window}.judge(nil, &question{now: now}) }
+		ask := func(now time.Time) Result { return (&Windows{window}).evaluate(nil, &evaluation{now: now}) }
 		now := time.Unix(int64(second), 0)
 		closed := ask(now)
-		if closed.state == Open {
+		if closed.State == Open {
 			return
 		}
 		// The clocks may skip a weekly window once.
-		wait := closed.opensAt.Sub(now)
-		if wait <= 0 || wait > 15*24*time.Hour || ask(closed.opensAt).state != Open {
-			t.Fatalf("%s, closed at %s, is said to open at %s", window.describe(), now, closed.opensAt)
+		wait := closed.OpensAt.Sub(now)
+		if wait <= 0 || wait > 15*24*time.Hour || ask(closed.OpensAt).State != Open {
+			t.Fatalf("%s, closed at %s, is said to open at %s", window.describe(), now, closed.OpensAt)
 		}
-		for _, sooner := range []time.Time{now.Add(time.Duration(later) * time.Second % wait), closed.opensAt.Add(-1)} {
-			if again := ask(sooner); again.state != Closed || !again.opensAt.Equal(closed.opensAt) {
-				t.Fatalf("%s is said at %s to open at %s, but at %s: %+v", window.describe(), now, closed.opensAt, sooner, again)
+		for _, sooner := range []time.Time{now.Add(time.Duration(later) * time.Second % wait), closed.OpensAt.Add(-1)} {
+			if again := ask(sooner); again.State != Closed || !again.OpensAt.Equal(closed.OpensAt) {
+				t.Fatalf("%s is said at %s to open at %s, but at %s: %+v", window.describe(), now, closed.OpensAt, sooner, again)
 			}
 		}
 	})

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // Slot is a node's place in the budget. The caller stores it, and drops each claim when its work ends.
@@ -58,23 +61,16 @@ func (a *Actor) sharesWith(other *Actor) bool {
 	return a.Is(other) || a.Author != "" && a.Author == other.User || other.Author != "" && other.Author == a.User
 }
 
-func (r *Request) actor() *Actor {
-	return &Actor{User: r.User, Work: r.Work, Delegates: r.Delegates, Author: r.Author}
-}
-
-// touchesHost is false of a cordon, which changes nothing that another's work could be hurt by.
-func (o Operation) touchesHost() bool { return o != OperationCordon }
-
-func (q *question) claims() []Claim {
-	if q.target == nil {
+func (e *evaluation) claims() []Claim {
+	if e.target == nil {
 		return nil
 	}
-	return q.Slots[q.target.Name].Claims
+	return e.Slots[e.target.Name].Claims
 }
 
 // admitting finds the claim under which a request passes without being judged again.
-func (q *question) admitting(request *Request) *Claim {
-	actor, claims := request.actor(), q.claims()
+func (e *evaluation) admitting(request *Request) *Claim {
+	actor, claims := request.Actor(), e.claims()
 	othersOnHost := slices.ContainsFunc(claims, func(c Claim) bool { return c.Operation.touchesHost() && !c.sharesWith(actor) })
 	for i := range claims {
 		switch c := &claims[i]; {
@@ -94,24 +90,23 @@ func (q *question) admitting(request *Request) *Claim {
 // excludes reports whether another's claim keeps a request off the node. Whoever asks
 // to cordon a node that is cordoned already can only mean to work on its host.
 func (c *Claim) excludes(request *Request) bool {
-	isRun := c.Operation == OperationUpgrade || c.Operation == OperationReboot
-	return !c.sharesWith(request.actor()) && (request.Operation.touchesHost() || c.HoldsCordon || isRun)
+	return !c.sharesWith(request.Actor()) && (request.Operation.touchesHost() || c.HoldsCordon || c.Operation.IsOwnWork())
 }
 
 // isFencing is true of the cordon of a dead node, unless somebody is known to have cordoned it already.
-func (q *question) isFencing(request *Request) bool {
-	taken := slices.ContainsFunc(q.claims(), func(c Claim) bool { return c.HoldsCordon && c.User != "" && c.excludes(request) })
-	return q.target != nil && q.target.NotReady && request.Operation == OperationCordon && !request.OwnRun && !taken
+func (e *evaluation) isFencing(request *Request) bool {
+	taken := slices.ContainsFunc(e.claims(), func(c Claim) bool { return c.HoldsCordon && c.User != "" && c.excludes(request) })
+	return e.target != nil && e.target.NotReady && request.Operation == OperationCordon && !taken
 }
 
 // exclusion is the result that others' claims add to a verdict, if they add one.
-func (q *question) exclusion(request *Request) (result Result, excluded bool) {
-	for _, c := range q.claims() {
+func (e *evaluation) exclusion(request *Request) (result Result, excluded bool) {
+	for _, c := range e.claims() {
 		if !c.excludes(request) {
 			continue
 		}
-		result, excluded = Result{Name: string(KindClaim), Kind: KindClaim, State: Closed, Since: c.Since, Evidence: c.describe(q.target.Name)}, true
-		handover := q.lastingOverride(func(o *Override) bool { return o.handsOver() && !slices.Contains(c.Handovers, o.Name) })
+		result, excluded = Result{Name: string(KindClaim), Kind: KindClaim, State: Closed, Since: c.Since, Evidence: c.describe(e.target.Name)}, true
+		handover := e.lastingOverride(func(o *Override) bool { return o.handsOver() && !slices.Contains(c.Handovers, o.Name) })
 		if handover == nil {
 			break
 		}
@@ -126,20 +121,20 @@ func (o *Override) handsOver() bool {
 }
 
 func (c *Claim) describe(node string) string {
-	text := clip(cmp.Or(c.Work, c.User, "somebody"), maxExample) + " is working on " + node
+	text := words.Line(cmp.Or(c.Work, c.User, "somebody"), obstacle.MaxText) + " is working on " + node
 	if !c.Operation.touchesHost() && c.Work == "" {
-		text = clip(cmp.Or(c.User, "somebody"), maxExample) + " has cordoned " + node
+		text = words.Line(cmp.Or(c.User, "somebody"), obstacle.MaxText) + " has cordoned " + node
 	}
 	if !c.Since.IsZero() {
-		text += ", since " + stamp(c.Since)
+		text += ", since " + words.Time(c.Since)
 	}
 	return text
 }
 
 // claimFor records an allowed request. A further request of admitted work carries on its claim.
-func (q *question) claimFor(request *Request, verdict *Verdict) Claim {
+func (e *evaluation) claimFor(request *Request, verdict *Verdict) Claim {
 	if verdict.Basis == BasisAdmitted {
-		claim := *q.admitting(request)
+		claim := *e.admitting(request)
 		claim.Operation, claim.HoldsCordon = request.Operation, false
 		claim.Delegates = slices.Compact(slices.Sorted(slices.Values(slices.Concat(claim.Delegates, request.Delegates))))
 		if request.User != claim.User && !slices.Contains(claim.Delegates, request.User) {
@@ -148,7 +143,7 @@ func (q *question) claimFor(request *Request, verdict *Verdict) Claim {
 		return claim
 	}
 	claim := Claim{
-		Actor: *request.actor(), Operation: request.Operation, Since: q.now, Rule: verdict.Rule,
+		Actor: *request.Actor(), Operation: request.Operation, Since: e.now, Rule: verdict.Rule,
 		Cleared: verdict.Basis == BasisGates && verdict.State == Open,
 	}
 	for _, result := range verdict.Gates {
@@ -160,8 +155,8 @@ func (q *question) claimFor(request *Request, verdict *Verdict) Claim {
 			claim.Overridden = append(claim.Overridden, result.Name)
 		}
 	}
-	for i := range q.Overrides {
-		if o := &q.Overrides[i]; o.handsOver() && slices.Contains(o.Nodes, q.target.Name) {
+	for i := range e.Overrides {
+		if o := &e.Overrides[i]; o.handsOver() && slices.Contains(o.Nodes, e.target.Name) {
 			claim.Handovers = append(claim.Handovers, o.Name)
 		}
 	}

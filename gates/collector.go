@@ -3,8 +3,6 @@ package gates
 import (
 	"context"
 	"fmt"
-	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/clock"
+
+	"github.com/nodegate/nodegate/gates/internal/history"
+	"github.com/nodegate/nodegate/gates/internal/watchcache"
+	"github.com/nodegate/nodegate/internal/configmap"
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // Options are a Collector's surroundings. The zero value is usable.
@@ -31,10 +34,30 @@ type Options struct {
 	Clock clock.PassiveClock
 }
 
+// HistoryStore keeps soak history where a restart, and other replicas, find it. The history's form is private.
+type HistoryStore interface {
+	// Update reads what is stored, which is empty at first, and passes it to change.
+	// Unless that returns nil, it stores the result, provided that nobody has
+	// written in between; otherwise it starts again or returns an error.
+	Update(ctx context.Context, change func(stored []byte) []byte) error
+}
+
+// ConfigMapHistory returns a store that keeps the history, compressed, in one
+// ConfigMap. It needs get, create and update, and leaves other keys alone.
+func ConfigMapHistory(client kubernetes.Interface, namespace, name string) HistoryStore {
+	return configmap.Key{Ref: configmap.Ref{Client: client, Namespace: namespace, Name: name}, Key: configmap.HistoryKey}
+}
+
 // environment is what a gate's source may use.
 type environment struct {
 	Options
 	client kubernetes.Interface
+	// changed is sent when a source has news.
+	changed sleep.Signal
+}
+
+func (env *environment) watchOptions() watchcache.Options {
+	return watchcache.Options{Client: env.client, Clock: env.Clock, MaxAge: MaxAge, Changed: env.changed}
 }
 
 // Collector keeps a Snapshot up to date. It lists and watches Nodes, and those
@@ -43,31 +66,21 @@ type environment struct {
 type Collector struct {
 	env     *environment
 	current atomic.Pointer[publication]
-	dirty   signal
-	changes signal
+	changes sleep.Signal
 	synced  chan struct{}
 
 	mu       sync.Mutex
 	policy   *Policy
 	sources  *sources
-	recorder *recorder
+	recorder *history.Recorder
 }
 
 type publication struct {
 	policy   *Policy
 	snapshot *Snapshot
-	// nodes are those that the snapshot was digested from.
-	nodes []*corev1.Node
-}
-
-// signal wakes one receiver, and coalesces.
-type signal chan struct{}
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	// nodes are those that the snapshot was made from.
+	nodes        []*corev1.Node
+	nodesVersion uint64
 }
 
 // NewCollector returns a collector that does nothing until Run is called.
@@ -75,12 +88,11 @@ func NewCollector(client kubernetes.Interface, policy *Policy, options Options) 
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
+	env := &environment{Options: options, client: client, changed: sleep.NewSignal()}
 	c := &Collector{
-		env:   &environment{Options: options, client: client},
-		dirty: make(signal, 1), changes: make(signal, 1), synced: make(chan struct{}),
+		env: env, changes: sleep.NewSignal(), synced: make(chan struct{}),
+		sources: newSources(env), recorder: history.NewRecorder(options.History, env.changed),
 	}
-	c.sources = newSources(c.env, c.dirty)
-	c.recorder = newRecorder(options.History, c.dirty)
 	c.SetPolicy(policy)
 	return c
 }
@@ -93,7 +105,7 @@ func (c *Collector) SetPolicy(policy *Policy) {
 	c.policy = policy
 	c.sources.follow(policy)
 	c.publish()
-	c.dirty.send()
+	c.env.changed.Send()
 }
 
 // Snapshot returns the latest snapshot, at no cost. It has no slots or overrides.
@@ -115,8 +127,24 @@ func (c *Collector) Synced() <-chan struct{} { return c.synced }
 // Node looks up a node's facts. If there is no such node, hold: a [Request]
 // without one is about the cluster, and passes over the rules that select nodes.
 func (c *Collector) Node(name string) (node *Node, found bool) {
-	node = NodeOf(c.sources.nodes.get(name))
+	node = NodeOf(c.sources.nodes.Get(name))
 	return node, node != nil
+}
+
+// Nodes returns the nodes in order of name. They must not be changed. Each lacks its images,
+// resources, other programs' annotations, and the conditions that are neither Ready nor True.
+func (c *Collector) Nodes() []*corev1.Node {
+	nodes, _ := c.sources.nodes.List(c.env.Clock.Now())
+	return nodes
+}
+
+// HasReadNodes tells a cluster with no nodes from one whose nodes could never be listed.
+func (c *Collector) HasReadNodes() bool { return c.current.Load().nodesVersion > 0 }
+
+// OnNode calls handler with each of those nodes, and with each version from then on, before any
+// snapshot is made from it. Nil stands for a node that does not exist. The handler must be quick.
+func (c *Collector) OnNode(handler func(old, current *corev1.Node)) {
+	c.sources.nodes.Subscribe(handler)
 }
 
 // Observed tells whether the latest snapshot was made from the node as given:
@@ -124,9 +152,7 @@ func (c *Collector) Node(name string) (node *Node, found bool) {
 // before a slot is dropped keeps the next node from slipping in ahead of a soak.
 func (c *Collector) Observed(node *corev1.Node) bool {
 	seen := findNode(c.current.Load().nodes, node.Name)
-	return seen != nil && isReady(seen) == isReady(node) && seen.Spec.Unschedulable == node.Spec.Unschedulable &&
-		isReplacing(seen) == isReplacing(node) && seen.Status.NodeInfo.BootID == node.Status.NodeInfo.BootID &&
-		seen.Status.NodeInfo.KubeletVersion == node.Status.NodeInfo.KubeletVersion
+	return seen != nil && seen.Spec.Unschedulable == node.Spec.Unschedulable && history.Same(seen, node)
 }
 
 // renewEvery is how often a quiet snapshot's data is dated anew.
@@ -137,7 +163,7 @@ const renewEvery = 2 * time.Second
 func (c *Collector) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { c.recorder.run(ctx, c.env.Clock) })
+	running.Go(func() { c.recorder.Run(ctx, c.env.Clock) })
 	renew := time.NewTicker(renewEvery)
 	defer renew.Stop()
 	for ctx.Err() == nil {
@@ -146,31 +172,23 @@ func (c *Collector) Run(ctx context.Context) {
 		c.sources.start(ctx, &running)
 		c.publish()
 		c.mu.Unlock()
-		// However busy the cluster, digesting it takes a fifth of a core at most.
-		pause(ctx, min(4*time.Since(began), renewEvery/4))
+		// However busy the cluster, summarizing it takes a fifth of a core at most.
+		_ = sleep.For(ctx, min(4*time.Since(began), renewEvery/4))
 		select {
 		case <-ctx.Done():
-		case <-c.dirty:
+		case <-c.env.changed:
 		case <-renew.C:
 		}
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
-
 func (c *Collector) publish() {
 	now := c.env.Clock.Now()
-	// Asked first: what has answered by now is in the readings below.
-	answered := c.sources.answered() && c.recorder.answered()
-	readings, nodes := c.sources.read(c.policy, c.recorder, now)
-	next := &publication{policy: c.policy, snapshot: &Snapshot{TakenAt: now, Readings: readings, DrainTaints: c.env.DrainTaints}, nodes: nodes}
+	// Asked first: what has answered by now is in the snapshot below.
+	answered := c.sources.answered() && c.recorder.Answered()
+	next := c.sources.read(c.policy, c.recorder, now)
 	if previous := c.current.Swap(next); previous == nil || !next.saysTheSameAs(previous) {
-		c.changes.send()
+		c.changes.Send()
 	}
 	select {
 	case <-c.synced:
@@ -182,17 +200,7 @@ func (c *Collector) publish() {
 }
 
 func (p *publication) saysTheSameAs(other *publication) bool {
-	if p.policy != other.policy || !slices.Equal(p.nodes, other.nodes) {
-		return false
-	}
-	for name, a := range p.snapshot.Readings {
-		b := other.snapshot.Readings[name]
-		b.At = a.At
-		if !reflect.DeepEqual(a, b) {
-			return false
-		}
-	}
-	return true
+	return p.policy == other.policy && p.nodesVersion == other.nodesVersion && p.snapshot.SameFacts(other.snapshot)
 }
 
 // Collect reads every source once. A source that fails makes its gates unknown;
@@ -209,7 +217,7 @@ func Collect(ctx context.Context, client kubernetes.Interface, policy *Policy, o
 	case <-ctx.Done():
 		return nil, fmt.Errorf("reading the gates' sources: %w", context.Cause(ctx))
 	}
-	if err := collector.recorder.save(ctx, collector.env.Clock.Now()); err != nil {
+	if err := collector.recorder.Save(ctx, collector.env.Clock.Now()); err != nil {
 		return nil, fmt.Errorf("storing the soak history: %w", err)
 	}
 	return collector.Snapshot(), nil

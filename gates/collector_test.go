@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 func patient(t *testing.T) *WithT {
@@ -77,19 +79,24 @@ func TestDataAgesOnlyWhileItsWatchIsDown(t *testing.T) {
 }
 
 func TestAHeartbeatIsNoChange(t *testing.T) {
-	g, dirty := NewWithT(t), make(signal, 1)
-	feed := newNodeFeed(&environment{Options: Options{Clock: clocktesting.NewFakePassiveClock(noon)}}, dirty)
-	g.Expect(feed.Replace([]any{node("a")}, "1")).To(Succeed())
-	g.Expect(dirty).To(Receive())
+	g, changed := NewWithT(t), sleep.NewSignal()
+	cache := newSources(&environment{Options: Options{Clock: clocktesting.NewFakePassiveClock(noon)}, client: fake.NewClientset(), changed: changed}).nodes
+	g.Expect(cache.Replace([]any{node("a")}, "1")).To(Succeed())
+	g.Expect(changed).To(Receive())
+	var versions []string
+	cache.Subscribe(func(_, current *corev1.Node) { versions = append(versions, current.ResourceVersion) })
 
-	g.Expect(feed.Update(node("a", func(n *corev1.Node) {
+	g.Expect(cache.Update(node("a", func(n *corev1.Node) {
 		n.ResourceVersion, n.Annotations = "2", map[string]string{"any": "thing"}
 		n.Status.Conditions[0].LastHeartbeatTime = metav1.NewTime(noon)
 		n.Status.Images = []corev1.ContainerImage{{Names: []string{"image"}}}
 	}))).To(Succeed())
-	g.Expect(dirty).NotTo(Receive())
-	g.Expect(feed.Update(node("a", cordoned))).To(Succeed())
-	g.Expect(dirty).To(Receive())
+	g.Expect(changed).NotTo(Receive())
+	g.Expect(versions).To(Equal([]string{"", "2"}))
+	g.Expect(cache.Get("a").ResourceVersion).To(Equal("2"))
+
+	g.Expect(cache.Update(node("a", cordoned))).To(Succeed())
+	g.Expect(changed).To(Receive())
 }
 
 func TestANewPolicyKeepsWhatIsUnchangedAndStopsWhatIsGone(t *testing.T) {
@@ -145,7 +152,7 @@ func TestSoakIsUnknownUntilItsHistoryCanBeRead(t *testing.T) {
 		return !readable.Load(), nil, errors.New("forbidden")
 	})
 	collector := startCollector(t, client, oneGate(t, "soak: {duration: 1m}"), Options{History: ConfigMapHistory(client, "ns", "h")})
-	g.Expect(firstGate(collector)()).To(Equal("unknown: cannot read the history: forbidden"))
+	g.Expect(firstGate(collector)()).To(Equal("unknown: cannot read the history: reading ConfigMap h: forbidden"))
 	readable.Store(true)
 	g.Eventually(firstGate(collector)).Should(Equal("open: no node has changed"))
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +38,7 @@ func askGate(t *testing.T, gate string, handler http.HandlerFunc) Result {
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	published, err := json.Marshal(snapshot)
 	NewWithT(t).Expect(string(published), err).NotTo(ContainSubstring(token))
-	result := Survey(policy, snapshot, nil, snapshot.TakenAt)[0]
+	result := Survey(policy, snapshot, nil, time.Now())[0]
 	result.Evidence = strings.ReplaceAll(result.Evidence, server.Listener.Addr().String(), "HOST")
 	return result
 }
@@ -53,6 +54,7 @@ func answering(status int, body string) http.HandlerFunc {
 func TestOnlyACompleteSuccessOfPrometheusCounts(t *testing.T) {
 	const notSuccess = "the answer is not a success of the Prometheus API"
 	with := func(field string) string { return "{" + field + "," + noAlerts[1:] }
+	const maxAnswer, maxEntry = 32 << 20, 2 << 20
 	padding := func(size int) string { return `"padding": "` + strings.Repeat("x", size) + `"` }
 	cases := map[string]struct {
 		handler  http.HandlerFunc
@@ -162,7 +164,7 @@ func TestCredentialsThatCannotBeUsedAreNamed(t *testing.T) {
 
 func TestAServiceIsReachedByItsNameFromInsideTheCluster(t *testing.T) {
 	policy := oneGate(t, "alerts: {prometheus: {service: {namespace: monitoring, name: mimir, port: 8443, https: true, path: prometheus}}}")
-	c, err := (&environment{Options: Options{InCluster: true}}).connect(t.Context(), "Prometheus", &policy.Gates[0].Alerts.Prometheus)
+	c, _, err := (&environment{Options: Options{InCluster: true}}).connect(t.Context(), "Prometheus", &conditionOf[*Alerts](policy).Prometheus)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	NewWithT(t).Expect(c.url("/api/v1/query").String()).To(Equal("https://mimir.monitoring.svc:8443/prometheus/api/v1/query"))
+	NewWithT(t).Expect(c.Base.String()).To(Equal("https://mimir.monitoring.svc:8443/prometheus"))
 }

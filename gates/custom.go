@@ -4,7 +4,13 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/words"
 )
+
+func init() { register[*Custom](kindInfo{name: "custom"}) }
 
 // Custom is a gate of your own kind. The policy names a Check, and the program
 // supplies it in Options.Checks. Where it does not, the gate is unknown.
@@ -32,40 +38,47 @@ type Answer struct {
 	OpensAt time.Time
 }
 
-func (g *Custom) validate(at field) {
+func (g *Custom) validate(at decode.Field) {
 	if g.Check == "" {
-		at.child("check").problem("is required")
+		at.Child("check").Problem("is required")
 	}
 	g.Polling.validate(at)
 }
 
-func (g *Custom) poll(ctx context.Context, env *environment, _ *reading) reading {
-	check := env.Checks[g.Check]
+type customDetail struct {
+	OpensAt time.Time `json:"opensAt,omitzero"`
+}
+
+func (g *Custom) newPoll(env *environment) poll {
+	return func(ctx context.Context) data { return g.ask(ctx, env.Checks[g.Check]) }
+}
+
+func (g *Custom) ask(ctx context.Context, check Check) data {
 	if check == nil {
-		return unreadable("this program has no check named %s", quote(g.Check))
+		return unreadable("this program has no check named %s", words.Quote(g.Check))
 	}
 	answer, err := check(ctx, g.With)
 	if err != nil {
 		return unreadable("%v", err)
 	}
-	r := reading{Summary: clip(cmp.Or(answer.Evidence, "check "+g.Check+" says so"), maxEvidence)}
+	d := data{Summary: words.Line(cmp.Or(answer.Evidence, "check "+g.Check+" says so"), maxEvidence)}
 	if answer.Open {
-		return r
+		return d
 	}
-	held := make([]obstacle, max(len(answer.Nodes), 1))
+	held := make([]obstacle.Obstacle, max(len(answer.Nodes), 1))
 	for i, node := range answer.Nodes {
-		held[i].node = node
+		held[i].Node = node
 	}
-	r.Obstacles, r.OpensAt = groupObstacles(held, len(held)), answer.OpensAt
-	return r
+	d.Obstacles = obstacle.NewSet(held, len(held))
+	return d.with(customDetail{answer.OpensAt})
 }
 
-func (g *Custom) judge(r *reading, q *question) finding {
-	switch groups := r.Obstacles.Groups; {
+func (g *Custom) evaluate(d *data, e *evaluation) Result {
+	switch groups := d.Obstacles.Groups; {
 	case len(groups) == 0:
-		return found(Open, "%s", r.Summary)
-	case q.target != nil && groups[0].Node != "" && r.Obstacles.on(q.target.Name).Count == 0:
+		return found(Open, "%s", d.Summary)
+	case e.target != nil && groups[0].Node != "" && d.Obstacles.On(e.target.Name).Count == 0:
 		return found(Open, "check %s holds only other nodes", g.Check)
 	}
-	return finding{state: Closed, evidence: r.Summary, opensAt: r.OpensAt}
+	return Result{State: Closed, Evidence: d.Summary, OpensAt: detailOf[customDetail](d).OpensAt}
 }

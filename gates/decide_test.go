@@ -1,6 +1,7 @@
 package gates
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -58,9 +59,9 @@ rules:
 		"a node selector needs a target":     {Request{Operation: OperationJob}, "", "", Allow, true},
 		"the policy's action is the default": {Request{Operation: OperationCordon, Node: a}, "reboots", "night", Audit, true},
 		"our run waits under audit":          {Request{Operation: OperationReboot, Node: a}, "reboots", "night", Enforce, false},
-		"our run waits under warn":           {Request{Groups: ops, Node: a, OwnRun: true}, "people", "nodes night", Enforce, false},
-		"our run passes under allow":         {Request{User: autoscaler, Node: a, OwnRun: true}, "autoscaler", "", Allow, true},
-		"our run with no rule waits for all": {Request{Operation: OperationUpgrade, Node: a, OwnRun: true}, "", "nodes budget night", Enforce, false},
+		"our run waits under warn":           {Request{Operation: OperationReboot, Groups: ops, Node: a}, "people", "nodes night", Enforce, false},
+		"our run passes under allow":         {Request{Operation: OperationReboot, User: autoscaler, Node: a}, "autoscaler", "", Allow, true},
+		"our run with no rule waits for all": {Request{Operation: OperationUpgrade, Node: a}, "", "nodes budget night", Enforce, false},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -174,9 +175,9 @@ func TestTheLongestMessageIsBoundedAndNamesEveryGate(t *testing.T) {
 	for i := range maxGates {
 		text += fmt.Sprintf("- {name: g%039d, custom: {check: c}}\n", i)
 	}
-	policy, snapshot := mustParse(t, text), &Snapshot{Readings: Readings{}}
+	policy, snapshot := mustParse(t, text), &Snapshot{data: map[string]data{}}
 	for i := range policy.Gates {
-		put(snapshot, &policy.Gates[i], reading{Error: strings.Repeat("é", 5000), OpensAt: noon})
+		put(snapshot, &policy.Gates[i], data{Error: strings.Repeat("é", 5000)})
 	}
 	message := Decide(policy, snapshot, cordon(strings.Repeat("n", 253)), noon).Message
 	g.Expect(len(message)).To(BeNumerically("<", 5<<10))
@@ -184,4 +185,18 @@ func TestTheLongestMessageIsBoundedAndNamesEveryGate(t *testing.T) {
 	for _, name := range policy.GateNames() {
 		g.Expect(message).To(ContainSubstring(name + " is unknown"))
 	}
+}
+
+func TestASnapshotOfALaterFormatIsRefused(t *testing.T) {
+	NewWithT(t).Expect(json.Unmarshal([]byte(`{"format": 2, "readings": []}`), &Snapshot{})).To(MatchError(ContainSubstring("use a newer one")))
+}
+
+func TestASnapshotOfChart01DecidesTheSame(t *testing.T) {
+	g, policy := NewWithT(t), oneGate(t, "budget: {maxUnavailable: 2}")
+	var snapshot Snapshot
+	g.Expect(json.Unmarshal(fmt.Appendf(nil, `{"takenAt": "2026-06-10T12:00:00Z", "readings": {"g": {"spec": "%.8x", "at": "2026-06-10T12:00:00Z", "limit": 2,
+		"obstacles": {"total": 1, "groups": [{"node": "cp1", "n": 1}]}, "controlPlanes": {"total": 1, "groups": [{"node": "cp1", "n": 1}]}}}}`,
+		sha256.Sum256([]byte(`{"name":"g","budget":{"maxUnavailable":2}}`))), &snapshot)).To(Succeed())
+	expectResult(t, Survey(policy, &snapshot, NodeOf(node("w")), noon)[0], Open, "1 other node out, 2 allowed")
+	expectResult(t, Survey(policy, &snapshot, NodeOf(node("cp2", controlPlane)), noon)[0], Closed, "only one control-plane node may be out, and one on cp1")
 }

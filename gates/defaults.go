@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // Defaults are annotations to add to the workloads of enrolled namespaces. An
@@ -32,32 +35,32 @@ const (
 	DaemonSet   WorkloadKind = "DaemonSet"
 )
 
-func (WorkloadKind) choices() []string { return words(Deployment, StatefulSet, DaemonSet) }
+func (WorkloadKind) choices() []string { return namesOf(Deployment, StatefulSet, DaemonSet) }
 
-func (d *Defaults) validate(at field) {
+func (d *Defaults) validate(at decode.Field) {
 	if len(d.Annotations) == 0 {
-		at.child("annotations").problem("is required")
+		at.Child("annotations").Problem("is required")
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.Annotations)) {
-		validateKey(at.child("annotations"), key)
+		validateKey(at.Child("annotations"), key)
 	}
 	for i, namespace := range d.ExcludeNamespaces {
-		validateNamespace(at.child("excludeNamespaces").index(i), namespace)
+		validateNamespace(at.Child("excludeNamespaces").Index(i), namespace)
 	}
 	if d.OptOutLabel != "" {
-		validateKey(at.child("optOutLabel"), d.OptOutLabel)
+		validateKey(at.Child("optOutLabel"), d.OptOutLabel)
 	}
-	refuseEmpty(at.child("kinds"), d.Kinds, "leave it out for all kinds")
+	refuseEmpty(at.Child("kinds"), d.Kinds, "leave it out for all kinds")
 }
 
-func validateKey(at field, key string) {
+func validateKey(at decode.Field, key string) {
 	if len(validation.IsQualifiedName(key)) > 0 {
-		at.problem("%s is not a label or annotation key, such as example.com/name", quote(key))
+		at.Problem("%s is not a label or annotation key, such as example.com/name", words.Quote(key))
 	}
 }
 
-func validateNamespace(at field, name string) {
+func validateNamespace(at decode.Field, name string) {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		at.problem("%s is not a namespace's name", quote(name))
+		at.Problem("%s is not a namespace's name", words.Quote(name))
 	}
 }

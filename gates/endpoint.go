@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
 )
 
 // Endpoint is how to reach Prometheus or Alertmanager. It has a URL or a Service.
@@ -73,55 +75,55 @@ type SecretKey struct {
 }
 
 // No message here repeats a value: it may be a credential in the wrong place.
-func (e *Endpoint) validate(at field) {
+func (e *Endpoint) validate(at decode.Field) {
 	switch {
 	case (e.URL == "") == (e.Service == nil):
-		at.problem("needs either url or service")
+		at.Problem("needs either url or service")
 	case e.Service != nil:
-		e.Service.validate(at.child("service"))
+		e.Service.validate(at.Child("service"))
 	default:
-		validateURL(at.child("url"), e.URL)
+		validateURL(at.Child("url"), e.URL)
 	}
 	if e.BearerToken != nil && e.BasicAuth != nil {
-		at.problem("has both bearerToken and basicAuth; choose one")
+		at.Problem("has both bearerToken and basicAuth; choose one")
 	}
-	e.BearerToken.validate(at.child("bearerToken"))
-	e.BasicAuth.validate(at.child("basicAuth"))
-	e.TLS.validate(at.child("tls"))
+	e.BearerToken.validate(at.Child("bearerToken"))
+	e.BasicAuth.validate(at.Child("basicAuth"))
+	e.TLS.validate(at.Child("tls"))
 	if base, err := e.base(); e.TLS != nil && err == nil && base.Scheme == "http" {
-		at.child("tls").problem("would not be used over http; use https")
+		at.Child("tls").Problem("would not be used over http; use https")
 	}
 	e.validateHeaders(at)
 }
 
-func validateURL(at field, address string) {
+func validateURL(at decode.Field, address string) {
 	switch parsed, err := url.Parse(address); {
 	case err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "":
-		at.problem("must be like http://host:9090 or https://host/prefix")
+		at.Problem("must be like http://host:9090 or https://host/prefix")
 	case parsed.User != nil:
-		at.problem("must not hold credentials; use basicAuth, which reads a Secret")
+		at.Problem("must not hold credentials; use basicAuth, which reads a Secret")
 	case parsed.RawQuery != "" || parsed.Fragment != "":
-		at.problem("must end with its path, without ? or #")
+		at.Problem("must end with its path, without ? or #")
 	}
 }
 
 var headerName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-func (e *Endpoint) validateHeaders(at field) {
+func (e *Endpoint) validateHeaders(at decode.Field) {
 	for _, name := range slices.Sorted(maps.Keys(e.Headers)) {
-		switch header := at.child("headers").child(name); {
+		switch header := at.Child("headers").Child(name); {
 		case !headerName.MatchString(name) || strings.ContainsAny(e.Headers[name], "\r\n"):
-			header.problem("is not a valid header")
+			header.Problem("is not a valid header")
 		case strings.EqualFold(name, "Authorization"):
-			header.problem("would put a credential in the policy; use bearerToken, basicAuth or secretHeaders")
+			header.Problem("would put a credential in the policy; use bearerToken, basicAuth or secretHeaders")
 		case strings.HasPrefix(strings.ToLower(name), "impersonate-"):
-			header.problem("would be taken by the API server as meant for itself")
+			header.Problem("would be taken by the API server as meant for itself")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.SecretHeaders)) {
-		header := at.child("secretHeaders").child(name)
+		header := at.Child("secretHeaders").Child(name)
 		if !headerName.MatchString(name) {
-			header.problem("is not a valid header")
+			header.Problem("is not a valid header")
 		}
 		new(e.SecretHeaders[name]).validate(header)
 	}
@@ -129,44 +131,44 @@ func (e *Endpoint) validateHeaders(at field) {
 
 var servicePath = regexp.MustCompile(`^/?([\w~-][\w.~-]*/?)*$`)
 
-func (s *Service) validate(at field) {
-	validateNamespace(at.child("namespace"), s.Namespace)
+func (s *Service) validate(at decode.Field) {
+	validateNamespace(at.Child("namespace"), s.Namespace)
 	if len(validation.IsDNS1123Label(s.Name)) > 0 {
-		at.child("name").problem("must be a Service's name")
+		at.Child("name").Problem("must be a Service's name")
 	}
 	if port, err := strconv.ParseUint(s.Port, 10, 16); err != nil || port == 0 {
-		at.child("port").problem("must be a port's number, such as 9090")
+		at.Child("port").Problem("must be a port's number, such as 9090")
 	}
 	if !servicePath.MatchString(s.Path) {
-		at.child("path").problem("must be a plain path such as /prometheus")
+		at.Child("path").Problem("must be a plain path such as /prometheus")
 	}
 }
 
-func (t *TLS) validate(at field) {
+func (t *TLS) validate(at decode.Field) {
 	if t == nil {
 		return
 	}
-	t.CA.validate(at.child("ca"))
-	t.Cert.validate(at.child("cert"))
-	t.Key.validate(at.child("key"))
+	t.CA.validate(at.Child("ca"))
+	t.Cert.validate(at.Child("cert"))
+	t.Key.validate(at.Child("key"))
 	if (t.Cert == nil) != (t.Key == nil) {
-		at.problem("needs both cert and key, or neither")
+		at.Problem("needs both cert and key, or neither")
 	}
 }
 
-func (b *BasicAuth) validate(at field) {
+func (b *BasicAuth) validate(at decode.Field) {
 	if b == nil {
 		return
 	}
 	if b.Username == "" {
-		at.child("username").problem("is required")
+		at.Child("username").Problem("is required")
 	}
-	b.Password.validate(at.child("password"))
+	b.Password.validate(at.Child("password"))
 }
 
-func (k *SecretKey) validate(at field) {
+func (k *SecretKey) validate(at decode.Field) {
 	if k != nil && (len(validation.IsDNS1123Subdomain(k.Secret)) > 0 || len(validation.IsConfigMapKey(k.Key)) > 0) {
-		at.problem("must name a Secret and its key, as in {secret: prometheus-auth, key: token}")
+		at.Problem("must name a Secret and its key, as in {secret: prometheus-auth, key: token}")
 	}
 }
 

@@ -42,7 +42,7 @@ func BenchmarkLargeAnswer(b *testing.B) {
 				var snapshot *Snapshot
 				var err error
 				peak := liveHeapDuring(func() { snapshot, err = Collect(b.Context(), fake.NewClientset(), mustParse(b, text), Options{}) })
-				NewWithT(b).Expect(snapshot.Readings["g0"].Obstacles.Total, err).To(Equal(alerts))
+				NewWithT(b).Expect(snapshot.data["g0"].Obstacles.Total, err).To(Equal(alerts))
 				NewWithT(b).Expect(json.Marshal(snapshot)).To(WithTransform(func(data []byte) int { return len(data) }, BeNumerically("<", gates*32<<10)))
 				b.ReportMetric(peak/float64(size), "x-answer")
 			}

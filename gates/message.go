@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 const (
@@ -16,17 +15,15 @@ const (
 	maxEvidence = 480
 	// sharedEvidence is divided among the gates of one message.
 	sharedEvidence = 1200
-	// maxExamples is how many obstacles a gate names before it counts the rest.
-	maxExamples = 3
-	// maxNamedInWayRound is the most gates for which the suggested override
+	// maxNamedInRemedy is the most gates for which the suggested override
 	// lists them; past that it covers all.
-	maxNamedInWayRound = 8
+	maxNamedInRemedy = 8
 )
 
 func describe(v *Verdict, node *Node) string {
 	subject := "the cluster"
 	if node != nil {
-		subject = clip(node.Name, validation.DNS1123SubdomainMaxLength)
+		subject = words.Line(node.Name, validation.DNS1123SubdomainMaxLength)
 	}
 	switch v.Basis {
 	case BasisFencing:
@@ -49,22 +46,22 @@ func describe(v *Verdict, node *Node) string {
 	if len(holding) == 0 {
 		return "all gates are open for " + subject + overridesUsed(v.Gates)
 	}
-	text := fmt.Sprintf("%d of %s not open for %s. %s", len(holding), count(len(v.Gates), "gate"), subject, listHolding(holding))
+	text := fmt.Sprintf("%d of %s not open for %s. %s", len(holding), words.Count(len(v.Gates), "gate"), subject, listHolding(holding))
 	if len(holding) > 1 && !v.OpensAt.IsZero() || len(holding) == 1 && v.OpensAt.After(holding[0].OpensAt) {
-		text += " All open at " + stamp(v.OpensAt) + "."
+		text += " All open at " + words.Time(v.OpensAt) + "."
 	}
 	if v.Allowed {
 		return fmt.Sprintf("%s Allowed because the action is %s.", text, v.Action)
 	}
-	return text + " " + wayRound(holding, node)
+	return text + " " + remedy(holding, node)
 }
 
 func listHolding(holding []Result) string {
 	sentences := make([]string, len(holding))
 	for i, r := range holding {
-		sentences[i] = fmt.Sprintf("%s is %s: %s", r.Name, r.State, clip(r.Evidence, sharedEvidence/len(holding)))
+		sentences[i] = fmt.Sprintf("%s is %s: %s", r.Name, r.State, words.Line(r.Evidence, sharedEvidence/len(holding)))
 		if !r.OpensAt.IsZero() {
-			sentences[i] += "; opens at " + stamp(r.OpensAt)
+			sentences[i] += "; opens at " + words.Time(r.OpensAt)
 		}
 	}
 	return strings.Join(sentences, ". ") + "."
@@ -80,10 +77,10 @@ func overridesUsed(results []Result) string {
 	if len(names) == 0 {
 		return ""
 	}
-	return ", by override " + clip(strings.Join(names, ", "), maxEvidence)
+	return ", by override " + words.Line(strings.Join(names, ", "), maxEvidence)
 }
 
-func wayRound(holding []Result, node *Node) string {
+func remedy(holding []Result, node *Node) string {
 	var names []string
 	for i := range holding {
 		if freeze := holding[i].Override; freeze != "" {
@@ -100,7 +97,7 @@ func wayRound(holding []Result, node *Node) string {
 	} else {
 		command += " --all"
 	}
-	if len(names) <= maxNamedInWayRound {
+	if len(names) <= maxNamedInRemedy {
 		command += " --gates " + strings.Join(names, ",")
 	}
 	return "To go ahead anyway: " + command + ` --for 1h --reason "<why>"`
@@ -112,52 +109,4 @@ func shellSafe(name, placeholder string) string {
 		return placeholder
 	}
 	return name
-}
-
-// clip makes outside text one printable line of at most limit bytes.
-func clip(text string, limit int) string {
-	const ellipsis = "..."
-	text = strings.Map(printableRune, text)
-	if len(text) <= limit {
-		return text
-	}
-	end := max(limit-len(ellipsis), 0)
-	for end > 0 && !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return text[:end] + ellipsis
-}
-
-func printableRune(r rune) rune {
-	switch {
-	case unicode.IsPrint(r):
-		return r
-	case unicode.IsSpace(r):
-		return ' '
-	}
-	return '?'
-}
-
-// stamp is absolute, so that a message does not change as time passes.
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// listSome names the first few of total things and counts the rest.
-func listSome(examples []string, total int) string {
-	const room = maxEvidence - 80
-	examples = examples[:min(len(examples), maxExamples)]
-	for len(examples) > 1 && len(strings.Join(examples, ", ")) > room {
-		examples = examples[:len(examples)-1]
-	}
-	text := strings.Join(examples, ", ")
-	if total > len(examples) {
-		text += fmt.Sprintf(" and %d more", total-len(examples))
-	}
-	return text
 }

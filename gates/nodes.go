@@ -7,6 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/gates/internal/history"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // IgnoreLabel makes [NodesReady], [PodsReady], [Soak] and [Budget] leave out a
@@ -15,7 +18,7 @@ const IgnoreLabel = "nodegate.dev/ignore"
 
 // ReplacesAnnotation on a new node holds the UID of the node whose place it is
 // taking, until that one has gone. Its coming and its going each start a [Soak].
-const ReplacesAnnotation = "nodegate.dev/replaces"
+const ReplacesAnnotation = history.ReplacesAnnotation
 
 // quorumRoles are the labels of the nodes that guard quorum.
 var quorumRoles = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"}
@@ -33,40 +36,28 @@ func hasControlPlaneRole(labels map[string]string) bool {
 
 func isIgnored(node *corev1.Node) bool { return node != nil && node.Labels[IgnoreLabel] == "true" }
 
-func isReplacing(node *corev1.Node) bool { return node.Annotations[ReplacesAnnotation] != "" }
-
-func isReady(node *corev1.Node) bool {
-	return conditionOf(node, corev1.NodeReady).Status == corev1.ConditionTrue
-}
-
 // notReadySince is zero for a node that is Ready.
 func notReadySince(node *corev1.Node) time.Time {
-	if isReady(node) {
+	if kube.NodeReady(node) {
 		return time.Time{}
 	}
-	return conditionOf(node, corev1.NodeReady).LastTransitionTime.Time
+	return kube.NodeCondition(node, corev1.NodeReady).LastTransitionTime.Time
 }
 
-func conditionOf(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
-// trimNode keeps only what gates read, so that a heartbeat changes nothing.
+// trimNode drops what makes up most of a Node, and what a heartbeat changes. The
+// rest serves a whole program, so that it need not hold the Nodes a second time.
 func trimNode(node *corev1.Node) *corev1.Node {
 	trimmed := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID, Labels: node.Labels, CreationTimestamp: node.CreationTimestamp},
-		Spec:       corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable, Taints: node.Spec.Taints},
+		ObjectMeta: node.ObjectMeta, Spec: node.Spec,
+		Status: corev1.NodeStatus{Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo},
 	}
-	if isReplacing(node) {
-		trimmed.Annotations = map[string]string{ReplacesAnnotation: node.Annotations[ReplacesAnnotation]}
+	trimmed.Annotations, trimmed.ManagedFields = nil, nil
+	for key, value := range node.Annotations {
+		// Only the managed fields tell that an owner is left over from an earlier cordon.
+		if strings.HasPrefix(key, "nodegate.dev/") && (key != kube.CordonOwnerAnnotation || kube.CordonOwner(node) != "") {
+			metav1.SetMetaDataAnnotation(&trimmed.ObjectMeta, key, value)
+		}
 	}
-	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
-	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 	for _, c := range node.Status.Conditions {
 		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
@@ -82,7 +73,7 @@ func (s Selector) counts(labels map[string]string) bool {
 }
 
 // selectNodes returns the nodes that a gate counts, or why there are none.
-func (v *view) selectNodes(selector Selector) (nodes []*corev1.Node, none *reading) {
+func (v *view) selectNodes(selector Selector) (nodes []*corev1.Node, none *data) {
 	for _, node := range v.nodes {
 		if selector.counts(node.Labels) {
 			nodes = append(nodes, node)

@@ -6,7 +6,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/words"
 )
+
+func init() { register[*NodesReady](kindInfo{name: "nodesReady", ignoresDrains: true}) }
 
 // NodesReady is closed while too many nodes are unwell, not counting the
 // target and nodes in admitted maintenance.
@@ -21,60 +28,65 @@ type NodesReady struct {
 	Nodes Selector `json:"nodes,omitzero"`
 }
 
-var kubeletConditions = words(corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable)
+var kubeletConditions = namesOf(corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable)
 
-func (g *NodesReady) validate(at field) {
+func (g *NodesReady) validate(at decode.Field) {
 	for i, name := range g.Conditions {
 		// Any condition may be named, so only a near miss can be told from a new one.
-		switch likely := likelyWord(name, kubeletConditions); {
+		switch likely := decode.LikelyWord(name, kubeletConditions); {
 		case strings.EqualFold(name, string(corev1.NodeReady)):
-			at.child("conditions").index(i).problem("Ready is always checked; list only conditions that are bad when True")
+			at.Child("conditions").Index(i).Problem("Ready is always checked; list only conditions that are bad when True")
 		case likely != "" && likely != name:
-			at.child("conditions").index(i).problem("%s is not a known condition; did you mean %q?", quote(name), likely)
+			at.Child("conditions").Index(i).Problem("%s is not a known condition; did you mean %q?", words.Quote(name), likely)
 		default:
-			validateKey(at.child("conditions").index(i), name)
+			validateKey(at.Child("conditions").Index(i), name)
 		}
 	}
 }
 
-func (g *NodesReady) digest(v *view) reading {
+type nodesReadyDetail struct {
+	// Limit is MaxNotReady with any percentage worked out.
+	Limit int    `json:"limit,omitempty"`
+	Hint  string `json:"hint,omitempty"`
+}
+
+func (g *NodesReady) summarize(v *view) data {
 	nodes, none := v.selectNodes(g.Nodes)
 	if none != nil {
 		return *none
 	}
-	var unwell []obstacle
+	var unhealthy []obstacle.Obstacle
 	for _, node := range nodes {
-		if ailment := g.ailment(node); ailment != "" {
-			unwell = append(unwell, obstacle{node: node.Name, text: node.Name + " " + ailment, since: notReadySince(node)})
+		if problem := g.problem(node); problem != "" {
+			unhealthy = append(unhealthy, obstacle.Obstacle{Node: node.Name, Text: node.Name + " " + problem, Since: notReadySince(node)})
 		}
 	}
 	limit := g.MaxNotReady.floorOf(len(nodes))
-	return reading{
-		Summary:   fmt.Sprintf("%d of %s healthy", len(nodes)-len(unwell), count(len(nodes), "node")),
-		Limit:     limit,
-		Obstacles: groupObstacles(unwell, limit+spareGroups),
-		Hint:      longDeadHint(nodes, v.now),
-	}
+	return data{
+		Summary:   fmt.Sprintf("%d of %s healthy", len(nodes)-len(unhealthy), words.Count(len(nodes), "node")),
+		Obstacles: obstacle.NewSet(unhealthy, limit+obstacle.SpareGroups),
+	}.with(nodesReadyDetail{Limit: limit, Hint: longDeadHint(nodes, v.now)})
 }
 
-func (g *NodesReady) ailment(node *corev1.Node) string {
-	if !isReady(node) {
+func (g *NodesReady) problem(node *corev1.Node) string {
+	if !kube.NodeReady(node) {
 		return "is NotReady"
 	}
 	for _, name := range g.Conditions {
-		if conditionOf(node, corev1.NodeConditionType(name)).Status == corev1.ConditionTrue {
+		if kube.NodeCondition(node, corev1.NodeConditionType(name)).Status == corev1.ConditionTrue {
 			return "has " + name
 		}
 	}
 	return ""
 }
 
-func (g *NodesReady) judge(r *reading, q *question) finding {
-	unwell, examples := r.Obstacles.without(q.target, q.Slots)
-	if unwell <= r.Limit {
-		return found(Open, "%s", r.Summary)
+func (g *NodesReady) evaluate(d *data, e *evaluation) Result {
+	own := detailOf[nodesReadyDetail](d)
+	unhealthy, examples := d.Obstacles.Without(e.inMaintenance())
+	if unhealthy <= own.Limit {
+		return found(Open, "%s", d.Summary)
 	}
-	return found(Closed, "%s (%d allowed)%s", listSome(examples, unwell), r.Limit, r.Hint)
+	return found(Closed, "%s (%d allowed)%s", obstacle.List(examples, unhealthy), own.Limit, own.Hint)
 }
 
 // longDead is how long a node is NotReady before a refusal offers to leave it out.
@@ -82,8 +94,8 @@ const longDead = time.Hour
 
 func longDeadHint(nodes []*corev1.Node, now time.Time) string {
 	for _, node := range nodes {
-		since := conditionOf(node, corev1.NodeReady).LastTransitionTime.Time
-		if !isReady(node) && !since.IsZero() && now.Sub(since) > longDead {
+		since := kube.NodeCondition(node, corev1.NodeReady).LastTransitionTime.Time
+		if !kube.NodeReady(node) && !since.IsZero() && now.Sub(since) > longDead {
 			return fmt.Sprintf("; to leave out a node that is down for good, run 'kubectl label node %s %s=true'", node.Name, IgnoreLabel)
 		}
 	}

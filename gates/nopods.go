@@ -1,6 +1,15 @@
 package gates
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/words"
+)
+
+func init() { register[*NoPods](kindInfo{name: "noPods", ignoresDrains: true}) }
 
 // NoPods is closed while a selected pod that has not ended is on the target.
 // For a request with no target, it is closed while one is on any node.
@@ -11,34 +20,34 @@ type NoPods struct {
 	Selector Selector `json:"selector,omitzero"`
 }
 
-func (g *NoPods) validate(at field) { validatePodScope(at, g.Namespace, g.Selector) }
+func (g *NoPods) validate(at decode.Field) { validatePodScope(at, g.Namespace, g.Selector) }
 
 func (g *NoPods) scope() podScope { return podScope{g.Namespace, g.Selector.String()} }
 
-func (g *NoPods) digest(v *view) reading {
-	var running []obstacle
+func (g *NoPods) summarize(v *view) data {
+	var running []obstacle.Obstacle
 	for _, pod := range v.pods {
-		if pod.Spec.NodeName != "" && !hasEnded(pod) {
-			running = append(running, obstacle{node: pod.Spec.NodeName, text: pod.Namespace + "/" + pod.Name})
+		if pod.Spec.NodeName != "" && !kube.PodFinished(pod) {
+			running = append(running, obstacle.Obstacle{Node: pod.Spec.NodeName, Text: pod.Namespace + "/" + pod.Name})
 		}
 	}
-	// Any node may be the target, so this digest keeps every group.
-	return reading{Obstacles: groupObstacles(running, len(running))}
+	// Any node may be the target, so this keeps every group.
+	return data{Obstacles: obstacle.NewSet(running, len(running))}
 }
 
-func (g *NoPods) judge(r *reading, q *question) finding {
-	if q.target == nil {
-		if running, examples := r.Obstacles.without(nil, nil); running > 0 {
-			return found(Closed, "still running: %s", listSome(examples, running))
+func (g *NoPods) evaluate(d *data, e *evaluation) Result {
+	if e.target == nil {
+		if running, examples := d.Obstacles.Without(nil); running > 0 {
+			return found(Closed, "still running: %s", obstacle.List(examples, running))
 		}
 		return found(Open, "no pod %s is running", g.scope())
 	}
-	switch group := r.Obstacles.on(q.target.Name); {
+	switch group := d.Obstacles.On(e.target.Name); {
 	case group.Count == 0:
-		return found(Open, "no pod %s is on %s", g.scope(), q.target.Name)
+		return found(Open, "no pod %s is on %s", g.scope(), e.target.Name)
 	case len(group.Examples) == 0:
-		return finding{state: Closed, since: group.Since, evidence: fmt.Sprintf("%s runs %s %s", q.target.Name, count(group.Count, "pod"), g.scope())}
+		return Result{State: Closed, Since: group.Since, Evidence: fmt.Sprintf("%s runs %s %s", e.target.Name, words.Count(group.Count, "pod"), g.scope())}
 	default:
-		return finding{state: Closed, since: group.Since, evidence: q.target.Name + " runs " + listSome(group.Examples, group.Count)}
+		return Result{State: Closed, Since: group.Since, Evidence: e.target.Name + " runs " + obstacle.List(group.Examples, group.Count)}
 	}
 }

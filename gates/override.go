@@ -4,52 +4,80 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
+// Override forces gates open or closed for a time.
+type Override struct {
+	// Name identifies it in results and messages.
+	Name string `json:"name"`
+	// State is Open, or Closed for a freeze, which wins.
+	State State `json:"state"`
+	// Gates names the gates; empty means all.
+	Gates []string `json:"gates,omitempty"`
+	// Nodes names the targets; empty means all.
+	Nodes []string `json:"nodes,omitempty"`
+	// From is when it begins; zero means at once.
+	From time.Time `json:"from,omitzero"`
+	// Until is when it ends. Zero means never for a freeze, and makes an Open override void.
+	Until time.Time `json:"until,omitzero"`
+	// Created is when it was made, if that is known.
+	Created time.Time `json:"created,omitzero"`
+	// Reason and Author are shown as evidence.
+	Reason string `json:"reason,omitempty"`
+	Author string `json:"author,omitempty"`
+}
+
+func (o *Override) holds(node *Node, now time.Time) bool {
+	running := !now.Before(o.From) && (now.Before(o.Until) || o.Until.IsZero() && o.State == Closed)
+	return running && (len(o.Nodes) == 0 || node != nil && slices.Contains(o.Nodes, node.Name))
+}
+
 // overridden applies the overrides in force to a gate's own result. A freeze wins.
-func (q *question) overridden(result Result) Result {
+func (e *evaluation) overridden(result Result) Result {
 	names := func(o *Override) bool { return slices.Contains(o.Gates, result.Name) }
-	if freeze := q.lastingOverride(func(o *Override) bool { return o.State == Closed && names(o) }); freeze != nil {
+	if freeze := e.lastingOverride(func(o *Override) bool { return o.State == Closed && names(o) }); freeze != nil {
 		return frozen(result, freeze)
 	}
 	if result.State == Open {
 		return result
 	}
-	if o := q.lastingOverride(func(o *Override) bool { return o.State == Open && (len(o.Gates) == 0 || names(o)) }); o != nil {
+	if o := e.lastingOverride(func(o *Override) bool { return o.State == Open && (len(o.Gates) == 0 || names(o)) }); o != nil {
 		return opened(result, o)
 	}
 	return result
 }
 
 func opened(result Result, o *Override) Result {
-	result.Evidence = clip(fmt.Sprintf("overridden%s; otherwise %s: %s", o.credit(), result.State, result.Evidence), maxEvidence)
+	result.Evidence = words.Line(fmt.Sprintf("overridden%s; otherwise %s: %s", o.credit(), result.State, result.Evidence), maxEvidence)
 	result.State, result.Override, result.Since, result.OpensAt = Open, o.Name, time.Time{}, time.Time{}
 	return result
 }
 
 func frozen(result Result, freeze *Override) Result {
 	result.State, result.Override, result.Since, result.OpensAt = Closed, freeze.Name, freeze.From, freeze.Until
-	result.Evidence = clip("frozen"+freeze.credit(), maxEvidence)
+	result.Evidence = words.Line("frozen"+freeze.credit(), maxEvidence)
 	return result
 }
 
 func (o *Override) credit() string {
 	var text string
 	if o.Author != "" {
-		text += " by " + clip(o.Author, 80)
+		text += " by " + words.Line(o.Author, 80)
 	}
 	if o.Reason != "" {
-		text += " (" + clip(o.Reason, 120) + ")"
+		text += " (" + words.Line(o.Reason, 120) + ")"
 	}
 	return text
 }
 
 // lastingOverride returns, of the wanted overrides in force, the one that ends
 // last. The choice does not depend on their order.
-func (q *question) lastingOverride(wanted func(*Override) bool) *Override {
+func (e *evaluation) lastingOverride(wanted func(*Override) bool) *Override {
 	var best *Override
-	for i := range q.Overrides {
-		if o := &q.Overrides[i]; wanted(o) && o.holds(q.target, q.now) && (best == nil || o.outlasts(best)) {
+	for i := range e.Overrides {
+		if o := &e.Overrides[i]; wanted(o) && o.holds(e.target, e.now) && (best == nil || o.outlasts(best)) {
 			best = o
 		}
 	}
@@ -61,4 +89,25 @@ func (o *Override) outlasts(other *Override) bool {
 		return o.Name < other.Name
 	}
 	return o.Until.IsZero() || !other.Until.IsZero() && o.Until.After(other.Until)
+}
+
+// UnknownNames says which of the override's gates and nodes do not exist, and is
+// empty if all do. A freeze that names only those holds nothing.
+func (o *Override) UnknownNames(policy *Policy, isNode func(string) bool) string {
+	var unknown []string
+	known := append(policy.GateNames(), string(KindClaim))
+	for _, name := range o.Gates {
+		if !slices.Contains(known, name) {
+			unknown = append(unknown, fmt.Sprintf("no gate %.64q", name))
+		}
+	}
+	for _, name := range o.Nodes {
+		if !isNode(name) {
+			unknown = append(unknown, fmt.Sprintf("no node %.64q", name))
+		}
+	}
+	if len(unknown) == 0 {
+		return ""
+	}
+	return "there is " + words.Some(unknown, 3)
 }

@@ -1,11 +1,28 @@
 package gates
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/timetext"
 )
+
+// MaxPolicySize is the most bytes that Parse accepts.
+const MaxPolicySize = decode.MaxSize
+
+// Problem is one fault in a policy: its Path, such as gates[2].soak.duration, its Line, or 0, and a Message.
+type Problem = decode.Problem
+
+// Problems is the error of [Parse] and [Policy.Validate]: all faults, in the file's order.
+type Problems = decode.Problems
 
 // Parse reads a policy from YAML or JSON: bare, or in a ConfigMap under
 // PolicyKey, alone or among other manifests. Any error is of type Problems.
@@ -14,17 +31,17 @@ func Parse(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if kind := valueAt(root, "kind"); kind != nil && kind.Value != PolicyKind && valueAt(root, "gates") == nil {
+	if kind := decode.ValueAt(root, "kind"); kind != nil && kind.Value != PolicyKind && decode.ValueAt(root, "gates") == nil {
 		// Listing every field of some other manifest would help nobody.
 		return nil, Problems{{Path: "kind", Line: firstLine + kind.Line, Message: wrongKind(kind.Value)}}
 	}
-	report, policy := newReport(firstLine), &Policy{}
-	field{report: report}.read(root, policy)
-	if gates := valueAt(root, "gates"); gates != nil && isNull(gates) {
+	file, policy := decode.Root(grammar, firstLine), &Policy{}
+	file.Read(root, policy)
+	if gates := decode.ValueAt(root, "gates"); gates != nil && decode.IsNull(gates) {
 		policy.Gates = nil // A file that was cut short must not read as one that holds nothing.
 	}
-	policy.validate(field{report: report, muted: report.unreadable[""]})
-	if err := report.err(); err != nil {
+	policy.validate(file)
+	if err := file.Err(); err != nil {
 		return nil, err
 	}
 	policy.APIVersion, policy.Kind = APIVersion, PolicyKind
@@ -32,28 +49,39 @@ func Parse(data []byte) (*Policy, error) {
 		policy.Action = Enforce
 	}
 	for i := range policy.Gates {
-		policy.Gates[i].spec = policy.Gates[i].fingerprint()
+		policy.Gates[i].parsedHash = policy.Gates[i].hash()
 	}
 	return policy, nil
 }
 
-func fileProblem(line int, format string, args ...any) error {
-	return Problems{{Line: line, Message: clip(fmt.Sprintf(format, args...), maxEvidence)}}
+// Validate checks a policy that was built in Go, by the rules for a file. If it is
+// valid, its defaults are filled in as by Parse. Any error is of type Problems.
+func (p *Policy) Validate() error {
+	text, err := json.Marshal(p)
+	if err != nil {
+		return decode.FileProblem(0, "%v", err)
+	}
+	err = p.UnmarshalJSON(text)
+	problems, _ := errors.AsType[Problems](err)
+	for i := range problems {
+		problems[i].Line = 0
+	}
+	return err
 }
 
 // findPolicy returns the policy's YAML, and how many lines precede its text if
 // it was inside a ConfigMap.
 func findPolicy(data []byte) (root *yaml.Node, firstLine int, err error) {
 	root, err = policyDocument(data, 0)
-	if err != nil || textAt(root, "kind") != "ConfigMap" {
+	if err != nil || decode.TextAt(root, "kind") != "ConfigMap" {
 		return root, 0, err
 	}
-	text := valueAt(valueAt(root, "data"), PolicyKey)
+	text := decode.ValueAt(decode.ValueAt(root, "data"), PolicyKey)
 	if text == nil {
-		return nil, 0, fileProblem(root.Line, "the ConfigMap has no key %s in its data", PolicyKey)
+		return nil, 0, decode.FileProblem(root.Line, "the ConfigMap has no key %s in its data", PolicyKey)
 	}
 	if text.Kind != yaml.ScalarNode {
-		return nil, 0, fileProblem(text.Line, "a ConfigMap holds only text; write %s: | before the policy", PolicyKey)
+		return nil, 0, decode.FileProblem(text.Line, "a ConfigMap holds only text; write %s: | before the policy", PolicyKey)
 	}
 	if text.Style == yaml.LiteralStyle {
 		firstLine = text.Line
@@ -63,28 +91,84 @@ func findPolicy(data []byte) (root *yaml.Node, firstLine int, err error) {
 }
 
 func policyDocument(data []byte, firstLine int) (*yaml.Node, error) {
-	documents, err := readDocuments(data, firstLine)
+	documents, err := decode.Documents(data, firstLine)
 	if err != nil {
 		return nil, err
 	}
 	if len(documents) == 0 {
-		return nil, fileProblem(0, "the policy is empty")
+		return nil, decode.FileProblem(0, "the policy is empty")
 	}
 	if len(documents) > 1 {
 		documents = slices.DeleteFunc(documents, isOtherManifest)
 	}
 	switch len(documents) {
 	case 0:
-		return nil, fileProblem(0, "no document is a %s, or a ConfigMap with the key %s", PolicyKind, PolicyKey)
+		return nil, decode.FileProblem(0, "no document is a %s, or a ConfigMap with the key %s", PolicyKind, PolicyKey)
 	case 1:
 		return documents[0], nil
 	}
-	return nil, fileProblem(firstLine+documents[1].Line, "a second policy begins here; give only one")
+	return nil, decode.FileProblem(firstLine+documents[1].Line, "a second policy begins here; give only one")
 }
 
 func isOtherManifest(document *yaml.Node) bool {
-	if kind := textAt(document, "kind"); kind != "ConfigMap" {
+	if kind := decode.TextAt(document, "kind"); kind != "ConfigMap" {
 		return kind != "" && kind != PolicyKind
 	}
-	return valueAt(valueAt(document, "data"), PolicyKey) == nil
+	return decode.ValueAt(decode.ValueAt(document, "data"), PolicyKey) == nil
+}
+
+var grammar = decode.Grammar{ReadSpecial: readSpecial, Synonyms: map[string]string{
+	"start": "from", "startTime": "from", "end": "to", "endTime": "to", "tz": "timeZone", "zone": "timeZone",
+	"expr": "query", "expression": "query", "labelSelector": "selector", "nodeSelector": "nodes", "selector": "nodes",
+	"for": "duration", "expires": "until", "token": "bearerToken", "name": "secret",
+}}
+
+// nodeReader is a type that can be written in more than one shape.
+type nodeReader interface {
+	readNode(node *yaml.Node, at decode.Field)
+}
+
+// enum is a string type with a fixed set of values, read in any case.
+type enum interface{ choices() []string }
+
+func namesOf[T ~string](values ...T) []string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = string(value)
+	}
+	return texts
+}
+
+func readSpecial(node *yaml.Node, target any, at decode.Field) bool {
+	switch target := target.(type) {
+	case nodeReader:
+		target.readNode(node, at)
+	case enum:
+		at.ReadText(node, func(text []byte) error {
+			choice, err := decode.Choose(string(text), target.choices())
+			reflect.ValueOf(target).Elem().SetString(choice)
+			return err
+		})
+	case *time.Time:
+		at.ReadText(node, func(text []byte) (err error) {
+			*target, err = timetext.ParseTime(string(text), nil)
+			return err
+		})
+	default:
+		return false
+	}
+	return true
+}
+
+// ParseConfigMap reads the policy in a ConfigMap.
+func ParseConfigMap(configMap *corev1.ConfigMap) (*Policy, error) {
+	text, present := configMap.Data[PolicyKey]
+	if !present {
+		return nil, fmt.Errorf("found no key %s in ConfigMap %s", PolicyKey, configMap.Name)
+	}
+	policy, err := Parse([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s is invalid: %w", PolicyKey, err)
+	}
+	return policy, nil
 }

@@ -9,9 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf16"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
 )
 
 const cleanPolicy = `apiVersion: nodegate.dev/v1alpha1
@@ -97,14 +100,14 @@ func TestAValueReadsTheSameHoweverItWasTyped(t *testing.T) {
 
 func TestNoonMidnightAndRangesOverTheWeekend(t *testing.T) {
 	policy := oneGate(t, "window: {days: fri-mon, from: 12am, to: 12pm}")
-	NewWithT(t).Expect(policy.Gates[0].Window[0].describe()).To(Equal("mon,fri,sat,sun 00:00-12:00 UTC"))
+	NewWithT(t).Expect((*conditionOf[*Windows](policy))[0].describe()).To(Equal("mon,fri,sat,sun 00:00-12:00 UTC"))
 }
 
 func TestAFaultyGateIsExplained(t *testing.T) {
 	const alerts = `alerts: {prometheus: {url: "http://p"}, `
 	for gate, want := range map[string]string{
-		"":                                                   ": needs one of alerts, promql, nodesReady, podsReady, noPods, soak, budget, window or custom",
-		"budget: {}, nodesReady: {}":                         ": is both nodesReady and budget; make a gate for each",
+		"":                                                   ": needs one of alerts, budget, custom, noPods, nodesReady, podsReady, promql, soak or window",
+		"budget: {}, nodesReady: {}":                         ": is both budget and nodesReady; make a gate for each",
 		"nodes_ready: {}":                                    `.nodes_ready: unknown field; did you mean "nodesReady"?`,
 		"soak: {duraton: 1h}":                                `.soak.duraton: unknown field; did you mean "duration"?`,
 		"soak: {duration: 1h, colour: red}":                  ".soak.colour: unknown field; use duration or nodes",
@@ -250,7 +253,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		policy, err := Parse(data)
 		if err != nil {
-			if problems, _ := errors.AsType[Problems](err); len(problems) == 0 || len(problems) > maxProblems+1 {
+			if problems, _ := errors.AsType[Problems](err); len(problems) == 0 || len(problems) > decode.MaxProblems+1 {
 				t.Fatalf("the error is not a bounded list of problems: %v", err)
 			}
 			return
@@ -261,4 +264,21 @@ func FuzzParse(f *testing.F) {
 		}
 		Decide(policy, heldWorld.snapshot(t, policy), cordon("a"), noon)
 	})
+}
+
+func TestAPolicyBuiltInGoIsValidatedLikeAFile(t *testing.T) {
+	g := NewWithT(t)
+	built := &Policy{Action: "Warn", Gates: []Gate{{Name: "settled", Condition: &Soak{Duration: Duration(time.Hour)}}}}
+	g.Expect(built.Validate()).To(Succeed())
+	g.Expect(built).To(Equal(mustParse(t, "{action: warn, gates: {name: settled, soak: {duration: 1h}}}")))
+
+	faulty := &Policy{Action: "deny", Rules: []Rule{{Name: "r", Gates: []string{"d"}}}, Gates: []Gate{
+		{Name: "a"}, {Name: "b", Condition: &Budget{MaxUnavailable: &Amount{Value: -1}}}, {Name: "c", Condition: &Windows{}},
+	}}
+	g.Expect(faulty.Validate()).To(ConsistOf(
+		Problem{Path: "action", Message: `unknown value "deny"; use enforce, warn, audit or allow`},
+		HaveField("Path", "gates[0]"), HaveField("Path", "gates[1].budget.maxUnavailable"), HaveField("Path", "gates[2].window"), HaveField("Path", "rules[0].gates[0]"),
+	))
+	faulty.Rules = nil
+	g.Expect(Decide(faulty, nil, cordon("a"), noon).Allowed).To(BeFalse(), "an unknown action refuses")
 }

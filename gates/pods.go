@@ -1,20 +1,21 @@
 package gates
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // podScope is the part of the cluster's pods that one gate watches.
 type podScope struct{ namespace, selector string }
 
-func validatePodScope(at field, namespace string, selector Selector) {
+func validatePodScope(at decode.Field, namespace string, selector Selector) {
 	if namespace != "" {
-		validateNamespace(at.child("namespace"), namespace)
+		validateNamespace(at.Child("namespace"), namespace)
 	} else if selector.IsZero() {
-		at.problem("needs a namespace, a selector or both")
+		at.Problem("needs a namespace, a selector or both")
 	}
 }
 
@@ -41,7 +42,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 			trimmed.Spec.NodeName = pinnedNode(pod)
 		}
 	}
-	if isPodReady(pod) {
+	if kube.PodReady(pod) {
 		trimmed.Status.Conditions = readyCondition
 	}
 	return trimmed
@@ -63,14 +64,4 @@ func pinnedNode(pod *corev1.Pod) string {
 		}
 	}
 	return ""
-}
-
-func isPodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -3,15 +3,18 @@ package gates
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/words"
 )
+
+func init() { register[*PodsReady](kindInfo{name: "podsReady"}) }
 
 // PodsReady is closed while a selected pod is not Ready, or a DaemonSet of such
 // pods lacks one. The target and nodes in admitted maintenance are left out, as
@@ -23,56 +26,69 @@ type PodsReady struct {
 	Selector Selector `json:"selector,omitzero"`
 }
 
-func (g *PodsReady) validate(at field) { validatePodScope(at, g.Namespace, g.Selector) }
+func (g *PodsReady) validate(at decode.Field) { validatePodScope(at, g.Namespace, g.Selector) }
 
 func (g *PodsReady) scope() podScope { return podScope{g.Namespace, g.Selector.String()} }
 
-func (g *PodsReady) digest(v *view) reading {
-	pods := slices.DeleteFunc(slices.Clone(v.pods), func(pod *corev1.Pod) bool { return hasEnded(pod) || pod.DeletionTimestamp != nil })
-	var unready []obstacle
-	for _, pod := range pods {
-		if !isPodReady(pod) {
-			found := obstacle{node: pod.Spec.NodeName, text: pod.Namespace + "/" + pod.Name + " is not Ready"}
-			if !isDaemon(pod) {
-				found.workload = WorkloadOf(pod.Namespace, pod.Name)
-			}
-			unready = append(unready, found)
+func (g *PodsReady) daemonSetNamespace() string { return g.Namespace }
+
+func (g *PodsReady) summarize(v *view) data {
+	pods := slices.DeleteFunc(slices.Clone(v.pods), func(pod *corev1.Pod) bool { return kube.PodFinished(pod) || pod.DeletionTimestamp != nil })
+	var unready []obstacle.Obstacle
+	subjects := obstacle.NewSubjects()
+	// What is about no workload that a drain can move is about its node.
+	add := func(o obstacle.Obstacle, workload string) {
+		if isIgnored(findNode(v.nodes, o.Node)) {
+			return
 		}
+		if workload == "" && o.Node != "" {
+			workload = obstacle.NodeSubject + o.Node
+		}
+		unready = append(unready, o)
+		subjects.Add(obstacle.Obstacle{Node: workload})
 	}
-	summary := fmt.Sprintf("%d of %s Ready", len(pods)-len(unready), count(len(pods), "pod"))
+	ready, anyMissing := 0, false
+	for _, pod := range pods {
+		if kube.PodReady(pod) {
+			ready++
+			continue
+		}
+		workload := ""
+		if !isDaemon(pod) {
+			workload = WorkloadOf(pod.Namespace, pod.Name)
+		}
+		add(obstacle.Obstacle{Node: pod.Spec.NodeName, Text: pod.Namespace + "/" + pod.Name + " is not Ready"}, workload)
+	}
 	for _, set := range v.daemonSets {
 		if g.Selector.Matches(set.Spec.Template.Labels) {
-			unready = append(unready, missingPods(set, pods, v.nodes)...)
+			for _, missing := range missingPods(set, pods, v.nodes) {
+				add(missing, "")
+				anyMissing = true
+			}
 		}
 	}
-	if len(pods) == 0 && len(unready) == 0 {
+	if len(pods) == 0 && !anyMissing {
 		return unreadable("there is no pod %s", g.scope())
 	}
-	unready = slices.DeleteFunc(unready, func(o obstacle) bool { return isIgnored(findNode(v.nodes, o.node)) })
-	var about subjects
-	for _, o := range unready {
-		if o.workload == "" && o.node != "" {
-			about.count(nodeSubject + o.node)
-		} else {
-			about.count(o.workload)
-		}
+	return data{
+		Summary:   fmt.Sprintf("%d of %s Ready", ready, words.Count(len(pods), "pod")),
+		Obstacles: obstacle.NewSet(unready, obstacle.SpareGroups), Subjects: subjects.Set,
 	}
-	return reading{Summary: summary, Obstacles: groupObstacles(unready, spareGroups), Subjects: about.obstacles}
 }
 
 // isDaemon relies on trimPod, which keeps no other owner.
 func isDaemon(pod *corev1.Pod) bool { return len(pod.OwnerReferences) > 0 }
 
-func (g *PodsReady) judge(r *reading, q *question) finding {
-	if unready, examples := r.Obstacles.without(q.target, q.Slots); unready > 0 {
-		return found(Closed, "%s", listSome(examples, unready))
+func (g *PodsReady) evaluate(d *data, e *evaluation) Result {
+	if unready, examples := d.Obstacles.Without(e.inMaintenance()); unready > 0 {
+		return found(Closed, "%s", obstacle.List(examples, unready))
 	}
-	return found(Open, "%s", r.Summary)
+	return found(Open, "%s", d.Summary)
 }
 
 // missingPods trusts the DaemonSet's status for how many pods it lacks, and
 // works out on which nodes, so that those in maintenance can be left out.
-func missingPods(set *appsv1.DaemonSet, pods []*corev1.Pod, nodes []*corev1.Node) []obstacle {
+func missingPods(set *appsv1.DaemonSet, pods []*corev1.Pod, nodes []*corev1.Node) []obstacle.Obstacle {
 	served := map[string]bool{}
 	for _, pod := range pods {
 		if pod.Namespace == set.Namespace && isDaemon(pod) && pod.OwnerReferences[0].Name == set.Name {
@@ -84,30 +100,19 @@ func missingPods(set *appsv1.DaemonSet, pods []*corev1.Pod, nodes []*corev1.Node
 		return nil
 	}
 	name := "DaemonSet " + set.Namespace + "/" + set.Name
-	var missing []obstacle
-	wants := daemonSetWants(&set.Spec.Template.Spec)
+	var missing []obstacle.Obstacle
 	for _, node := range nodes {
-		if !served[node.Name] && wants(node) {
-			missing = append(missing, obstacle{node: node.Name, text: name + " has no pod on " + node.Name})
+		if served[node.Name] {
+			continue
+		}
+		if selected, _ := kube.DaemonSelects(&set.Spec.Template.Spec, node); selected && kube.DaemonTolerates(&set.Spec.Template.Spec, node) {
+			missing = append(missing, obstacle.Obstacle{Node: node.Name, Text: name + " has no pod on " + node.Name})
 		}
 	}
 	if len(missing) < lacking {
-		return []obstacle{{text: name + " lacks " + count(lacking, "pod")}}
+		return []obstacle.Obstacle{{Text: name + " lacks " + words.Count(lacking, "pod")}}
 	}
 	return missing
-}
-
-func daemonSetWants(spec *corev1.PodSpec) func(*corev1.Node) bool {
-	affinity := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
-	// The DaemonSet controller adds tolerations for the node lifecycle's taints.
-	repels := func(taint *corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
-	}
-	return func(node *corev1.Node) bool {
-		matches, err := affinity.Match(node)
-		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, spec.Tolerations, repels, true)
-		return err == nil && matches && !repelled
-	}
 }
 
 // trimDaemonSet keeps only what tells where a DaemonSet should have pods.

@@ -5,6 +5,9 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // Polling sets the pace of a gate that asks another system.
@@ -26,10 +29,10 @@ func (p Polling) pace() Polling           { return p }
 func (p Polling) interval() time.Duration { return cmp.Or(time.Duration(p.Interval), defaultInterval) }
 func (p Polling) timeout() time.Duration  { return cmp.Or(time.Duration(p.Timeout), defaultTimeout) }
 
-func (p Polling) validate(at field) {
+func (p Polling) validate(at decode.Field) {
 	check := func(name string, d Duration) {
 		if d != 0 && (d < shortestPace || d > longestPace) {
-			at.child(name).problem("must be between %s and %s", shortestPace, longestPace)
+			at.Child(name).Problem("must be between %s and %s", shortestPace, longestPace)
 		}
 	}
 	check("interval", p.Interval)
@@ -38,41 +41,40 @@ func (p Polling) validate(at field) {
 
 // polledCondition is a kind of gate whose data comes from asking another system.
 type polledCondition interface {
-	condition
+	Condition
 	pace() Polling
-	poll(ctx context.Context, env *environment, last *reading) reading
+	newPoll(env *environment) poll
 }
+
+// poll reads once. It may remember earlier reads, and is never called twice at a time.
+type poll func(ctx context.Context) data
 
 type poller struct {
-	env       *environment
-	dirty     signal
-	condition polledCondition
-	last      atomic.Pointer[reading]
+	env  *environment
+	pace Polling
+	poll poll
+	last atomic.Pointer[data]
 }
 
-func newPoller(env *environment, dirty signal, c polledCondition) *poller {
-	return &poller{env: env, dirty: dirty, condition: c}
-}
-
-func (p *poller) run(ctx context.Context) {
+func (p *poller) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		p.pollOnce(ctx)
-		pause(ctx, p.condition.pace().interval())
+		_ = sleep.For(ctx, p.pace.interval())
 	}
 }
 
 func (p *poller) pollOnce(ctx context.Context) {
-	bounded, cancel := context.WithTimeout(ctx, p.condition.pace().timeout())
+	bounded, cancel := context.WithTimeout(ctx, p.pace.timeout())
 	defer cancel()
 	asked := p.env.Clock.Now()
-	r := p.condition.poll(bounded, p.env, new(p.latest()))
-	r.At = asked
+	d := p.poll(bounded)
+	d.At = asked
 	if ctx.Err() == nil {
-		p.last.Store(&r)
-		p.dirty.send()
+		p.last.Store(&d)
+		p.env.changed.Send()
 	}
 }
 
-func (p *poller) answered() bool { return p.last.Load() != nil }
+func (p *poller) Answered() bool { return p.last.Load() != nil }
 
-func (p *poller) latest() reading { return *cmp.Or(p.last.Load(), &reading{}) }
+func (p *poller) latest() data { return *cmp.Or(p.last.Load(), &data{}) }

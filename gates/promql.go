@@ -8,7 +8,13 @@ import (
 	"strings"
 
 	"github.com/prometheus/common/model"
+
+	"github.com/nodegate/nodegate/gates/internal/alerts"
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/gates/internal/obstacle"
 )
+
+func init() { register[*PromQL](kindInfo{name: "promql"}) }
 
 // PromQL is closed while an instant query says so.
 type PromQL struct {
@@ -35,20 +41,20 @@ const (
 	WhenZero    SampleTest = "zero"    // A sample of 0.
 )
 
-func (SampleTest) choices() []string { return words(WhenPresent, WhenNonZero, WhenZero) }
+func (SampleTest) choices() []string { return namesOf(WhenPresent, WhenNonZero, WhenZero) }
 
-func (State) choices() []string { return words(Open, Closed, Unknown) }
+func (State) choices() []string { return namesOf(Open, Closed, Unknown) }
 
-func (g *PromQL) validate(at field) {
-	g.Prometheus.validate(at.child("prometheus"))
+func (g *PromQL) validate(at decode.Field) {
+	g.Prometheus.validate(at.Child("prometheus"))
 	if strings.TrimSpace(g.Query) == "" {
-		at.child("query").problem("is required")
+		at.Child("query").Problem("is required")
 	}
 	if g.ClosedWhen == "" {
-		at.child("closedWhen").problem("is required: %s", oneOf(g.ClosedWhen.choices()))
+		at.Child("closedWhen").Problem("is required: %s", decode.OneOf(g.ClosedWhen.choices()))
 	}
 	if g.ClosedWhen == WhenPresent && g.onEmpty() != Open {
-		at.child("onEmpty").problem("must be open with closedWhen: present, or the gate could never open")
+		at.Child("onEmpty").Problem("must be open with closedWhen: present, or the gate could never open")
 	}
 	g.Polling.validate(at)
 }
@@ -60,41 +66,45 @@ func (g *PromQL) onEmpty() State {
 	return cmp.Or(g.OnEmpty, Unknown)
 }
 
-func (g *PromQL) poll(ctx context.Context, env *environment, _ *reading) reading {
-	prometheus, err := env.connect(ctx, "Prometheus", &g.Prometheus)
-	if err != nil {
-		return unreadable("%v", err)
+func (g *PromQL) endpoints() []*Endpoint { return []*Endpoint{&g.Prometheus} }
+
+func (g *PromQL) newPoll(env *environment) poll {
+	return func(ctx context.Context) data {
+		server, disconnect, err := env.connect(ctx, "Prometheus", &g.Prometheus)
+		if err != nil {
+			return unreadable("%v", err)
+		}
+		defer disconnect()
+		samples := g.newSurvey()
+		if err := server.Query(ctx, g.Query, samples.add); err != nil {
+			return unreadable("%v", err)
+		}
+		return samples.data()
 	}
-	defer prometheus.close()
-	samples := g.newSurvey()
-	if err := prometheus.query(ctx, g.Query, samples.add); err != nil {
-		return unreadable("%v", err)
-	}
-	return samples.reading()
 }
 
-// sampleSurvey digests a query's samples as they arrive.
+// sampleSurvey takes in a query's samples as they arrive.
 type sampleSurvey struct {
 	gate     *PromQL
 	found    bool
-	closing  tally
-	subjects subjects
+	closing  obstacle.Tally
+	subjects obstacle.Tally
 	// notNumber is the first series whose value cannot be tested.
 	notNumber string
 }
 
 func (g *PromQL) newSurvey() *sampleSurvey {
-	return &sampleSurvey{gate: g, closing: tally{maxGroups: 1}}
+	return &sampleSurvey{gate: g, closing: obstacle.Tally{MaxGroups: 1}, subjects: obstacle.NewSubjects()}
 }
 
 func (s *sampleSurvey) add(sample *model.Sample) {
 	s.found = true
 	series := func() string {
-		return cmp.Or(string(sample.Metric[model.MetricNameLabel])+describeLabels(model.LabelSet(sample.Metric), nil), "the result")
+		return cmp.Or(string(sample.Metric[model.MetricNameLabel])+alerts.DescribeLabels(model.LabelSet(sample.Metric), nil), "the result")
 	}
 	closes := func(how string) {
-		s.closing.add(obstacle{text: series() + how})
-		s.subjects.count(subjectOf(model.LabelSet(sample.Metric), ""))
+		s.closing.Add(obstacle.Obstacle{Text: series() + how})
+		s.subjects.Add(obstacle.Obstacle{Node: obstacle.SubjectOf(model.LabelSet(sample.Metric), "")})
 	}
 	// Values stay out of the evidence, which would otherwise change with every poll.
 	switch test := s.gate.ClosedWhen; {
@@ -109,31 +119,31 @@ func (s *sampleSurvey) add(sample *model.Sample) {
 	}
 }
 
-func (s *sampleSurvey) reading() reading {
+func (s *sampleSurvey) data() data {
 	switch {
 	case !s.found:
-		return s.gate.digestNothing()
+		return s.gate.withoutSamples()
 	case s.notNumber != "":
 		return unreadable("%s is not a number", s.notNumber)
 	}
-	return reading{Summary: fmt.Sprintf("no sample is %s", s.gate.ClosedWhen), Obstacles: s.closing.obstacles, Subjects: s.subjects.obstacles}
+	return data{Summary: fmt.Sprintf("no sample is %s", s.gate.ClosedWhen), Obstacles: s.closing.Set, Subjects: s.subjects.Set}
 }
 
-func (g *PromQL) digestNothing() reading {
+func (g *PromQL) withoutSamples() data {
 	const nothing = "the query returns nothing"
 	switch g.onEmpty() {
 	case Open:
-		return reading{Summary: nothing}
+		return data{Summary: nothing}
 	case Closed:
-		return reading{Obstacles: groupObstacles([]obstacle{{text: nothing}}, 1)}
+		return data{Obstacles: obstacle.NewSet([]obstacle.Obstacle{{Text: nothing}}, 1)}
 	default:
 		return unreadable(nothing)
 	}
 }
 
-func (g *PromQL) judge(r *reading, _ *question) finding {
-	if closing, examples := r.Obstacles.without(nil, nil); closing > 0 {
-		return found(Closed, "%s", listSome(examples, closing))
+func (g *PromQL) evaluate(d *data, _ *evaluation) Result {
+	if closing, examples := d.Obstacles.Without(nil); closing > 0 {
+		return found(Closed, "%s", obstacle.List(examples, closing))
 	}
-	return found(Open, "%s", r.Summary)
+	return found(Open, "%s", d.Summary)
 }

@@ -29,11 +29,11 @@ func TestPromQL(t *testing.T) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			policy := oneGate(t, `promql: {prometheus: {url: "http://p"}, query: up, closedWhen: `+c.settings+"}")
-			samples := policy.Gates[0].PromQL.newSurvey()
+			samples := conditionOf[*PromQL](policy).newSurvey()
 			for _, value := range c.values {
 				samples.add(&model.Sample{Metric: model.Metric{"__name__": "up", "job": "db"}, Value: model.SampleValue(value)})
 			}
-			expectResult(t, judgeReading(policy, samples.reading()), c.state, c.evidence)
+			expectResult(t, evaluateData(policy, samples.data()), c.state, c.evidence)
 		})
 	}
 }

@@ -77,12 +77,12 @@ func TestASecondLookAtAlerts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			policy := oneGate(t, "alerts: {prometheus: {url: 'http://127.0.0.1:1'}}")
-			survey := newAlertSurvey(policy.Gates[0].Alerts.selection(nil, noon), nil, "")
+			rule := alerting("Trouble")
 			for _, labels := range c.firing {
-				survey.sample(&model.Sample{Metric: model.Metric(labels.Merge(model.LabelSet{"alertname": "Trouble"}))})
+				rule.Alerts = append(rule.Alerts, servedAlert{labels.Merge(model.LabelSet{"alertname": "Trouble"}), "firing", noon})
 			}
-			snapshot := &Snapshot{Readings: Readings{}, Slots: map[string]Slot{"busy": {}}}
-			put(snapshot, &policy.Gates[0], survey.reading(doubt{}))
+			snapshot := &Snapshot{data: map[string]data{}, Slots: map[string]Slot{"busy": {}}}
+			put(snapshot, &policy.Gates[0], serving(rule).poll(t, Alerts{}))
 			NewWithT(t).Expect(objection(policy, snapshot)).To(Equal(c.want))
 		})
 	}

@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // Action is what happens to a request whose gates are not all open.
@@ -18,29 +21,7 @@ const (
 	Allow   Action = "allow"   // Allow, without asking any gate.
 )
 
-func (Action) choices() []string { return words(Enforce, Warn, Audit, Allow) }
-
-// Operation is the way in which a node is to be taken out of service.
-type Operation string
-
-// The operations.
-const (
-	OperationCordon  Operation = "cordon"  // A cordon or a drain taint.
-	OperationLock    Operation = "lock"    // kured's lock. A rule for cordons selects it too.
-	OperationJob     Operation = "job"     // An upgrade Job.
-	OperationUpgrade Operation = "upgrade" // A run of nodegate's that names a version.
-	OperationReboot  Operation = "reboot"  // Any other run of nodegate's.
-)
-
-func (Operation) choices() []string {
-	return words(OperationCordon, OperationLock, OperationJob, OperationUpgrade, OperationReboot)
-}
-
-// ParseOperation reads an operation's name. Its error lists the choices.
-func ParseOperation(text string) (Operation, error) {
-	word, err := choose(text, Operation("").choices())
-	return Operation(word), err
-}
+func (Action) choices() []string { return namesOf(Enforce, Warn, Audit, Allow) }
 
 // Rule picks the gates and the action for the requests that it matches.
 type Rule struct {
@@ -81,11 +62,11 @@ func (p *Policy) ruleFor(request *Request) (rule Rule, matched bool) {
 		rule = p.Rules[i]
 	case remover != "":
 		return Rule{Action: Allow}, true
-	case len(p.Rules) > 0 && !request.isOwnWork():
+	case len(p.Rules) > 0 && !request.Operation.IsOwnWork():
 		return Rule{Action: Allow}, false
 	}
 	rule.Action = cmp.Or(rule.Action, p.Action, Enforce)
-	if request.isOwnWork() && rule.Action != Allow {
+	if request.Operation.IsOwnWork() && rule.Action != Allow {
 		rule.Action = Enforce
 	}
 	return rule, true
@@ -135,49 +116,49 @@ const maxRules = 256
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,39}$`)
 
-func validateRules(at field, rules []Rule, gateNames []string) {
+func validateRules(at decode.Field, rules []Rule, gateNames []string) {
 	if len(rules) > maxRules {
-		at.problem("has %d rules; the limit is %d", len(rules), maxRules)
+		at.Problem("has %d rules; the limit is %d", len(rules), maxRules)
 		return
 	}
 	var taken []string
 	for i := range rules {
-		validateName(at.index(i).child("name"), rules[i].Name, taken)
+		validateName(at.Index(i).Child("name"), rules[i].Name, taken)
 		taken = append(taken, rules[i].Name)
-		rules[i].validate(at.index(i), gateNames)
+		rules[i].validate(at.Index(i), gateNames)
 	}
 }
 
-func (r *Rule) validate(at field, gateNames []string) {
-	r.Match.validate(at.child("match"))
-	r.Exclude.validate(at.child("exclude"))
-	refuseEmpty(at.child("gates"), r.Gates, "leave it out for all gates, or use action: allow for none")
+func (r *Rule) validate(at decode.Field, gateNames []string) {
+	r.Match.validate(at.Child("match"))
+	r.Exclude.validate(at.Child("exclude"))
+	refuseEmpty(at.Child("gates"), r.Gates, "leave it out for all gates, or use action: allow for none")
 	if r.Action == Allow && len(r.Gates) > 0 {
-		at.child("gates").problem("would never be asked under action: allow; remove them, or use audit")
+		at.Child("gates").Problem("would never be asked under action: allow; remove them, or use audit")
 	}
 	for i, name := range r.Gates {
 		if !slices.Contains(gateNames, name) {
-			at.child("gates").index(i).problem("there is no gate %s%s", quote(name), hint(name, gateNames))
+			at.Child("gates").Index(i).Problem("there is no gate %s%s", words.Quote(name), decode.Hint(name, gateNames))
 		}
 	}
 }
 
-func (m *Match) validate(at field) {
+func (m *Match) validate(at decode.Field) {
 	if m == nil {
 		return
 	}
 	const advice = "leave it out to select all"
-	refuseEmpty(at.child("operations"), m.Operations, advice)
-	refuseEmpty(at.child("users"), m.Users, advice)
-	refuseEmpty(at.child("groups"), m.Groups, advice)
+	refuseEmpty(at.Child("operations"), m.Operations, advice)
+	refuseEmpty(at.Child("users"), m.Users, advice)
+	refuseEmpty(at.Child("groups"), m.Groups, advice)
 	if m.Operations == nil && m.Users == nil && m.Groups == nil && m.Nodes.IsZero() {
-		at.problem("is empty; give operations, users, groups or nodes, or leave it out")
+		at.Problem("is empty; give operations, users, groups or nodes, or leave it out")
 	}
 }
 
 // refuseEmpty is for lists where empty could mean either all or none.
-func refuseEmpty[T any](at field, list []T, advice string) {
+func refuseEmpty[T any](at decode.Field, list []T, advice string) {
 	if list != nil && len(list) == 0 {
-		at.problem("an empty list is ambiguous; %s", advice)
+		at.Problem("an empty list is ambiguous; %s", advice)
 	}
 }

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
-// troubledCluster digests, for the full example policy, a cluster in which a
+// troubledCluster summarizes, for the full example policy, a cluster in which a
 // tenth of the nodes and their pods are down and every alert blocks.
 func troubledCluster(t testing.TB, nodeCount, alertCount int) (*Policy, *Snapshot) {
 	t.Helper()
@@ -19,17 +21,17 @@ func troubledCluster(t testing.TB, nodeCount, alertCount int) (*Policy, *Snapsho
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	policy, w := mustParse(t, string(text)), world{nodes: fleet(nodeCount, nodeCount/10), slots: []string{"n0001"}}
 	for _, n := range w.nodes {
-		if w.pods = append(w.pods, pod("cni-"+n.Name, n.Name)); !isReady(n) {
+		if w.pods = append(w.pods, pod("cni-"+n.Name, n.Name)); !kube.NodeReady(n) {
 			unready(w.pods[len(w.pods)-1])
 		}
 	}
-	snapshot, gate := w.snapshot(t, policy), *policy.Gates[0].Alerts
+	snapshot, gate := w.snapshot(t, policy), *conditionOf[*Alerts](policy)
 	gate.TargetLabels = []string{"node"}
-	survey := newAlertSurvey(gate.selection(nil, noon), nil, "")
+	storm := alerting("DiskFull severity=critical")
 	for i := range alertCount {
-		survey.note(labelsOf(fmt.Sprintf("DiskFull severity=critical node=n%04d disk=%d", i%nodeCount, i)), "firing", noon)
+		storm = storm.firing(fmt.Sprintf("node=n%04d disk=%d", i%nodeCount, i))
 	}
-	put(snapshot, &policy.Gates[0], survey.reading(doubt{}))
+	put(snapshot, &policy.Gates[0], serving(storm).poll(t, gate))
 	return policy, snapshot
 }
 

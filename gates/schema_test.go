@@ -18,6 +18,8 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"sigs.k8s.io/yaml"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
 )
 
 const schemaFile = "../docs/policy.schema.json"
@@ -53,6 +55,8 @@ func (w *schemaWriter) of(t reflect.Type) schema {
 		return schema{"type": []string{"string", "object"}, "examples": []string{"app=web,tier!=test"}}
 	case Zone, Matchers, time.Time:
 		return ofType("string")
+	case Gate:
+		return w.gate()
 	case AlertMatch:
 		return schema{"anyOf": []schema{ofType("string"), w.reference(t)}}
 	}
@@ -81,19 +85,34 @@ func (w *schemaWriter) reference(t reflect.Type) schema {
 	return schema{"$ref": "#/definitions/" + t.Name()}
 }
 
+func (w *schemaWriter) gate() schema {
+	properties := schema{"name": w.property(reflect.TypeFor[string](), w.comments["Gate.Name"], "Name", "name")}
+	for _, kind := range kinds {
+		name := kind.settings.Elem().Name()
+		properties[string(kind.name)] = w.property(kind.settings, strings.SplitAfter(w.comments[name], ". ")[0], name, string(kind.name))
+	}
+	w.definitions["Gate"] = schema{"type": "object", "properties": properties, "additionalProperties": false, "required": []string{"name"}}
+	return schema{"$ref": "#/definitions/Gate"}
+}
+
+func (w *schemaWriter) property(t reflect.Type, comment, goName, name string) schema {
+	property := w.of(t)
+	if property["$ref"] != nil {
+		property = schema{"allOf": []schema{property}}
+	}
+	property["description"] = strings.TrimSpace(strings.Replace(comment, goName, name, 1))
+	return property
+}
+
 func (w *schemaWriter) object(t reflect.Type) schema {
 	properties, required := schema{}, []string{}
-	names, fields := fieldsOf(t)
+	names, fields := decode.FieldsOf(t)
 	for i, name := range names {
 		owner := t
 		if len(fields[i].Index) > 1 {
 			owner = t.Field(fields[i].Index[0]).Type
 		}
-		property := w.of(fields[i].Type)
-		if property["$ref"] != nil {
-			property = schema{"allOf": []schema{property}}
-		}
-		property["description"] = strings.Replace(w.comments[owner.Name()+"."+fields[i].Name], fields[i].Name, name, 1)
+		property := w.property(fields[i].Type, w.comments[owner.Name()+"."+fields[i].Name], fields[i].Name, name)
 		if properties[name] = property; !strings.Contains(fields[i].Tag.Get("json"), ",omit") {
 			required = append(required, name)
 		}
@@ -119,7 +138,11 @@ func fieldComments(t *testing.T) map[string]string {
 			if spec, ok := node.(*ast.TypeSpec); ok {
 				owner = spec.Name.Name
 			}
-			if f, ok := node.(*ast.Field); ok && f.Tag != nil && len(f.Names) > 0 {
+			if declaration, ok := node.(*ast.GenDecl); ok && declaration.Tok == gotoken.TYPE && declaration.Doc != nil {
+				text := strings.Fields(declaration.Doc.Text())
+				comments[text[0]] = strings.Join(text, " ")
+			}
+			if f, ok := node.(*ast.Field); ok && f.Doc != nil && len(f.Names) > 0 {
 				comments[owner+"."+f.Names[0].Name] = strings.Join(strings.Fields(f.Doc.Text()), " ")
 			}
 		}

@@ -3,7 +3,12 @@ package gates
 import (
 	"fmt"
 	"time"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
+	"github.com/nodegate/nodegate/internal/words"
 )
+
+func init() { register[*Soak](kindInfo{name: "soak", planned: true}) }
 
 // Soak is closed until some time has passed since any selected node last
 // changed readiness, boot ID or kubelet version, or replaced another node.
@@ -15,13 +20,18 @@ type Soak struct {
 	Nodes Selector `json:"nodes,omitzero"`
 }
 
-func (g *Soak) validate(at field) {
+func (g *Soak) validate(at decode.Field) {
 	if g.Duration <= 0 {
-		at.child("duration").problem("must be more than zero, such as 10m or 1d")
+		at.Child("duration").Problem("must be more than zero, such as 10m or 1d")
 	}
 }
 
-func (g *Soak) digest(v *view) reading {
+type soakDetail struct {
+	// ChangedAt is the latest change among the selected nodes.
+	ChangedAt time.Time `json:"changedAt,omitzero"`
+}
+
+func (g *Soak) summarize(v *view) data {
 	if v.history == nil {
 		return unreadable("%s", v.historyError)
 	}
@@ -29,20 +39,20 @@ func (g *Soak) digest(v *view) reading {
 	if none != nil {
 		return *none
 	}
-	r := reading{Summary: "no node has changed"}
+	summary, latest := "no node has changed", time.Time{}
 	for _, node := range nodes {
-		if record := v.history[node.Name]; record.ChangedAt.After(r.ChangedAt) {
-			r.ChangedAt = record.ChangedAt
-			r.Summary = fmt.Sprintf("%s %s at %s", node.Name, record.Change, stamp(record.ChangedAt))
+		if record := v.history[node.Name]; record.ChangedAt.After(latest) {
+			summary, latest = fmt.Sprintf("%s %s at %s", node.Name, record.Change, words.Time(record.ChangedAt)), record.ChangedAt
 		}
 	}
-	return r
+	return data{Summary: summary}.with(soakDetail{latest})
 }
 
-func (g *Soak) judge(r *reading, q *question) finding {
-	opensAt := r.ChangedAt.Add(time.Duration(g.Duration))
-	if r.ChangedAt.IsZero() || !q.now.Before(opensAt) {
-		return found(Open, "%s", r.Summary)
+func (g *Soak) evaluate(d *data, e *evaluation) Result {
+	changedAt := detailOf[soakDetail](d).ChangedAt
+	opensAt := changedAt.Add(time.Duration(g.Duration))
+	if changedAt.IsZero() || !e.now.Before(opensAt) {
+		return found(Open, "%s", d.Summary)
 	}
-	return finding{state: Closed, evidence: fmt.Sprintf("%s, less than %s ago", r.Summary, g.Duration), opensAt: opensAt}
+	return Result{State: Closed, Evidence: fmt.Sprintf("%s, less than %s ago", d.Summary, g.Duration), Since: changedAt, OpensAt: opensAt}
 }

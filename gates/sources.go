@@ -10,12 +10,17 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/gates/internal/history"
+	"github.com/nodegate/nodegate/gates/internal/watchcache"
 )
 
-// watchedCondition is a kind of gate whose data is the cluster's own objects.
+// watchedCondition is a kind of gate whose data is the cluster's own objects. It sees the nodes.
+// With a method scope it sees those pods too, and with daemonSetNamespace those DaemonSets.
 type watchedCondition interface {
-	condition
-	digest(v *view) reading
+	Condition
+	// summarize runs when the cluster changes.
+	summarize(v *view) data
 }
 
 // view is the part of the cluster that one gate sees. Lists are sorted.
@@ -26,30 +31,29 @@ type view struct {
 	daemonSets  []*appsv1.DaemonSet
 	drainTaints []string
 	// history is nil until it has been loaded.
-	history      History
+	history      history.History
 	historyError string
 }
 
 // source is a watch or a poll.
 type source interface {
-	run(ctx context.Context)
-	// answered tells whether it has given data or an error yet.
-	answered() bool
+	Run(ctx context.Context)
+	// Answered tells whether it has given data or an error yet.
+	Answered() bool
 }
 
 // sources holds what the policy needs, and shares a watch between gates.
 type sources struct {
-	env   *environment
-	dirty signal
+	env *environment
 
-	nodes      *feed[*corev1.Node]
-	pods       map[podScope]*feed[*corev1.Pod]
-	daemonSets map[string]*feed[*appsv1.DaemonSet]
+	nodes      *watchcache.Cache[*corev1.Node]
+	pods       map[podScope]*watchcache.Cache[*corev1.Pod]
+	daemonSets map[string]*watchcache.Cache[*appsv1.DaemonSet]
 	pollers    map[string]*poller
 	byGate     map[string]gateSources
 
 	// last dates the obstacles whose source does not.
-	last Readings
+	last map[string]data
 
 	wanted  map[source]bool
 	running map[source]context.CancelFunc
@@ -57,31 +61,36 @@ type sources struct {
 
 // gateSources are those that one gate uses besides the nodes.
 type gateSources struct {
-	pods       *feed[*corev1.Pod]
-	daemonSets *feed[*appsv1.DaemonSet]
+	pods       *watchcache.Cache[*corev1.Pod]
+	daemonSets *watchcache.Cache[*appsv1.DaemonSet]
 	poller     *poller
 }
 
-func newSources(env *environment, dirty signal) *sources {
-	return &sources{env: env, dirty: dirty, nodes: newNodeFeed(env, dirty), running: map[source]context.CancelFunc{}}
+func newSources(env *environment) *sources {
+	return &sources{
+		env: env, running: map[source]context.CancelFunc{},
+		nodes: watchcache.New(env.watchOptions(), "nodes", env.client.CoreV1().Nodes(), "", trimNode),
+	}
 }
 
 // follow works out the sources of a policy, keeping those that already exist.
 func (s *sources) follow(policy *Policy) {
 	old := *s
-	s.pods, s.daemonSets = map[podScope]*feed[*corev1.Pod]{}, map[string]*feed[*appsv1.DaemonSet]{}
+	s.pods, s.daemonSets = map[podScope]*watchcache.Cache[*corev1.Pod]{}, map[string]*watchcache.Cache[*appsv1.DaemonSet]{}
 	s.pollers, s.byGate, s.wanted = map[string]*poller{}, map[string]gateSources{}, map[source]bool{s.nodes: true}
 	for i := range policy.Gates {
 		gate := &policy.Gates[i]
 		var own gateSources
-		switch c := gate.entry().condition.(type) {
-		case polledCondition:
-			own.poller = want(s, s.pollers, old.pollers, gate.fingerprint(), newPoller(s.env, s.dirty, c))
-		case interface{ scope() podScope }:
-			own.pods = want(s, s.pods, old.pods, c.scope(), newPodFeed(s.env, s.dirty, c.scope()))
+		if c, ok := gate.Condition.(polledCondition); ok {
+			own.poller = want(s, s.pollers, old.pollers, gate.hash(), &poller{env: s.env, pace: c.pace(), poll: c.newPoll(s.env)})
 		}
-		if g := gate.PodsReady; g != nil {
-			own.daemonSets = want(s, s.daemonSets, old.daemonSets, g.Namespace, newDaemonSetFeed(s.env, s.dirty, g.Namespace))
+		if c, ok := gate.Condition.(interface{ scope() podScope }); ok {
+			pods := s.env.client.CoreV1().Pods(c.scope().namespace)
+			own.pods = want(s, s.pods, old.pods, c.scope(), watchcache.New(s.env.watchOptions(), "pods", pods, c.scope().selector, trimPod))
+		}
+		if c, ok := gate.Condition.(interface{ daemonSetNamespace() string }); ok {
+			sets := s.env.client.AppsV1().DaemonSets(c.daemonSetNamespace())
+			own.daemonSets = want(s, s.daemonSets, old.daemonSets, c.daemonSetNamespace(), watchcache.New(s.env.watchOptions(), "DaemonSets", sets, "", trimDaemonSet))
 		}
 		s.byGate[gate.Name] = own
 	}
@@ -108,57 +117,57 @@ func (s *sources) start(ctx context.Context, running *sync.WaitGroup) {
 		if s.running[src] == nil {
 			own, stop := context.WithCancel(ctx)
 			s.running[src] = stop
-			running.Go(func() { src.run(own) })
+			running.Go(func() { src.Run(own) })
 		}
 	}
 }
 
 func (s *sources) answered() bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Keys(s.wanted)), func(src source) bool { return !src.answered() })
+	return !slices.ContainsFunc(slices.Collect(maps.Keys(s.wanted)), func(src source) bool { return !src.Answered() })
 }
 
-// read digests every gate's data, and returns the nodes that it went by.
-func (s *sources) read(policy *Policy, recorder *recorder, now time.Time) (Readings, []*corev1.Node) {
-	nodes, status := s.nodes.list(now)
+// read summarizes the cluster for every gate.
+func (s *sources) read(policy *Policy, recorder *history.Recorder, now time.Time) *publication {
+	nodes, status := s.nodes.List(now)
 	cluster := view{now: now, nodes: nodes, drainTaints: s.env.DrainTaints}
-	if !status.at.IsZero() {
-		cluster.history, cluster.historyError = recorder.observe(nodes, status.version, now)
+	if !status.At.IsZero() {
+		cluster.history, cluster.historyError = recorder.Observe(nodes, status.Version, now)
 	}
-	readings := Readings{}
+	all := map[string]data{}
 	for i := range policy.Gates {
 		gate := &policy.Gates[i]
-		var r reading
-		switch c := gate.entry().condition.(type) {
+		var d data
+		switch c := gate.Condition.(type) {
 		case polledCondition:
-			r = s.byGate[gate.Name].poller.latest()
+			d = s.byGate[gate.Name].poller.latest()
 		case watchedCondition:
-			r = s.byGate[gate.Name].digest(c, cluster, status)
+			d = s.byGate[gate.Name].summarize(c, cluster, status)
 		default:
 			continue
 		}
-		r.Spec = gate.spec
-		r.Obstacles = r.Obstacles.dated(s.last[gate.Name].Obstacles, now)
-		readings[gate.Name] = r
+		d.Hash, d.Obstacles = gate.hash(), d.Obstacles.Dated(s.last[gate.Name].Obstacles, now)
+		all[gate.Name] = d
 	}
-	s.last = readings
-	return readings, nodes
+	s.last = all
+	return &publication{policy: policy, snapshot: &Snapshot{DrainTaints: s.env.DrainTaints, data: all}, nodes: nodes, nodesVersion: status.Version}
 }
 
-// digest gives a reading that is as old as the oldest watch that it rests on.
-func (own gateSources) digest(c watchedCondition, v view, oldest feedStatus) reading {
-	var status feedStatus
+// summarize gives data that is as old as the oldest watch that it rests on.
+func (own gateSources) summarize(c watchedCondition, v view, worst watchcache.Status) (d data) {
+	var status watchcache.Status
 	if own.pods != nil {
-		v.pods, status = own.pods.list(v.now)
-		oldest = oldest.orOlder(status)
+		v.pods, status = own.pods.List(v.now)
+		worst = worst.Worse(status)
 	}
 	if own.daemonSets != nil {
-		v.daemonSets, status = own.daemonSets.list(v.now)
-		oldest = oldest.orOlder(status)
+		v.daemonSets, status = own.daemonSets.List(v.now)
+		worst = worst.Worse(status)
 	}
-	r := reading{Error: oldest.failure}
-	if oldest.failure == "" && !oldest.at.IsZero() {
-		r = c.digest(&v)
+	if worst.Failure != "" {
+		d = unreadable("%s", worst.Failure)
+	} else if !worst.At.IsZero() {
+		d = c.summarize(&v)
 	}
-	r.At = oldest.at
-	return r
+	d.At = worst.At
+	return d
 }

@@ -6,6 +6,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 const (
@@ -33,7 +35,7 @@ func TestAnExpectedWaitEndsWhenAllGatesOpenTogether(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			policy := mustParse(t, "gates: ["+c.gates+"]")
 			v := Decide(policy, justReturned.snapshot(t, policy), cordon("a"), noon)
-			NewWithT(t).Expect([]any{v.ExpectedWait, stamp(v.OpensAt)}).To(Equal([]any{c.expected, stamp(c.opensAt)}))
+			NewWithT(t).Expect([]any{v.ExpectedWait, words.Time(v.OpensAt)}).To(Equal([]any{c.expected, words.Time(c.opensAt)}))
 		})
 	}
 }

@@ -1,6 +1,9 @@
 package gates
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // State is a gate's answer.
 type State string
@@ -71,7 +74,7 @@ type Result struct {
 
 // expected tells whether the gate holds by plan and not because of a fault.
 func (r *Result) expected() bool {
-	return r.State == Closed && (r.Kind == KindWindow || r.Kind == KindSoak || r.Override != "")
+	return r.State == Closed && (r.Override != "" || slices.ContainsFunc(kinds, func(k kindInfo) bool { return k.name == r.Kind && k.planned }))
 }
 
 func overallState(results []Result) State {
@@ -85,4 +88,17 @@ func overallState(results []Result) State {
 		}
 	}
 	return state
+}
+
+// Undecided is the verdict when there is nothing to decide by. It refuses.
+func Undecided(reason string) Verdict {
+	return Verdict{State: Unknown, Basis: BasisGates, Action: Enforce, Message: reason}
+}
+
+// ClaimedBy says whose claim keeps the request off its node, or is empty.
+func (v Verdict) ClaimedBy() string {
+	if i := slices.IndexFunc(v.Gates, func(r Result) bool { return r.Kind == KindClaim && r.State != Open }); i >= 0 {
+		return v.Gates[i].Evidence
+	}
+	return ""
 }

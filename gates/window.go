@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/nodegate/nodegate/gates/internal/decode"
 )
 
-// Windows is a gate that is open during any of its windows.
+func init() { register[*Windows](kindInfo{name: "window", planned: true}) }
+
+// Windows is closed outside all of its windows.
 type Windows []Window
 
 // Window is a time of the week, by the wall clock of a zone.
@@ -21,44 +25,43 @@ type Window struct {
 	TimeZone Zone `json:"timeZone,omitzero"`
 }
 
-func (ws Windows) validate(at field) {
-	refuseEmpty(at, ws, "give a window, or use nodegate freeze to stop all maintenance")
-	for i := range ws {
-		ws[i].validate(at.index(i))
+func (ws *Windows) validate(at decode.Field) {
+	refuseEmpty(at, *ws, "give a window, or use nodegate freeze to stop all maintenance")
+	for i, w := range *ws {
+		w.validate(at.Index(i))
 	}
 }
 
-func (w *Window) validate(at field) {
+func (w *Window) validate(at decode.Field) {
 	switch {
 	case w.From == nil && w.To == nil:
-		if !at.child("days").isWritten() {
-			at.problem("needs from and to, or days")
+		if !at.Child("days").IsWritten() {
+			at.Problem("needs from and to, or days")
 		}
 	case w.From == nil:
-		at.child("from").problem("is required with to")
+		at.Child("from").Problem("is required with to")
 	case w.To == nil:
-		at.child("to").problem("is required with from")
+		at.Child("to").Problem("is required with from")
 	case *w.From == EndOfDay:
-		at.child("from").problem("24:00 is the end of a day; start at 00:00 of the next")
+		at.Child("from").Problem("24:00 is the end of a day; start at 00:00 of the next")
 	case *w.From == *w.To:
-		at.child("to").problem("equals from, which could mean never or always; leave both out for whole days")
+		at.Child("to").Problem("equals from, which could mean never or always; leave both out for whole days")
 	}
 }
 
-func (ws Windows) judge(_ *reading, q *question) finding {
-	closed := finding{state: Closed}
-	names := make([]string, len(ws))
-	for i := range ws {
-		w := &ws[i]
-		if w.contains(q.now) {
+func (ws *Windows) evaluate(_ *data, e *evaluation) Result {
+	closed := Result{State: Closed}
+	names := make([]string, len(*ws))
+	for i, w := range *ws {
+		if w.contains(e.now) {
 			return found(Open, "within %s", w.describe())
 		}
-		if next := w.nextStart(q.now); closed.opensAt.IsZero() || next.Before(closed.opensAt) {
-			closed.opensAt = next
+		if next := w.nextStart(e.now); closed.OpensAt.IsZero() || next.Before(closed.OpensAt) {
+			closed.OpensAt = next
 		}
 		names[i] = w.describe()
 	}
-	closed.evidence = "outside " + strings.Join(names, " and ")
+	closed.Evidence = "outside " + strings.Join(names, " and ")
 	return closed
 }
 

@@ -7,6 +7,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"pgregory.net/rapid"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 func TestWindow(t *testing.T) {
@@ -39,7 +41,7 @@ func TestWindow(t *testing.T) {
 				return
 			}
 			g.Expect(result.State).To(Equal(Closed), result.Evidence)
-			g.Expect(stamp(result.OpensAt)).To(Equal(c.opensAt))
+			g.Expect(words.Time(result.OpensAt)).To(Equal(c.opensAt))
 		})
 	}
 }

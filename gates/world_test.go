@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodegate/nodegate/gates/internal/history"
 )
 
 // noon is a Wednesday.
@@ -71,7 +73,7 @@ var (
 
 func nodes(list ...*corev1.Node) []*corev1.Node { return list }
 
-// world is a cluster as plain data, digested as the collector would.
+// world is a cluster as plain data, summarized as the collector would.
 type world struct {
 	nodes      []*corev1.Node
 	pods       []*corev1.Pod
@@ -83,7 +85,7 @@ type world struct {
 func (w world) view() *view {
 	v := &view{now: noon, nodes: mapped(w.nodes, trimNode), pods: mapped(w.pods, trimPod), daemonSets: mapped(w.daemonSets, trimDaemonSet)}
 	slices.SortFunc(v.nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	v.history = History{}.observed(v.nodes, noon)
+	v.history = history.History{}.After(v.nodes, noon)
 	return v
 }
 
@@ -99,25 +101,25 @@ func mapped[T any](list []T, change func(T) T) []T {
 func (w world) snapshot(t testing.TB, policy *Policy) *Snapshot {
 	t.Helper()
 	v := w.view()
-	snapshot := &Snapshot{TakenAt: noon, Readings: Readings{}, Slots: map[string]Slot{}}
+	snapshot := &Snapshot{data: map[string]data{}, Slots: map[string]Slot{}}
 	for i := range policy.Gates {
-		if c, ok := policy.Gates[i].entry().condition.(watchedCondition); ok {
-			put(snapshot, &policy.Gates[i], c.digest(v))
+		if c, ok := policy.Gates[i].Condition.(watchedCondition); ok {
+			put(snapshot, &policy.Gates[i], c.summarize(v))
 		}
 	}
 	for _, name := range w.slots {
 		snapshot.Slots[name] = Slot{Labels: budgetLabels(policy, findNode(v.nodes, name).Labels)}
 	}
-	data, err := json.Marshal(snapshot)
+	text, err := json.Marshal(snapshot)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	published := &Snapshot{}
-	NewWithT(t).Expect(json.Unmarshal(data, published)).To(Succeed())
+	NewWithT(t).Expect(json.Unmarshal(text, published)).To(Succeed())
 	return published
 }
 
-func put(snapshot *Snapshot, gate *Gate, r reading) {
-	r.Spec, r.At = gate.spec, noon
-	snapshot.Readings[gate.Name] = r
+func put(snapshot *Snapshot, gate *Gate, r data) {
+	r.Hash, r.At = gate.hash(), noon
+	snapshot.data[gate.Name] = r
 }
 
 // gateCase is one question to one gate. An empty target stands for none.
@@ -147,8 +149,14 @@ func expectResult(t testing.TB, result Result, state State, evidence string) {
 	}
 }
 
-func judgeReading(policy *Policy, r reading) Result {
-	snapshot := &Snapshot{Readings: Readings{}}
+func evaluateData(policy *Policy, r data) Result {
+	snapshot := &Snapshot{data: map[string]data{}}
 	put(snapshot, &policy.Gates[0], r)
 	return Survey(policy, snapshot, &Node{Name: "a"}, noon)[0]
+}
+
+// conditionOf is that of the policy's first gate.
+func conditionOf[C Condition](policy *Policy) C {
+	condition, _ := policy.Gates[0].Condition.(C)
+	return condition
 }

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
 )
 
 var (
@@ -31,7 +33,10 @@ var (
 const collectTimeout = 3 * time.Second
 
 // runCollector derives every value from the cache at each scrape, so none can latch.
-type runCollector struct{ cache client.Reader }
+type runCollector struct {
+	cache client.Reader
+	nodes Nodes
+}
 
 func (runCollector) Describe(descriptions chan<- *prometheus.Desc) {
 	for _, description := range []*prometheus.Desc{runPhase, runLastProgress, runExpectedWait, runWithoutSnapshot, pendingReboots, kubernetesVersions} {
@@ -43,15 +48,14 @@ func (c runCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), collectTimeout)
 	defer cancel()
 	var runs v1alpha1.ClusterUpgradeList
-	var nodes corev1.NodeList
-	if c.cache.List(ctx, &runs, client.UnsafeDisableDeepCopy) != nil || c.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy) != nil {
+	if c.cache.List(ctx, &runs, client.UnsafeDisableDeepCopy) != nil || !c.nodes.HasReadNodes() {
 		// The cache is not ready. No sample is better than a wrong one.
 		return
 	}
 
-	versions := sets.New[string]()
-	for i := range nodes.Items {
-		versions.Insert(nodes.Items[i].Status.NodeInfo.KubeletVersion)
+	nodes, versions := c.nodes.Nodes(), sets.New[string]()
+	for _, node := range nodes {
+		versions.Insert(node.Status.NodeInfo.KubeletVersion)
 	}
 	out <- gauge(kubernetesVersions, float64(versions.Len()))
 
@@ -59,12 +63,11 @@ func (c runCollector) Collect(out chan<- prometheus.Metric) {
 	for _, run := range measured(runs.Items) {
 		status := &run.Status
 		out <- gauge(runPhase, 1, run.Name, string(status.Phase), string(status.Reason))
-		out <- gauge(runLastProgress, float64(stallClockStart(status).Unix()), run.Name)
+		out <- gauge(runLastProgress, float64(machine.StallClockStart(status).Unix()), run.Name)
 		out <- gauge(runExpectedWait, oneIf(status.Reason.Expected()), run.Name)
 		out <- gauge(runWithoutSnapshot, oneIf(run.Spec.Version != "" && run.Spec.Snapshot.Skip && !status.Phase.Ended()), run.Name)
-		if isOpen(run) && status.StartTime != nil && run.Spec.Version == "" && status.Plan.Complete {
-			f := newFleet(run, nodes.Items)
-			reboots = max(reboots, len(f.unfinished()))
+		if runstate.IsOpen(run) && status.StartTime != nil && run.Spec.Version == "" && status.Plan.Complete {
+			reboots = max(reboots, len(cluster.NewView(run, cluster.Objects{Nodes: nodes}).Unfinished()))
 		}
 	}
 	out <- gauge(pendingReboots, float64(reboots))

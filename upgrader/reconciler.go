@@ -6,33 +6,27 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/jobs"
-	"github.com/nodegate/nodegate/internal/maintenance"
-	"github.com/nodegate/nodegate/internal/notify"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+	"github.com/nodegate/nodegate/upgrader/internal/steps"
 )
 
 // passTimeout frees a pass from requests that hang while etcd restarts.
 const passTimeout = time.Minute
 
+// reconciler drives the machine: it observes, stores what was decided, and has the actions done.
 type reconciler struct {
-	namespace string
-	image     jobs.Image
-	// cache serves lists of nodes and runs. Whatever a step acts on is read through live.
-	cache     client.Reader
-	live      client.Client
-	clientset kubernetes.Interface
-	keeper    *maintenance.Keeper
-	events    events.EventRecorder
-	notifier  *notify.Notifier
+	Options
+	env    steps.Env
+	events events.EventRecorder
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -41,8 +35,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 	wake, err := r.reconcile(ctx, request.Name)
 	if apierrors.IsConflict(err) {
-		// Someone steered the run during the pass.
-		return ctrl.Result{RequeueAfter: atOnce}, nil
+		// Someone edited the run during the pass.
+		return ctrl.Result{RequeueAfter: machine.AtOnce}, nil
 	}
 	if err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -52,7 +46,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration, error) {
 	run := &v1alpha1.ClusterUpgrade{}
-	if err := r.live.Get(ctx, client.ObjectKey{Name: name}, run); err != nil {
+	if err := r.env.Client.Get(ctx, client.ObjectKey{Name: name}, run); err != nil {
 		return 0, fmt.Errorf("reading the run: %w", err)
 	}
 	if run.Spec.PlanOnly && (run.Status.Phase.Ended() || run.Status.Phase == v1alpha1.PhaseFailed) {
@@ -66,21 +60,68 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration,
 			return 0, err
 		}
 	}
-	var nodes corev1.NodeList
-	if err := r.cache.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
-		return 0, fmt.Errorf("listing nodes: %w", err)
+	if !r.Nodes.HasReadNodes() {
+		return machine.QuickPoll / 10, nil
 	}
-	return newPass(r, run, nodes.Items).advance(ctx)
+	return r.pass(ctx, run)
+}
+
+// pass follows the machine's decisions until one says when to wake.
+func (r *reconciler) pass(ctx context.Context, run *v1alpha1.ClusterUpgrade) (time.Duration, error) {
+	stored, seen := run.Status.DeepCopy(), machine.Observations{Objects: r.objects()}
+	var moves []machine.Move
+	for ctx.Err() == nil {
+		decision := machine.Next(run, seen, r.Clock.Now())
+		run.Status, moves = decision.Status, append(moves, decision.Moves...)
+		var report machine.Report
+		for _, action := range decision.Actions {
+			if action.Kind == machine.Store {
+				if err := r.store(ctx, run, stored, moves); err != nil {
+					return 0, err
+				}
+				stored, moves = run.Status.DeepCopy(), nil
+				continue
+			}
+			report = steps.Do(ctx, &r.env, action)
+			logAction(ctx, &action, &report)
+			if report.Err != nil && action.Kind.EndsPassOnError() {
+				return 0, report.Err
+			}
+		}
+		if decision.Wake > 0 {
+			return decision.Wake, nil
+		}
+		seen = decision.Observed(report)
+	}
+	return 0, ctx.Err()
+}
+
+// store is the one place that writes a run's status. Events, notifications and the log
+// follow the write, so a restart repeats none.
+func (r *reconciler) store(ctx context.Context, run *v1alpha1.ClusterUpgrade, stored *v1alpha1.ClusterUpgradeStatus, moves []machine.Move) error {
+	if equality.Semantic.DeepEqual(stored, &run.Status) || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	// A shutdown must not cut off the reply to a write that was stored: its news would be lost.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	sent := run.DeepCopy()
+	if err := r.env.Client.Status().Update(ctx, sent); err != nil {
+		return fmt.Errorf("storing the status: %w", err)
+	}
+	run.ResourceVersion = sent.ResourceVersion
+	logDecision(ctx, &run.Status, moves)
+	for _, announcement := range machine.Announcements(stored, run) {
+		r.announce(run, announcement)
+	}
+	return nil
 }
 
 // tidyEnded drops the finalizer whatever else fails, so that a deletion always ends.
 func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade) (time.Duration, error) {
-	// Nothing else wakes an ended run, and just after a start the keeper has not read the slots yet.
-	unread := r.keeper.Refresh(ctx)
-	awaitsLostNode, err := newPass(r, run, nil).releaseLeftovers(ctx)
-	err = errors.Join(unread, err, r.pruneJobs(ctx, run, nil), r.expireJobs(ctx, run), r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer))
-	if awaitsLostNode {
-		return busyPoll, err
+	awaitsLostNode, err := steps.TidyEnded(ctx, &r.env, cluster.NewView(run, r.objects()))
+	if err = errors.Join(err, r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer)); awaitsLostNode {
+		return machine.BusyPoll, err
 	}
 	return 0, err
 }
@@ -88,12 +129,12 @@ func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade
 // expirePlan deletes a plan that a killed command line has left. One with a name of its own is somebody's to keep.
 func (r *reconciler) expirePlan(ctx context.Context, run *v1alpha1.ClusterUpgrade) (time.Duration, error) {
 	if run.GenerateName == "" {
-		return 0, r.expireJobs(ctx, run)
+		return r.tidyEnded(ctx, run)
 	}
-	if left := time.Until(run.Status.Since.Add(time.Hour)); left > 0 {
+	if left := run.Status.Since.Add(time.Hour).Sub(r.Clock.Now()); left > 0 {
 		return left, nil
 	}
-	return 0, r.live.Delete(ctx, run)
+	return 0, r.env.Client.Delete(ctx, run)
 }
 
 // editFinalizers patches, because an update would make us an owner of the spec's fields.
@@ -102,7 +143,7 @@ func (r *reconciler) editFinalizers(ctx context.Context, run *v1alpha1.ClusterUp
 	if !edit(run, v1alpha1.UndoFinalizer) {
 		return nil
 	}
-	if err := r.live.Patch(ctx, run, patch); err != nil {
+	if err := r.env.Client.Patch(ctx, run, patch); err != nil {
 		return fmt.Errorf("changing the run's finalizer: %w", err)
 	}
 	return nil

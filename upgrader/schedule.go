@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,12 +16,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/notify"
-	"github.com/nodegate/nodegate/internal/schedule"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/words"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+	"github.com/nodegate/nodegate/upgrader/internal/schedule"
 )
 
 // scheduleRetry is the pause before a failed look-up or start is tried again.
@@ -31,20 +34,18 @@ const scheduleRetry = time.Minute
 // scheduleReconciler acts on UpgradeSchedules. It looks for releases on each
 // pass, and starts a run only on a pass that finds a tick due.
 type scheduleReconciler struct {
+	Options
 	client client.Client
 	// live reads past the cache: a stale schedule would repeat a tick, and a stale list would hide a run.
 	live     client.Reader
 	recorder events.EventRecorder
-	notifier *notify.Notifier
-	// claimedBy names the nodes whose slots a run holds.
-	claimedBy func(run string) []string
 }
 
 func setupSchedules(mgr ctrl.Manager, opts Options) error {
 	if err := metrics.Registry.Register(scheduleCollector{mgr.GetCache()}); err != nil {
 		return fmt.Errorf("registering the schedules' metrics: %w", err)
 	}
-	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), notifier: opts.Notifier, claimedBy: opts.Keeper.ClaimedBy}
+	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), Options: opts}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.UpgradeSchedule{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.ClusterUpgrade{}, handler.EnqueueRequestsFromMapFunc(r.everySchedule), builder.WithPredicates(whenRunIsOver)).
@@ -55,6 +56,9 @@ func setupSchedules(mgr ctrl.Manager, opts Options) error {
 
 // Reconcile makes one pass over a schedule, stores the result, and only then tells of it.
 func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	if !r.Nodes.HasReadNodes() {
+		return ctrl.Result{RequeueAfter: machine.QuickPoll / 10}, nil
+	}
 	s := &v1alpha1.UpgradeSchedule{}
 	if err := r.live.Get(ctx, request.NamespacedName, s); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -64,16 +68,17 @@ func (r *scheduleReconciler) Reconcile(ctx context.Context, request ctrl.Request
 		return ctrl.Result{}, fmt.Errorf("listing runs: %w", err)
 	}
 	before := s.Status.DeepCopy()
-	result := r.pass(ctx, s, runs.Items, time.Now().Truncate(time.Second))
+	result := r.pass(ctx, s, runs.Items, r.Clock.Now().Truncate(time.Second))
 	result.record(s)
 	if err := r.store(ctx, s, before); err != nil {
 		return ctrl.Result{}, fmt.Errorf("storing the schedule's status: %w", err)
 	}
+	log.FromContext(ctx).Info("Decided", "reason", result.reason, "message", result.message)
 	r.announce(s, before, result)
 	if err := r.prune(ctx, s, runs.Items); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: untilNextSchedulePass(s)}, nil
+	return ctrl.Result{RequeueAfter: untilNextSchedulePass(s, r.Clock.Now())}, nil
 }
 
 func (r *scheduleReconciler) store(ctx context.Context, s *v1alpha1.UpgradeSchedule, before *v1alpha1.UpgradeScheduleStatus) error {
@@ -132,17 +137,17 @@ func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedu
 		wanted.Reboot = cmp.Or(wanted.Reboot, v1alpha1.RebootIfRequired)
 		return scheduleResult{reason: v1alpha1.ScheduleWaiting, message: "Each tick starts a run of reboots."}, wanted
 	}
-	cluster, err := r.clusterVersions(ctx, s.Spec.Template.Nodes)
+	running, err := r.clusterVersions(ctx, s.Spec.Template.Nodes)
 	var published []schedule.Version
 	if err == nil {
-		published, err = cmp.Or(schedule.Repository(s.Spec.Repository), schedule.DefaultRepository).Releases(ctx, cluster)
+		published, err = cmp.Or(schedule.Repository(s.Spec.Repository), schedule.DefaultRepository).Releases(ctx, running)
 	}
 	if err != nil {
 		return scheduleResult{reason: v1alpha1.ScheduleLookupFailed, message: "It is not known whether there is a new release: " + err.Error()}, nil
 	}
 	result := scheduleResult{reason: v1alpha1.ScheduleReleaseAvailable}
-	status.Releases, result.news = schedule.Remember(status.Releases, published, cluster.Newest, now)
-	choice := schedule.Choose(&s.Spec, cluster, status.Releases, now)
+	status.Releases, result.news = schedule.Remember(status.Releases, published, running.Newest, now)
+	choice := schedule.Choose(&s.Spec, running, status.Releases, now)
 	status.Available, status.LastCheckTime, result.message = choice.Version.String(), new(metav1.NewTime(now)), choice.Message
 	if status.Available == "" {
 		result.reason = v1alpha1.ScheduleUpToDate
@@ -155,24 +160,18 @@ func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedu
 }
 
 func (r *scheduleReconciler) clusterVersions(ctx context.Context, scope *metav1.LabelSelector) (schedule.Cluster, error) {
-	var nodes corev1.NodeList
-	if err := r.client.List(ctx, &nodes); err != nil {
-		return schedule.Cluster{}, fmt.Errorf("listing nodes: %w", err)
-	}
 	var pods corev1.PodList
-	if err := r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels{"tier": "control-plane"}); err != nil {
+	if err := r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
 		return schedule.Cluster{}, fmt.Errorf("listing the control plane's pods: %w", err)
 	}
-	return schedule.Survey(nodes.Items, pods.Items, scope)
+	return schedule.Survey(r.Nodes.Nodes(), cluster.ComponentsOf(kube.PointersTo(pods.Items), nil), scope)
 }
 
 // maxScheduleMessage leaves room in an Event, whose note may hold 1,024 bytes.
 const maxScheduleMessage = 900
 
 func (result *scheduleResult) record(s *v1alpha1.UpgradeSchedule) {
-	if len(result.message) > maxScheduleMessage {
-		result.message = strings.ToValidUTF8(result.message[:maxScheduleMessage], "") + "..."
-	}
+	result.message = words.Truncate(result.message, maxScheduleMessage)
 	ready := metav1.Condition{
 		Type: v1alpha1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: s.Generation,
 		Reason: string(result.reason), Message: result.message,
@@ -185,11 +184,11 @@ func (result *scheduleResult) record(s *v1alpha1.UpgradeSchedule) {
 }
 
 // untilNextSchedulePass is zero, for never, when only an edit can change anything.
-func untilNextSchedulePass(s *v1alpha1.UpgradeSchedule) time.Duration {
+func untilNextSchedulePass(s *v1alpha1.UpgradeSchedule, now time.Time) time.Duration {
 	if s.Status.NextScheduleTime == nil {
 		return 0
 	}
-	wait := time.Until(s.Status.NextScheduleTime.Time)
+	wait := s.Status.NextScheduleTime.Sub(now)
 	if !meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ReadyCondition) && (wait <= 0 || wait > scheduleRetry) {
 		return scheduleRetry
 	}

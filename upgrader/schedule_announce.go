@@ -14,7 +14,7 @@ import (
 func (r *scheduleReconciler) announce(s *v1alpha1.UpgradeSchedule, before *v1alpha1.UpgradeScheduleStatus, result scheduleResult) {
 	tell := func(kind, reason, text string) {
 		r.recorder.Eventf(s, nil, kind, reason, "Schedule", "%s", text)
-		r.notifier.Send(fmt.Sprintf("Schedule %s: %s", s.Name, text))
+		r.Notify(fmt.Sprintf("Schedule %s: %s", s.Name, text))
 	}
 	if len(result.news) > 0 {
 		tell(corev1.EventTypeNormal, "ReleaseFound", fmt.Sprintf("Found Kubernetes %s. %s", strings.Join(result.news, " and "), result.message))

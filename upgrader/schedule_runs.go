@@ -1,7 +1,6 @@
 package upgrader
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/schedule"
+	"github.com/nodegate/nodegate/gates/slots"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/schedule"
 )
-
-const defaultHistoryLimit = 3
 
 // scheduledStart is what a pass knows once it has looked.
 type scheduledStart struct {
@@ -42,7 +41,7 @@ func (r *scheduleReconciler) start(ctx context.Context, s *v1alpha1.UpgradeSched
 	run := &v1alpha1.ClusterUpgrade{Spec: ptr.Deref(start.wanted, v1alpha1.ClusterUpgradeSpec{}), ObjectMeta: metav1.ObjectMeta{
 		Name: name, Labels: map[string]string{v1alpha1.ScheduleLabel: s.Name},
 	}}
-	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool { return goesBefore(&other, run) })
+	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool { return runstate.GoesBefore(&other, run) })
 	switch {
 	case created:
 	case open >= 0:
@@ -67,12 +66,7 @@ var whenRunIsOver = predicate.TypedFuncs[client.Object]{
 
 func isOpenRun(object client.Object) bool {
 	run, ok := object.(*v1alpha1.ClusterUpgrade)
-	return ok && isOpen(run) && !givenUp(run)
-}
-
-// givenUp is true of a failed run that holds no other.
-func givenUp(run *v1alpha1.ClusterUpgrade) bool {
-	return run.Status.Phase == v1alpha1.PhaseFailed && !holdsTurn(run)
+	return ok && runstate.IsOpen(run) && !runstate.GivenUp(run)
 }
 
 func (r *scheduleReconciler) everySchedule(ctx context.Context, _ client.Object) []ctrl.Request {
@@ -88,8 +82,8 @@ func (r *scheduleReconciler) everySchedule(ctx context.Context, _ client.Object)
 }
 
 func (r *scheduleReconciler) prune(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade) error {
-	for _, run := range slices.Concat(pastHistoryLimit(s, runs), superseded(s, runs)) {
-		if len(r.claimedBy(run.Name)) > 0 {
+	for _, run := range schedule.Obsolete(s, runs) {
+		if len(r.Admitter.ClaimedBy(slots.Run(run.Name))) > 0 {
 			// The run is why a lost node fills the budget.
 			continue
 		}
@@ -100,30 +94,4 @@ func (r *scheduleReconciler) prune(ctx context.Context, s *v1alpha1.UpgradeSched
 		}
 	}
 	return nil
-}
-
-// superseded returns the schedule's failed runs whose work a later one has taken over.
-func superseded(s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade) []*v1alpha1.ClusterUpgrade {
-	return slices.DeleteFunc(pointersTo(runs), func(run *v1alpha1.ClusterUpgrade) bool {
-		return run.Labels[v1alpha1.ScheduleLabel] != s.Name || run.Name == s.Status.LastRun || run.Spec.PlanOnly || !givenUp(run)
-	})
-}
-
-// pastHistoryLimit returns the schedule's ended runs but for the newest few.
-func pastHistoryLimit(s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade) []*v1alpha1.ClusterUpgrade {
-	// The run of a tick that is still due is the only record that the tick was acted on.
-	pending := ""
-	if tick := s.Status.NextScheduleTime; tick != nil {
-		pending = schedule.RunName(s.Name, tick.Time)
-	}
-	var ended []*v1alpha1.ClusterUpgrade
-	for i := range runs {
-		if run := &runs[i]; run.Labels[v1alpha1.ScheduleLabel] == s.Name && run.Status.Phase.Ended() && run.Name != pending {
-			ended = append(ended, run)
-		}
-	}
-	slices.SortFunc(ended, func(x, y *v1alpha1.ClusterUpgrade) int {
-		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), cmp.Compare(x.Name, y.Name))
-	})
-	return ended[:max(len(ended)-int(ptr.Deref(s.Spec.HistoryLimit, defaultHistoryLimit)), 0)]
 }

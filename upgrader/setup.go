@@ -1,17 +1,16 @@
-// Package upgrader is the controller of ClusterUpgrade and UpgradeSchedule.
+// Package upgrader is the controller of ClusterUpgrade and UpgradeSchedule. [Setup] adds
+// it to a controller-runtime manager.
 //
-// A run is lists of repeatable steps, given in chain.go: one for the run, one
-// for each node being worked on, and one of each for undoing. The status holds a
-// place in each list and nothing is kept in memory. A pass (pass.go) walks the
-// lists as far as it can without waiting, and stores each place before the step
-// there acts, so any replica can take over at any instant.
+// The reconcilers here are thin. A run is decided by the pure state machine in internal/machine,
+// and carried out by internal/steps. All its state is in its status, so any replica can take
+// over at any instant.
 package upgrader
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,27 +31,73 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/jobs"
-	"github.com/nodegate/nodegate/internal/maintenance"
-	"github.com/nodegate/nodegate/internal/notify"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/gates/slots"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/jobs"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+	"github.com/nodegate/nodegate/upgrader/internal/steps"
 )
+
+// Admitter decides and stores which nodes may be taken out of service. A [slots.Store] is one.
+type Admitter interface {
+	Ready() error
+	View(node *gates.Node) (*gates.Policy, *gates.Snapshot)
+	Admit(ctx context.Context, request gates.Request, holder slots.Holder) (slots.Decision, error)
+	Restore(ctx context.Context, request gates.Request, holder slots.Holder) error
+	EndClaim(ctx context.Context, node string, holder slots.Holder) error
+	ClaimedBy(holder slots.Holder) map[string]types.UID
+	Refresh(ctx context.Context) error
+}
+
+// Nodes is the cache of nodes that the Admitter decides by. A [gates.Collector] is one.
+type Nodes interface {
+	Nodes() []*corev1.Node
+	HasReadNodes() bool
+	Observed(node *corev1.Node) bool
+}
 
 // Options are what the controllers need from the process that runs them.
 type Options struct {
-	// Namespace is where nodegate is installed, and where its Jobs run.
-	Namespace string
+	// Namespace is where the Jobs run, and ServiceAccount the one in it that runs are judged as.
+	Namespace, ServiceAccount string
 	// Image is nodegate's own image, which the host and ssh executors run.
 	Image            string
 	ImagePullPolicy  corev1.PullPolicy
 	ImagePullSecrets []string
-	// Keeper admits nodes to maintenance, for the webhook as well.
-	Keeper *maintenance.Keeper
-	// Notifier may be nil.
-	Notifier *notify.Notifier
+	// Admitter and Nodes are required.
+	Admitter Admitter
+	Nodes    Nodes
+	// Changes receives when a node or a verdict may have changed. Without it, runs notice that within 30 seconds.
+	Changes <-chan struct{}
+	// Notify, if set, is told what a person would want to hear. It must not block.
+	Notify func(text string)
+	// Clock is the system's by default.
+	Clock clock.PassiveClock
 }
 
-// Setup adds the controllers and their metrics to a manager.
+func (o *Options) objects() cluster.Objects {
+	return cluster.Objects{
+		Nodes: o.Nodes.Nodes(), Namespace: o.Namespace, ServiceAccount: o.ServiceAccount,
+		Gates: func(node *gates.Node) (*gates.Policy, *gates.Snapshot, error) {
+			// Asked first, since the policy is empty until then.
+			err := o.Admitter.Ready()
+			policy, snapshot := o.Admitter.View(node)
+			return policy, snapshot, err
+		},
+	}
+}
+
+// Setup adds the controllers and their metrics to a manager, whose scheme must have v1alpha1.
 func Setup(mgr ctrl.Manager, opts Options) error {
+	if opts.Admitter == nil || opts.Nodes == nil || opts.Namespace == "" {
+		return errors.New("the upgrader needs a Namespace, an Admitter and Nodes")
+	}
+	if opts.Notify == nil {
+		opts.Notify = func(string) {}
+	}
+	opts.Clock = cmp.Or[clock.PassiveClock](opts.Clock, clock.RealClock{})
 	clientset, err := kubernetes.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return fmt.Errorf("making a clientset: %w", err)
@@ -62,20 +108,14 @@ func Setup(mgr ctrl.Manager, opts Options) error {
 	if err != nil {
 		return fmt.Errorf("making a client: %w", err)
 	}
-	r := &reconciler{
-		namespace: opts.Namespace,
-		image:     jobs.Image{Name: opts.Image, PullPolicy: opts.ImagePullPolicy, PullSecrets: opts.ImagePullSecrets},
-		cache:     mgr.GetCache(),
-		live:      live,
-		clientset: clientset,
-		keeper:    opts.Keeper,
-		events:    mgr.GetEventRecorder("nodegate"),
-		notifier:  opts.Notifier,
-	}
+	r := &reconciler{Options: opts, events: mgr.GetEventRecorder("nodegate"), env: steps.Env{
+		Client: live, Cache: mgr.GetCache(), Clientset: clientset, Admitter: opts.Admitter, Observed: opts.Nodes.Observed, Clock: opts.Clock,
+		Image: jobs.Image{Name: opts.Image, PullPolicy: opts.ImagePullPolicy, PullSecrets: opts.ImagePullSecrets},
+	}}
 	if err := r.watch(mgr); err != nil {
 		return fmt.Errorf("setting up the ClusterUpgrade controller: %w", err)
 	}
-	if err := metrics.Registry.Register(runCollector{mgr.GetCache()}); err != nil {
+	if err := metrics.Registry.Register(runCollector{mgr.GetCache(), opts.Nodes}); err != nil {
 		return fmt.Errorf("registering the metrics of runs: %w", err)
 	}
 	return setupSchedules(mgr, opts)
@@ -93,27 +133,25 @@ func (r *reconciler) watch(mgr ctrl.Manager) error {
 	})
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.ClusterUpgrade{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Watches(&v1alpha1.ClusterUpgrade{}, everyRun, builder.WithPredicates(predicate.Funcs{UpdateFunc: gaveUpTurn})).
-		Watches(&corev1.Node{}, everyRun, builder.WithPredicates(predicate.Funcs{UpdateFunc: nodeChanged})).
+		Watches(&v1alpha1.ClusterUpgrade{}, everyRun, builder.WithPredicates(predicate.Funcs{UpdateFunc: leftQueue})).
 		Watches(&batchv1.Job{}, itsRun).
-		WatchesRawSource(source.Func(r.wakeOnGates)).
+		WatchesRawSource(source.Func(r.wakeOnChanges)).
 		WithOptions(controller.Options{
-			// One worker is what makes taking turns safe.
+			// One worker is what makes the queue of runs safe.
 			MaxConcurrentReconciles: 1,
 			// The default backs off for a quarter of an hour after the API server has been away.
-			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, busyPoll),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, machine.BusyPoll),
 		}).
 		Complete(r)
 }
 
-func (r *reconciler) wakeOnGates(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	changes := r.keeper.Subscribe()
+func (r *reconciler) wakeOnChanges(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	go func() {
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-changes:
+			case <-r.Changes:
 				for _, request := range r.unendedRuns(ctx) {
 					queue.Add(request)
 				}
@@ -125,7 +163,7 @@ func (r *reconciler) wakeOnGates(ctx context.Context, queue workqueue.TypedRateL
 
 func (r *reconciler) unendedRuns(ctx context.Context) []reconcile.Request {
 	var runs v1alpha1.ClusterUpgradeList
-	if err := r.cache.List(ctx, &runs, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.env.Cache.List(ctx, &runs, client.UnsafeDisableDeepCopy); err != nil {
 		// Every unended run also polls.
 		return nil
 	}
@@ -138,19 +176,8 @@ func (r *reconciler) unendedRuns(ctx context.Context) []reconcile.Request {
 	return requests
 }
 
-func gaveUpTurn(update event.UpdateEvent) bool {
+func leftQueue(update event.UpdateEvent) bool {
 	before, _ := update.ObjectOld.(*v1alpha1.ClusterUpgrade)
 	after, _ := update.ObjectNew.(*v1alpha1.ClusterUpgrade)
-	return holdsTurn(before) && !holdsTurn(after)
-}
-
-// nodeChanged ignores heartbeats.
-func nodeChanged(update event.UpdateEvent) bool {
-	before, _ := update.ObjectOld.(*corev1.Node)
-	after, _ := update.ObjectNew.(*corev1.Node)
-	return isReady(before) != isReady(after) ||
-		before.Spec.Unschedulable != after.Spec.Unschedulable ||
-		beingRemoved(before) != beingRemoved(after) ||
-		!reflect.DeepEqual(before.Status.NodeInfo, after.Status.NodeInfo) ||
-		!maps.Equal(before.Labels, after.Labels)
+	return runstate.HoldsQueue(before) && !runstate.HoldsQueue(after)
 }

@@ -10,9 +10,9 @@ import (
 )
 
 // stampAuthor records who created a run, which may work on the nodes that they have cordoned.
-func stampAuthor(_ context.Context, request admission.Request) admission.Response {
-	return mutate(request, func(run *metav1.PartialObjectMetadata) error {
-		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AuthorAnnotation, request.UserInfo.Username)
+func stampAuthor(_ context.Context, call admission.Request) admission.Response {
+	return mutate(call, func(run *metav1.PartialObjectMetadata) error {
+		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AuthorAnnotation, call.UserInfo.Username)
 		return nil
 	})
 }

@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // refreshTimeout keeps a slow API server from holding up everybody's evictions.
@@ -18,22 +19,22 @@ const refreshTimeout = time.Second
 
 // eviction stops a drain that goes on after its cordon was refused, as kubectl's
 // does. It first reads the refusals that another replica gave a moment ago.
-func (h handlers) eviction(ctx context.Context, request admission.Request) admission.Response {
+func (h handlers) eviction(ctx context.Context, call admission.Request) admission.Response {
 	refreshCtx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
-	if err := h.keeper.Refresh(refreshCtx); err != nil {
+	if err := h.Admitter.Refresh(refreshCtx); err != nil {
 		log.FromContext(ctx).V(1).Info("Using the refusals in memory", "reason", err)
 	}
-	return h.podRemoval(ctx, request)
+	return h.podRemoval(ctx, call)
 }
 
 // podRemoval answers a pod's delete from memory, which keeps it cheap. Whatever it cannot find out, it allows.
-func (h handlers) podRemoval(ctx context.Context, request admission.Request) admission.Response {
-	refused := h.keeper.RefusedCordons(request.UserInfo.Username)
+func (h handlers) podRemoval(ctx context.Context, call admission.Request) admission.Response {
+	refused := h.Admitter.RefusedCordons(call.UserInfo.Username)
 	if len(refused) == 0 {
 		return admission.Allowed("")
 	}
-	pod, err := h.podOf(ctx, request)
+	pod, err := h.podOf(ctx, call)
 	if err != nil {
 		return admission.Allowed("")
 	}
@@ -42,22 +43,21 @@ func (h handlers) podRemoval(ctx context.Context, request admission.Request) adm
 		return admission.Allowed("")
 	}
 	return admission.Denied(fmt.Sprintf("your cordon of %s was refused at %s, so its pods stay. %s",
-		pod.Spec.NodeName, at.UTC().Format(time.RFC3339), h.outlook(ctx, request, pod.Spec.NodeName)))
+		pod.Spec.NodeName, words.Time(at), h.cordonNow(call, pod.Spec.NodeName)))
 }
 
 // podOf reads the pod of an eviction, which does not name its node.
-func (h handlers) podOf(ctx context.Context, request admission.Request) (*corev1.Pod, error) {
-	if request.Operation == admissionv1.Delete {
-		return decode[corev1.Pod](request.OldObject)
+func (h handlers) podOf(ctx context.Context, call admission.Request) (*corev1.Pod, error) {
+	if call.Operation == admissionv1.Delete {
+		return decode[corev1.Pod](call.OldObject)
 	}
-	return h.cluster.pod(ctx, request.Namespace, request.Name)
+	return h.cluster.pod(ctx, call.Namespace, call.Name)
 }
 
-// outlook says what would happen to the user's cordon now.
-func (h handlers) outlook(ctx context.Context, request admission.Request, name string) string {
-	if node := h.keeper.Node(ctx, name); node != nil {
-		verdict := h.keeper.Review(ctx, maintenance.Request{User: request.UserInfo, Node: node, DryRun: true})
-		if !verdict.Allowed {
+// cordonNow says what would happen to the user's cordon now.
+func (h handlers) cordonNow(call admission.Request, name string) string {
+	if node, found := h.Nodes.Node(name); found {
+		if verdict := h.preview(requestOf(call, gates.OperationCordon, node)); !verdict.Allowed {
 			return verdict.Message
 		}
 	}

@@ -21,12 +21,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/gates/slots"
 )
 
-// frozenKeeper judges by a freeze, on two nodes. It has refused every user a cordon of n1.
-type frozenKeeper struct {
+// frozenAdmitter judges by a freeze, on two nodes. It has refused every user a cordon of n1.
+type frozenAdmitter struct {
 	action   gates.Action
 	notReady error
 	// stored counts the reviews that would have had side effects.
@@ -34,39 +35,36 @@ type frozenKeeper struct {
 	deadline time.Time
 }
 
-func (k *frozenKeeper) Ready() error { return k.notReady }
+func (k *frozenAdmitter) Ready() error { return k.notReady }
 
-func (k *frozenKeeper) Policy() *gates.Policy { return &gates.Policy{Action: k.action} }
-
-func (k *frozenKeeper) Review(ctx context.Context, request maintenance.Request) gates.Verdict {
-	if k.deadline, _ = ctx.Deadline(); !request.DryRun {
-		k.stored++
-	}
-	frozen := &gates.Snapshot{Overrides: []gates.Override{{Name: "holidays", State: gates.Closed}}}
-	node := gates.NodeOf(request.Node)
-	if request.MissingNode != "" {
-		node = &gates.Node{Name: request.MissingNode, Missing: true}
-	}
-	return gates.Decide(k.Policy(), frozen, gates.Request{Node: node}, time.Now())
+func (k *frozenAdmitter) View(*gates.Node) (*gates.Policy, *gates.Snapshot) {
+	return &gates.Policy{Action: k.action}, &gates.Snapshot{Overrides: []gates.Override{{Name: "holidays", State: gates.Closed}}}
 }
 
-func (*frozenKeeper) Refresh(context.Context) error { return nil }
+func (k *frozenAdmitter) Admit(ctx context.Context, request gates.Request, _ slots.Holder) (slots.Decision, error) {
+	k.deadline, _ = ctx.Deadline()
+	k.stored++
+	policy, snapshot := k.View(request.Node)
+	return slots.Decision{Verdict: gates.Decide(policy, snapshot, request, time.Now())}, nil
+}
 
-func (k *frozenKeeper) RefusedCordons(string) map[string]time.Time {
+func (*frozenAdmitter) Refresh(context.Context) error { return nil }
+
+func (k *frozenAdmitter) RefusedCordons(string) map[string]time.Time {
 	return map[string]time.Time{"n1": {}}
 }
 
-func (k *frozenKeeper) Nodes(context.Context) []*corev1.Node {
+func (k *frozenAdmitter) Nodes() []*corev1.Node {
 	return []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, {ObjectMeta: metav1.ObjectMeta{Name: "n2"}}}
 }
 
-func (k *frozenKeeper) Node(ctx context.Context, name string) *corev1.Node {
-	for _, node := range k.Nodes(ctx) {
+func (k *frozenAdmitter) Node(name string) (*gates.Node, bool) {
+	for _, node := range k.Nodes() {
 		if node.Name == name {
-			return node
+			return gates.NodeOf(node), true
 		}
 	}
-	return nil
+	return nil, false
 }
 
 var errRefused = errors.New("connection refused")
@@ -86,8 +84,10 @@ func (absentCluster) jobsOfPlan(context.Context, string, string) ([]batchv1.Job,
 	return nil, errRefused
 }
 
-func handlersOf(k keeper) handlers {
-	return handlers{keeper: k, cluster: absentCluster{}, configuration: func() (metav1.OwnerReference, bool) { return metav1.OwnerReference{}, true }}
+func handlersOf(k *frozenAdmitter) handlers {
+	return handlers{cluster: absentCluster{}, Options: Options{
+		Admitter: k, Nodes: k, Configuration: func() (metav1.OwnerReference, bool) { return metav1.OwnerReference{}, true },
+	}}
 }
 
 type call struct {
@@ -111,7 +111,7 @@ func (c call) request() admissionv1.AdmissionRequest {
 }
 
 // send returns the HTTP status and, if that is 200, the response.
-func (c call) send(t *testing.T, k keeper) (int, *admissionv1.AdmissionResponse) {
+func (c call) send(t *testing.T, k *frozenAdmitter) (int, *admissionv1.AdmissionResponse) {
 	t.Helper()
 	review := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: new(c.request())}
 	body, err := json.Marshal(review)
@@ -149,7 +149,7 @@ var answers = map[string]struct {
 	"an enforced cordon": {call{path: "/cordon", oldObject: n1}, gates.Enforce, false, "frozen"},
 	"a warned cordon":    {call{path: "/cordon", oldObject: n1}, gates.Warn, true, "nodegate: 1 of 1 gate not open for n1"},
 	"doctor's probe": {
-		call{path: "/cordon", oldObject: n1, object: `{"metadata":{"annotations":{"nodegate.dev/doctor":""}}}`, dryRun: true}, gates.Audit, true, maintenance.ProbeWarning,
+		call{path: "/cordon", oldObject: n1, object: `{"metadata":{"annotations":{"nodegate.dev/doctor":""}}}`, dryRun: true}, gates.Audit, true, v1alpha1.ProbeWarning,
 	},
 	"a Job for an unknown node": {
 		call{path: "/job", object: `{"metadata":{"annotations":{"nodegate.dev/target-node":"n9"}}}`}, gates.Warn, true, `there is no node "n9"`,
@@ -189,7 +189,7 @@ var answers = map[string]struct {
 func TestAnswers(t *testing.T) {
 	for name, tc := range answers {
 		t.Run(name, func(t *testing.T) {
-			_, response := tc.call.send(t, &frozenKeeper{action: tc.action})
+			_, response := tc.call.send(t, &frozenAdmitter{action: tc.action})
 			said := response.Result.Message + strings.Join(response.Warnings, " ") + string(response.Patch)
 			if response.Allowed != tc.allowed || !strings.Contains(said, tc.says) || strings.Contains(said, "fromTheFuture") {
 				t.Errorf("allowed: %v; said: %s", response.Allowed, said)
@@ -203,14 +203,14 @@ func TestAnswers(t *testing.T) {
 
 func TestAReplicaThatCannotJudgeLeavesItToTheFailurePolicy(t *testing.T) {
 	for _, path := range []string{"/cordon", "/job", "/eviction", "/steer"} {
-		if status, _ := (call{path: path}).send(t, &frozenKeeper{notReady: errors.New("starting")}); status != http.StatusServiceUnavailable {
+		if status, _ := (call{path: path}).send(t, &frozenAdmitter{notReady: errors.New("starting")}); status != http.StatusServiceUnavailable {
 			t.Errorf("%s answered %d", path, status)
 		}
 	}
 }
 
 func TestAnswerIsDueBeforeTheAPIServerGivesUp(t *testing.T) {
-	k, began := &frozenKeeper{}, time.Now()
+	k, began := &frozenAdmitter{}, time.Now()
 	call{path: "/cordon", oldObject: n1}.send(t, k)
 	if k.deadline.Before(began.Add(10*time.Second)) || time.Until(k.deadline) > 19*time.Second {
 		t.Errorf("with a timeout of 20s, the deadline came after %s", k.deadline.Sub(began))
@@ -226,7 +226,7 @@ func FuzzHandlers(f *testing.F) {
 	}
 	f.Add(`{"metadata":{"labels":{"upgrade.cattle.io/node":"n1"}},"spec":{"template":{"spec":{"initContainers":[{"name":"prepare","args":["prepare","x"]}]}}}}`, "null", "Job")
 	f.Fuzz(func(t *testing.T, object, oldObject, kind string) {
-		k := &frozenKeeper{action: gates.Warn}
+		k := &frozenAdmitter{action: gates.Warn}
 		h := handlersOf(k)
 		request := admission.Request{AdmissionRequest: call{kind: kind, operation: admissionv1.Delete, object: object, oldObject: oldObject, dryRun: true}.request()}
 		for _, handle := range []admission.HandlerFunc{h.cordon, h.job, h.lock, h.pause, stampAuthor, h.eviction, h.steer, validatePolicy, h.override} {

@@ -4,55 +4,68 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/gates/slots"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // job judges the start of an upgrade Job: its creation, or the end of its pause.
-func (h handlers) job(ctx context.Context, request admission.Request) admission.Response {
-	job, err := decode[batchv1.Job](request.Object)
+func (h handlers) job(ctx context.Context, call admission.Request) admission.Response {
+	job, err := decode[batchv1.Job](call.Object)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	review := h.reviewOf(ctx, request, job)
+	request := h.jobRequest(call, job)
+	takesSlot, obstacle := slices.Contains(h.JobNamespaces, job.Namespace), ""
 	if isSystemUpgrade(job) {
-		if review.Trusted, err = h.cluster.mayChangeNodes(ctx, request.UserInfo); err != nil {
-			return h.hold(ctx, review, fmt.Sprintf("could not tell whether this Job takes a slot: %v", err))
+		trusted, err := h.cluster.mayChangeNodes(ctx, call.UserInfo)
+		if takesSlot = takesSlot || trusted; err != nil {
+			obstacle = fmt.Sprintf("could not tell whether this Job takes a slot: %v", err)
 		}
 	}
-	if reason := h.wouldDeadlock(ctx, job); reason != "" {
-		return h.hold(ctx, review, reason)
+	if obstacle == "" {
+		obstacle = h.wouldDeadlock(ctx, job)
 	}
-	verdict := h.keeper.Review(ctx, review)
+	if obstacle != "" {
+		// It refuses the Job only if its rule refuses anything. A closed gate is said first.
+		if verdict := h.preview(request); !verdict.Allowed {
+			return answer(&verdict)
+		} else if verdict.Action == gates.Enforce {
+			return admission.Denied(obstacle)
+		}
+	}
+	var holder slots.Holder
+	if takesSlot {
+		holder = slots.Job(job.UID)
+	}
+	verdict := h.admit(ctx, call, request, holder)
 	return answer(&verdict)
 }
 
-func (h handlers) reviewOf(ctx context.Context, request admission.Request, job *batchv1.Job) maintenance.Request {
+func (h handlers) jobRequest(call admission.Request, job *batchv1.Job) gates.Request {
 	target := jobMarks(job).target()
-	review := maintenance.Request{User: request.UserInfo, Node: h.keeper.Node(ctx, target), Job: job, DryRun: isDryRun(request)}
-	if review.Node == nil {
-		review.MissingNode = target
+	node, found := h.Nodes.Node(target)
+	if !found && target != "" {
+		node = &gates.Node{Name: target, Missing: true}
 	}
-	return review
+	request := requestOf(call, gates.OperationJob, node)
+	request.Work, request.Delegates = workOf(job), []string{kube.AccountUser(job.Namespace, job.Spec.Template.Spec.ServiceAccountName)}
+	return request
 }
 
-func (h handlers) preview(ctx context.Context, review maintenance.Request) gates.Verdict {
-	review.DryRun = true
-	return h.keeper.Review(ctx, review)
-}
-
-// hold refuses a Job for a reason other than the gates, if its rule refuses anything. A closed gate is said first.
-func (h handlers) hold(ctx context.Context, review maintenance.Request, reason string) admission.Response {
-	verdict := h.preview(ctx, review)
-	switch {
-	case verdict.Action != gates.Enforce:
-		verdict = h.keeper.Review(ctx, review)
-	case verdict.Allowed:
-		return admission.Denied(reason)
+// workOf tells apart the Jobs that one controller creates for different ends.
+func workOf(job *batchv1.Job) string {
+	if plan := job.Labels[sucPlanLabel]; plan != "" {
+		return "Plan " + job.Namespace + "/" + plan
 	}
-	return answer(&verdict)
+	if owner := metav1.GetControllerOf(job); owner != nil && owner.Kind == "CronJob" {
+		return "CronJob " + job.Namespace + "/" + owner.Name
+	}
+	return ""
 }

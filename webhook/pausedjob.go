@@ -21,18 +21,21 @@ const configurationKind = "MutatingWebhookConfiguration"
 // pause suspends such a Job, or its deadline would run while its start is refused and
 // later cut the upgrade short. Our configuration owns it until it starts, so that it
 // does not stay suspended when nodegate has gone.
-func (h handlers) pause(ctx context.Context, request admission.Request) admission.Response {
-	return mutate(request, func(job *batchv1.Job) error {
-		if request.Operation == admissionv1.Update {
+func (h handlers) pause(ctx context.Context, call admission.Request) admission.Response {
+	return mutate(call, func(job *batchv1.Job) error {
+		if call.Operation == admissionv1.Update {
 			job.Spec.Suspend = new(false)
 			job.OwnerReferences = slices.DeleteFunc(job.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == configurationKind })
 			return nil
 		}
-		owner, known := h.configuration()
-		if !known || h.preview(ctx, h.reviewOf(ctx, request, job)).Action != gates.Enforce {
+		if h.Configuration == nil {
 			return nil
 		}
-		if waiting := h.aheadOf(ctx, request, job); waiting != "" {
+		owner, known := h.Configuration()
+		if !known || h.preview(h.jobRequest(call, job)).Action != gates.Enforce {
+			return nil
+		}
+		if waiting := h.aheadOf(ctx, call, job); waiting != "" {
 			return fmt.Errorf("the Job of %s has yet to start, and until it does this one would only be deleted again", waiting)
 		}
 		job.Spec.Suspend = new(true)
@@ -43,7 +46,7 @@ func (h handlers) pause(ctx context.Context, request admission.Request) admissio
 
 // aheadOf names a node of the same Plan whose start the gates refuse. While one is refused the
 // controller stores no status, so it would create and delete the next node's Job without pause.
-func (h handlers) aheadOf(ctx context.Context, request admission.Request, job *batchv1.Job) string {
+func (h handlers) aheadOf(ctx context.Context, call admission.Request, job *batchv1.Job) string {
 	name := job.Labels[sucPlanLabel]
 	if name == "" {
 		return ""
@@ -55,13 +58,13 @@ func (h handlers) aheadOf(ctx context.Context, request admission.Request, job *b
 	siblings, _ := h.cluster.jobsOfPlan(ctx, job.Namespace, name)
 	for i := range siblings {
 		sibling := &siblings[i]
-		if own.willStart(sibling, h.keeper.Node(ctx, sibling.Labels[sucNodeLabel])) && !h.mayStart(ctx, request, sibling) {
+		if node, found := h.Nodes.Node(sibling.Labels[sucNodeLabel]); found && own.willStart(sibling, node) && !h.mayStart(ctx, call, sibling) {
 			return sibling.Labels[sucNodeLabel]
 		}
 	}
 	return ""
 }
 
-func (h handlers) mayStart(ctx context.Context, request admission.Request, job *batchv1.Job) bool {
-	return h.preview(ctx, h.reviewOf(ctx, request, job)).Allowed && h.wouldDeadlock(ctx, job) == ""
+func (h handlers) mayStart(ctx context.Context, call admission.Request, job *batchv1.Job) bool {
+	return h.preview(h.jobRequest(call, job)).Allowed && h.wouldDeadlock(ctx, job) == ""
 }

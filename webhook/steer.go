@@ -17,12 +17,12 @@ import (
 )
 
 // steer keeps an upgrade Job or pod off the node that it is about to drain.
-func (h handlers) steer(ctx context.Context, request admission.Request) admission.Response {
-	if request.Kind.Kind == "Job" {
-		return mutate(request, func(job *batchv1.Job) error { return steerJob(job, h.keeper.Nodes(ctx)) })
+func (h handlers) steer(_ context.Context, call admission.Request) admission.Response {
+	if call.Kind.Kind == "Job" {
+		return mutate(call, func(job *batchv1.Job) error { return steerJob(job, h.Nodes.Nodes()) })
 	}
-	return mutate(request, func(pod *corev1.Pod) error {
-		return steerPod(&pod.Spec, marks{&pod.ObjectMeta}, h.keeper.Nodes(ctx))
+	return mutate(call, func(pod *corev1.Pod) error {
+		return steerPod(&pod.Spec, marks{&pod.ObjectMeta}, h.Nodes.Nodes())
 	})
 }
 
@@ -57,8 +57,8 @@ func steerPod(spec *corev1.PodSpec, marks marks, nodes []*corev1.Node) error {
 // mutate answers with what change does to the request's object. The patch is
 // the difference between two encodings of our own, so fields from a newer
 // Kubernetes than we know are left alone.
-func mutate[T any](request admission.Request, change func(*T) error) admission.Response {
-	object, err := decode[T](request.Object)
+func mutate[T any](call admission.Request, change func(*T) error) admission.Response {
+	object, err := decode[T](call.Object)
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}

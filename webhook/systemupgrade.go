@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // planGrace is how long a Plan waits for one that it names to be applied too.
@@ -47,10 +47,10 @@ func (p *plan) isUnfinished() bool {
 		slices.ContainsFunc(p.Status.Conditions, func(c planCondition) bool { return c.Type == "Complete" && c.Status != "True" })
 }
 
-// willStart reports whether the controller is trying to start this paused Job of the Plan's. Node is its target, or nil.
-func (p *plan) willStart(job *batchv1.Job, node *corev1.Node) bool {
+// willStart reports whether the controller is trying to start this paused Job of the Plan's. Node is its target.
+func (p *plan) willStart(job *batchv1.Job, node *gates.Node) bool {
 	selector, err := metav1.LabelSelectorAsSelector(p.Spec.NodeSelector)
-	if err != nil || node == nil || !maintenance.Paused(job) || maintenance.Finished(job) {
+	if err != nil || !kube.JobPaused(job) || kube.JobFinished(job) {
 		return false
 	}
 	hashLabel := "plan.upgrade.cattle.io/" + p.Name
@@ -70,7 +70,7 @@ func (h handlers) wouldDeadlock(ctx context.Context, job *batchv1.Job) string {
 	if name == "" || name == job.Labels[sucPlanLabel] {
 		return ""
 	}
-	if reason := waitsForControlPlane(job, h.keeper.Nodes(ctx)); reason != "" {
+	if reason := waitsForControlPlane(job, h.Nodes.Nodes()); reason != "" {
 		return reason
 	}
 	const waits = "this Job would hold a slot while it waits for plan %q, which %s"
@@ -95,7 +95,7 @@ func (h handlers) isPending(ctx context.Context, job *batchv1.Job, name string) 
 	}
 	// A Plan's status follows its first Job.
 	jobs, err := h.cluster.jobsOfPlan(ctx, job.Namespace, name)
-	return slices.ContainsFunc(jobs, func(other batchv1.Job) bool { return !maintenance.Finished(&other) }), err
+	return slices.ContainsFunc(jobs, func(other batchv1.Job) bool { return !kube.JobFinished(&other) }), err
 }
 
 func waitsForControlPlane(job *batchv1.Job, nodes []*corev1.Node) string {

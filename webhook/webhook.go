@@ -1,4 +1,6 @@
-// Package webhook holds nodegate's admission handlers, one in each file.
+// Package webhook holds nodegate's admission handlers, one in each file. A handler turns the
+// API server's request into a [gates.Request], gives it to an [Admitter], and turns the verdict
+// into an answer.
 //
 // The chart's match conditions decide which requests arrive here. The handlers
 // judge what they are sent, and change nothing on a dry run.
@@ -17,37 +19,51 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/gates/slots"
 )
 
 // defaultTimeout stands in when the API server does not say how long it waits.
 const defaultTimeout = 5 * time.Second
 
-// keeper is what the handlers need of a [maintenance.Keeper].
-type keeper interface {
+// Admitter decides and stores. A [slots.Store] that watches is one.
+type Admitter interface {
 	Ready() error
-	Policy() *gates.Policy
-	Review(ctx context.Context, request maintenance.Request) gates.Verdict
+	Admit(ctx context.Context, request gates.Request, holder slots.Holder) (slots.Decision, error)
+	View(node *gates.Node) (*gates.Policy, *gates.Snapshot)
 	Refresh(ctx context.Context) error
 	RefusedCordons(user string) map[string]time.Time
-	Node(ctx context.Context, name string) *corev1.Node
-	Nodes(ctx context.Context) []*corev1.Node
+}
+
+// Nodes is a cache of the cluster's nodes. A [gates.Collector] is one.
+type Nodes interface {
+	Node(name string) (node *gates.Node, found bool)
+	Nodes() []*corev1.Node
+}
+
+// Options are what the handlers rest on. The first three are required.
+type Options struct {
+	Admitter Admitter
+	Nodes    Nodes
+	Client   kubernetes.Interface
+	// JobNamespaces are those whose upgrade Jobs take slots, whoever creates them.
+	JobNamespaces []string
+	// Configuration refers to the MutatingWebhookConfiguration, if it is known. Without it no Job is suspended.
+	Configuration func() (metav1.OwnerReference, bool)
 }
 
 type handlers struct {
-	keeper  keeper
+	Options
 	cluster cluster
-	// configuration refers to our MutatingWebhookConfiguration, if it is known.
-	configuration func() (metav1.OwnerReference, bool)
 }
 
-// Routes returns the gatekeeper's handlers. The path of each is the last part of its
+// Routes returns the handlers. The path of each is the last part of its
 // webhooks' names: /job serves labelled.job.nodegate.dev.
-func Routes(keeper *maintenance.Keeper, client kubernetes.Interface, configuration func() (metav1.OwnerReference, bool)) map[string]http.Handler {
-	return handlers{keeper: keeper, cluster: liveCluster{client}, configuration: configuration}.routes()
+func Routes(opts Options) map[string]http.Handler {
+	return handlers{Options: opts, cluster: liveCluster{opts.Client}}.routes()
 }
 
 func (h handlers) routes() map[string]http.Handler {
@@ -86,12 +102,33 @@ func serve(handler admission.HandlerFunc) http.Handler {
 func (h handlers) whenReady(handler admission.HandlerFunc) http.Handler {
 	next := serve(handler)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := h.keeper.Ready(); err != nil {
+		if err := h.Admitter.Ready(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// admit stores nothing on a dry run.
+func (h handlers) admit(ctx context.Context, call admission.Request, request gates.Request, holder slots.Holder) gates.Verdict {
+	if isDryRun(call) {
+		return h.preview(request)
+	}
+	decision, err := h.Admitter.Admit(ctx, request, holder)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Could not record a decision")
+	}
+	return decision.Verdict
+}
+
+func (h handlers) preview(request gates.Request) gates.Verdict {
+	policy, snapshot := h.Admitter.View(request.Node)
+	return gates.Decide(policy, snapshot, request, time.Now())
+}
+
+func requestOf(call admission.Request, operation gates.Operation, node *gates.Node) gates.Request {
+	return gates.Request{Operation: operation, User: call.UserInfo.Username, Groups: call.UserInfo.Groups, Node: node}
 }
 
 // answer turns a verdict into a response. A refusal is a 403, which kubectl and
@@ -121,7 +158,7 @@ func decode[T any](raw runtime.RawExtension) (*T, error) {
 	return object, nil
 }
 
-func isDryRun(request admission.Request) bool { return request.DryRun != nil && *request.DryRun }
+func isDryRun(call admission.Request) bool { return call.DryRun != nil && *call.DryRun }
 
 // oneLine fits text for a warning, which may hold no line break.
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

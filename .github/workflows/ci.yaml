@@ -19,7 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # dist-check installs from this clone
+          fetch-depth: 0 # dist-check installs from this clone, and the tests build earlier releases
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

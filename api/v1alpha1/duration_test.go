@@ -8,7 +8,8 @@ import (
 func TestDuration(t *testing.T) {
 	const fallback = 7 * time.Second
 	for text, want := range map[Duration]time.Duration{
-		"": fallback, "d": fallback, "1h2d": fallback,
+		"": fallback, "d": fallback,
+		"2w": 14 * 24 * time.Hour, "1 week 2 days": 9 * 24 * time.Hour, "90 mins": 90 * time.Minute, "5ms": 5 * time.Millisecond,
 		"0s": 0, "1h30m": 90 * time.Minute, "1d": 24 * time.Hour, "2d1.5h": 49*time.Hour + 30*time.Minute,
 	} {
 		if got := text.Or(fallback); got != want {

@@ -18,3 +18,10 @@ const ScheduleLabel = "nodegate.dev/schedule"
 
 // AuthorAnnotation names, on a ClusterUpgrade, the user who created it. The webhook writes it.
 const AuthorAnnotation = "nodegate.dev/author"
+
+// A dry-run cordon that adds ProbeAnnotation is answered with ProbeWarning. That
+// tells a cordon which we allowed from one that failed open.
+const (
+	ProbeAnnotation = "nodegate.dev/doctor"
+	ProbeWarning    = "nodegate answered"
+)

@@ -5,8 +5,6 @@ package main
 import (
 	"os"
 
-	_ "golang.org/x/crypto/x509roots/fallback" // The image has no CA bundle. A system's own roots take precedence.
-
 	"github.com/nodegate/nodegate/internal/cli"
 )
 

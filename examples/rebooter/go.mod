@@ -4,6 +4,7 @@ go 1.26.0
 
 require (
 	github.com/nodegate/nodegate v0.0.0
+	k8s.io/apimachinery v0.37.3
 	k8s.io/client-go v0.37.3
 )
 
@@ -51,7 +52,6 @@ require (
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	k8s.io/api v0.37.3 // indirect
-	k8s.io/apimachinery v0.37.3 // indirect
 	k8s.io/component-helpers v0.37.3 // indirect
 	k8s.io/klog/v2 v2.140.0 // indirect
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect

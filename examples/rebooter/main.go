@@ -1,6 +1,6 @@
-// Rebooter is a small kured, made of nodegate's two libraries. Run on a node at
-// boot and then from a timer, it reboots the node when an update asks for that
-// and the policy allows it:
+// Rebooter is a small kured, made of nodegate's libraries. Run on a node at boot and
+// then from a timer, it reboots the node when an update asks for that and the policy
+// allows it. Its copies share one budget with each other and with nodegate's webhook:
 //
 //	rebooter -node worker-1 -policy policy.yaml systemctl reboot
 package main
@@ -17,11 +17,13 @@ import (
 	"syscall"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/gates/slots"
 )
 
 const owner = "rebooter"
@@ -29,6 +31,7 @@ const owner = "rebooter"
 var (
 	node       = flag.String("node", "", "this node's name")
 	policyFile = flag.String("policy", "policy.yaml", "the gates to wait for")
+	namespace  = flag.String("namespace", "nodegate", "where the slots are stored")
 	sentinel   = flag.String("sentinel", "/var/run/reboot-required", "the file that asks for a reboot")
 )
 
@@ -41,7 +44,7 @@ func main() {
 
 func run(command []string) error {
 	if *node == "" || len(command) == 0 {
-		return errors.New("usage: rebooter -node NAME [-policy FILE] [-sentinel FILE] COMMAND")
+		return errors.New("usage: rebooter -node NAME [-policy FILE] [-namespace NAME] [-sentinel FILE] COMMAND")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -55,18 +58,6 @@ func run(command []string) error {
 		return err
 	}
 
-	if _, err := os.Stat(*sentinel); errors.Is(err, os.ErrNotExist) {
-		return drain.Uncordon(ctx, client, *node, owner) // only our own cordon
-	} else if err != nil {
-		return err
-	}
-	if err := awaitGates(ctx, client); err != nil {
-		return err
-	}
-	return reboot(ctx, client, command)
-}
-
-func awaitGates(ctx context.Context, client kubernetes.Interface) error {
 	text, err := os.ReadFile(*policyFile)
 	if err != nil {
 		return err
@@ -76,20 +67,37 @@ func awaitGates(ctx context.Context, client kubernetes.Interface) error {
 		return err
 	}
 	collector := gates.NewCollector(client, policy, gates.Options{})
-	go collector.Run(ctx)
-	for {
-		select {
-		case <-collector.Changes():
-		case <-time.After(time.Minute): // windows open with time alone
-		case <-ctx.Done():
-			return ctx.Err()
+	store := slots.New(client, collector, slots.Options{Namespace: *namespace})
+
+	if _, err := os.Stat(*sentinel); errors.Is(err, os.ErrNotExist) {
+		// Both undo only what is ours.
+		if err := drain.Uncordon(ctx, client, *node, owner); err != nil {
+			return err
 		}
-		verdict := collector.MayReboot(*node)
-		if verdict.Allowed {
-			return nil
-		}
-		log.Println(verdict.Message)
+		return store.Release(ctx, *node, owner)
+	} else if err != nil {
+		return err
 	}
+	go collector.Run(ctx)
+	if err := awaitSlot(ctx, store); err != nil {
+		return err
+	}
+	if err := reboot(ctx, client, command); err != nil {
+		return errors.Join(err, store.Release(context.WithoutCancel(ctx), *node, owner))
+	}
+	return nil
+}
+
+func awaitSlot(ctx context.Context, store *slots.Store) error {
+	told := ""
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		verdict, err := store.Acquire(ctx, *node, owner)
+		if !verdict.Allowed && verdict.Message != told {
+			told = verdict.Message
+			log.Println(told)
+		}
+		return verdict.Allowed, err
+	})
 }
 
 func reboot(ctx context.Context, client kubernetes.Interface, command []string) error {

@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -29,7 +31,7 @@ func TestImageHasWhatTheDockerfileHas(t *testing.T) {
 	build, final, _ := strings.Cut(string(dockerfile), "FROM scratch\n")
 	g.Expect(build).To(ContainSubstring(`-ldflags "` + linkerFlags("$VERSION") + `"`))
 
-	img := nodegate("/out/nodegate", "$VERSION", "amd64")
+	img := nodegate("/out/nodegate", caBundlePath, "$VERSION", "amd64")
 	want := []string{"ARG VERSION=devel", "USER " + img.Config.User, fmt.Sprintf("ENTRYPOINT %q", img.Config.Entrypoint)}
 	for _, f := range img.Files {
 		want = append(want, "COPY --from=build "+f.Source+" "+f.Path)
@@ -40,8 +42,14 @@ func TestImageHasWhatTheDockerfileHas(t *testing.T) {
 	g.Expect(strings.Split(strings.TrimSpace(final), "\n")).To(ConsistOf(want))
 }
 
-func TestTheBinaryHasTheRootCertificatesThatTheImageLacks(t *testing.T) {
-	NewWithT(t).Expect(os.ReadFile("../../cmd/nodegate/main.go")).To(ContainSubstring(`_ "golang.org/x/crypto/x509roots/fallback"`))
+func TestTheImageTrustsThePublicRoots(t *testing.T) {
+	var names []string
+	for block, rest := pem.Decode(publicRoots()); block != nil; block, rest = pem.Decode(rest) {
+		root, err := x509.ParseCertificate(block.Bytes)
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		names = append(names, root.Subject.CommonName)
+	}
+	NewWithT(t).Expect(names).To(ContainElement("ISRG Root X1"))
 }
 
 func TestArchiveHoldsEachArchitectureUnderOneName(t *testing.T) {

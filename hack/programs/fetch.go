@@ -54,7 +54,7 @@ func Fetch(ctx context.Context, progress io.Writer, packages ...Package) error {
 	if len(missing) == 0 {
 		return nil
 	}
-	// Every source is chosen first, so that a hopeless fetch stops at once.
+	// Every source is chosen first, so that a fetch that cannot work stops at once.
 	sources := make([]source, len(missing))
 	for i, p := range missing {
 		var err error

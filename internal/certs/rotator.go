@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 const (
@@ -73,11 +75,8 @@ func (r *rotator) Start(ctx context.Context) error {
 		if err != nil || r.serving != r.newest {
 			wait = retryAfter
 		}
-		select {
-		case <-ctx.Done():
+		if _ = sleep.Until(ctx, changed, wait); ctx.Err() != nil {
 			return nil
-		case <-changed:
-		case <-time.After(wait):
 		}
 	}
 }
@@ -91,13 +90,8 @@ func (r *rotator) watch(ctx context.Context) (<-chan struct{}, error) {
 				o.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 			}))
 	}
-	changed := make(chan struct{}, 1)
-	signal := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
+	changed := sleep.NewSignal()
+	signal := func(any) { changed.Send() }
 	handler := cache.ResourceEventHandlerFuncs{AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }}
 	configurations := named(r.opts.Name).Admissionregistration().V1()
 	for _, informer := range []cache.SharedIndexInformer{

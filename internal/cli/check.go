@@ -6,20 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/admission"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 const checkInterval = time.Second / 2
@@ -91,15 +88,20 @@ func (a *app) explainImpersonation(err error) error {
 func (a *app) check(ctx context.Context, o *checkOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c, err := a.newChecker(ctx, o)
+	c, err := a.newCheck(ctx, o)
 	if err != nil {
 		return err
 	}
-	verdict, err := c.decide(ctx)
+	decide := func() (gates.Verdict, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return c.Decide(ctx, o.at.time)
+	}
+	verdict, err := decide()
 	if err != nil {
 		return err
 	}
-	verdict = c.await(ctx, verdict)
+	verdict = a.awaitOpen(ctx, time.Duration(o.wait), verdict, decide)
 	if o.output != formatText {
 		err = o.output.print(a.out, verdict)
 	} else {
@@ -119,110 +121,53 @@ func exitFor(state gates.State) error {
 	}
 }
 
-// checker asks one question, as often as need be.
-type checker struct {
-	*checkOptions
-	app     *app
-	client  kubernetes.Interface
-	request gates.Request
-	read    stateSource
-	// exempt is true of a user whose requests never reach nodegate.
-	exempt bool
-}
-
-func (a *app) newChecker(ctx context.Context, o *checkOptions) (*checker, error) {
+func (a *app) newCheck(ctx context.Context, o *checkOptions) (*admission.Check, error) {
 	operation, err := gates.ParseOperation(o.operation)
 	if err != nil {
 		return nil, fmt.Errorf("--operation: %w", err)
 	}
-	c := &checker{checkOptions: o, app: a, request: gates.Request{Operation: operation}}
-	c.request.OwnRun = operation == gates.OperationUpgrade || operation == gates.OperationReboot
-	if c.request.OwnRun && (o.user != "" || o.groups != nil) {
+	c := &admission.Check{Namespace: a.namespace(), Node: o.node, Request: gates.Request{Operation: operation}}
+	forAnother := o.user != "" || o.groups != nil
+	if operation.IsOwnWork() && forAnother {
 		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon, job or lock", operation)
 	}
 	policy, err := a.policyToCheck(o.policyFile)
 	if err != nil {
 		return nil, err
 	}
-	if c.client, err = a.clientset(); err != nil {
+	if c.Client, err = a.clientset(); err != nil {
 		return nil, err
 	}
-	if c.request.User, c.request.Groups, err = c.identity(ctx); err != nil {
+	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if forAnother {
+		c.Request.User, c.Request.Groups = o.user, append(kube.ImpliedGroups(o.user), o.groups...)
+	} else if c.Request.User, c.Request.Groups, err = kube.WhoAmI(bounded, c.Client); err != nil {
 		return nil, err
 	}
-	c.exempt = policy == nil && !c.request.OwnRun && slices.Contains(a.exemptUsers(ctx, c.client), c.request.User)
-	c.read, err = a.stateSource(ctx, c.client, policy)
+	c.Exempt = policy == nil && !operation.IsOwnWork() && admission.IsExempt(bounded, c.Client, c.Namespace, c.Request.User)
+	c.Read, err = a.stateSource(ctx, c.Client, policy)
 	return c, err
 }
 
-func (c *checker) identity(ctx context.Context) (user string, groups []string, err error) {
-	if c.user != "" || c.groups != nil {
-		return c.user, append(maintenance.ImpliedGroups(c.user), c.groups...), nil
-	}
-	return whoAmI(ctx, c.client)
-}
-
-func whoAmI(ctx context.Context, client kubernetes.Interface) (user string, groups []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	if err != nil {
-		return "", nil, fmt.Errorf("asking the cluster who you are: %w", err)
-	}
-	return review.Status.UserInfo.Username, review.Status.UserInfo.Groups, nil
-}
-
-func (c *checker) decide(ctx context.Context) (gates.Verdict, error) {
-	if c.exempt {
-		return gates.Verdict{
-			Allowed: true, State: gates.Open, Basis: gates.BasisExempt, Action: gates.Allow,
-			Message: c.request.User + " is in the chart's webhook.exemptUsers, so no gate is asked",
-		}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	state, err := c.read(ctx)
-	if err != nil {
-		return gates.Verdict{}, err
-	}
-	var node *corev1.Node
-	if c.node != "" {
-		if node, err = c.client.CoreV1().Nodes().Get(ctx, c.node, metav1.GetOptions{}); err != nil {
-			return gates.Verdict{}, fmt.Errorf("reading the node: %w", err)
-		}
-	}
-	request := c.request
-	request.Node = gates.NodeOf(node)
-	if request.OwnRun {
-		// The run is one that the caller would start now, and has no name yet.
-		request = maintenance.OwnRequest(c.app.namespace(), state.ServiceAccount, maintenance.Claim{Node: node, Operation: request.Operation, Author: request.User})
-	}
-	now := time.Now()
-	return state.Decide(request, node, now, c.at.or(now)), nil
-}
-
-// await asks again until the gates open or the wait is over. A failed read is
+// awaitOpen asks again until the gates open or the wait is over. A failed read is
 // no reason to stop: the API server may be what is being upgraded.
-func (c *checker) await(ctx context.Context, verdict gates.Verdict) gates.Verdict {
-	deadline := time.After(time.Duration(c.wait))
-	told := ""
-	for verdict.State != gates.Open && c.wait > 0 {
+func (a *app) awaitOpen(ctx context.Context, limit time.Duration, verdict gates.Verdict, decide func() (gates.Verdict, error)) gates.Verdict {
+	waiting, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for told := ""; verdict.State != gates.Open && limit > 0; {
 		if verdict.Message != told {
 			told = verdict.Message
-			fmt.Fprintln(c.app.errOut, "waiting:", printable(told))
+			fmt.Fprintln(a.errOut, "waiting:", printable(told))
 		}
-		select {
-		case <-ctx.Done():
-			return verdict
-		case <-deadline:
-			return verdict
-		case <-time.After(checkInterval):
+		if sleep.For(waiting, checkInterval) != nil {
+			break
 		}
-		switch next, err := c.decide(ctx); {
+		switch next, err := decide(); {
 		case err == nil:
 			verdict = next
 		case ctx.Err() == nil:
-			verdict = maintenance.NoVerdict(err.Error())
+			verdict = gates.Undecided(err.Error())
 		}
 	}
 	return verdict

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/internal/admission"
 )
 
 const (
@@ -159,24 +160,15 @@ func (c *drainCommand) tryCordon(ctx context.Context, client kubernetes.Interfac
 func (c *drainCommand) forecast(ctx context.Context, client kubernetes.Interface, node string) (drain.Result, error) {
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
-	result, err := drain.Forecast(ctx, client, node, c.opts)
-	for _, pod := range result.Pods {
-		if pod.Reason == drain.ReasonDaemonSet && !c.ignoreDaemonSets {
-			return result, fmt.Errorf("%s, and --ignore-daemonsets is false", pod)
-		}
-	}
-	return result, err
+	return drain.Forecast(ctx, client, node, c.opts)
 }
 
 func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, node string) error {
-	if why := c.heldByAnother(ctx, client, node); why != "" {
+	asking, asked := context.WithTimeout(ctx, requestTimeout)
+	defer asked()
+	if why := admission.HeldByAnother(asking, client, c.namespace(), node); why != "" {
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printable(why))
 		return exitBlocked
-	}
-	if !c.ignoreDaemonSets {
-		if _, err := c.forecast(ctx, client, node); err != nil {
-			return err
-		}
 	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()

@@ -65,7 +65,7 @@ func (f *drainFlags) read() (err error) {
 	case f.opts.SurgeTimeout == 0:
 		return errors.New("--surge-timeout must be positive")
 	}
-	f.opts.Owner = drainOwner
+	f.opts.Owner, f.opts.RefuseDaemonSets = drainOwner, !f.ignoreDaemonSets
 	f.opts.Leave = func(pod *corev1.Pod) bool { return !selector.Matches(labels.Set(pod.Labels)) }
 	f.opts.SkipTerminatingAfter = time.Duration(f.skipSeconds) * time.Second
 	if f.graceSeconds >= 0 {

@@ -10,7 +10,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 func newLogsCommand(a *app) *cobra.Command {
@@ -98,10 +98,8 @@ type runLogs struct {
 // keepPrinting sits out errors, as the API server is away for a part of every upgrade.
 func (l *runLogs) keepPrinting(ctx context.Context, c client.Client, run *v1alpha1.ClusterUpgrade) {
 	for !runSettled(run) {
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, followPause) != nil {
 			return
-		case <-time.After(followPause):
 		}
 		latest := &v1alpha1.ClusterUpgrade{}
 		if err := c.Get(ctx, client.ObjectKeyFromObject(run), latest); isRunGone(err) {

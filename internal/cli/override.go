@@ -18,7 +18,8 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/admission"
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // overrideOptions are the flags that override and freeze share.
@@ -61,7 +62,7 @@ func (o *overrideOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.gates, "gates", nil, "Only these gates, not all")
 	flags.Var(&o.length, "for", "How long it lasts, such as 90m or 2d")
-	flags.Var(&o.until, "until", "When it ends: RFC 3339, or a local date with or without a time")
+	flags.Var(&o.until, "until", "When it ends: RFC 3339, a local date and time, or a date, which begins at 00:00 UTC")
 	flags.Var(&o.from, "from", "When it begins, if not now")
 	flags.StringVar(&o.reason, "reason", "", "Why; shown in refusals, Events and notifications")
 	o.output.addFlag(cmd)
@@ -150,13 +151,13 @@ func (a *app) storeOverride(ctx context.Context, spec v1alpha1.GateOverrideSpec)
 
 // findGates catches a mistyped name, for a user who may read the published policy.
 func (a *app) findGates(ctx context.Context, clientset kubernetes.Interface, names []string) error {
-	var known []string
-	if published, err := maintenance.ReadPublished(ctx, clientset, a.namespace()); err == nil && published.Policy != nil {
-		known = published.Policy.GateNames()
+	published, _ := admission.ReadPublished(ctx, clientset, a.namespace())
+	if published == nil || published.Policy == nil {
+		return nil
 	}
 	for _, name := range names {
-		if known != nil && name != string(gates.KindClaim) && !slices.Contains(known, name) {
-			return fmt.Errorf("the policy has no gate %q; it has %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		if (&gates.Override{Gates: []string{name}}).UnknownNames(published.Policy, nil) != "" {
+			return fmt.Errorf("the policy has no gate %q; it has %s", name, cmp.Or(strings.Join(published.Policy.GateNames(), ", "), "none"))
 		}
 	}
 	return nil
@@ -165,7 +166,7 @@ func (a *app) findGates(ctx context.Context, clientset kubernetes.Interface, nam
 // awaitPublished gives the server a moment, so that the user's next command finds the override in force.
 func (a *app) awaitPublished(ctx context.Context, clientset kubernetes.Interface, name string) {
 	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Second, true, func(ctx context.Context) (bool, error) {
-		published, err := maintenance.ReadPublished(ctx, clientset, a.namespace())
+		published, err := admission.ReadPublished(ctx, clientset, a.namespace())
 		return err == nil && slices.ContainsFunc(published.Snapshot.Overrides, func(o gates.Override) bool { return o.Name == name }), err
 	})
 }
@@ -174,7 +175,7 @@ func describeOverride(spec *v1alpha1.GateOverrideSpec) string {
 	text := fmt.Sprintf("holds %s %s for %s", cmp.Or(strings.Join(spec.Gates, ", "), "all gates"),
 		strings.ToLower(string(spec.State)), cmp.Or(strings.Join(spec.Nodes, ", "), "all nodes"))
 	if spec.From != nil {
-		text += " from " + spec.From.UTC().Format(time.RFC3339)
+		text += " from " + words.Time(spec.From.Time)
 	}
-	return text + " until " + spec.Until.UTC().Format(time.RFC3339)
+	return text + " until " + words.Time(spec.Until.Time)
 }

@@ -12,11 +12,12 @@ import (
 
 func TestOverrideFlags(t *testing.T) {
 	now := time.Date(2027, 1, 4, 3, 0, 0, 0, time.UTC)
-	midnight := time.Date(2027, 2, 1, 0, 0, 0, 0, time.Local).UTC().Format(time.RFC3339)
+	defer func(zone *time.Location) { time.Local = zone }(time.Local)
+	time.Local = time.FixedZone("east", 3600)
 	for _, tc := range []struct{ args, want string }{
 		{"node/n1|n1|--for=1d|--reason=x", "holds all gates open for n1 until 2027-01-05T03:00:01Z"},
-		{"--gates=a, b,a|--until=2027-02-01|--reason=x", "holds a, b open for all nodes until " + midnight},
-		{"--until=2027-02-01 00:00|--reason=x", "until " + midnight},
+		{"--gates=a, b,a|--until=2027-02-01|--reason=x", "holds a, b open for all nodes until 2027-02-01T00:00:00Z"},
+		{"--until=2027-02-01 00:00|--reason=x", "until 2027-01-31T23:00:00Z"},
 		{"--from=2027-01-08T18:00+01:00|--for=90m|--reason=x", "from 2027-01-08T17:00:00Z until 2027-01-08T18:30:00Z"},
 		{"--reason=x", "either --for or --until"},
 		{"--for=1h|--until=2027-02-01|--reason=x", "either --for or --until"},

@@ -1,21 +1,18 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
+	"github.com/nodegate/nodegate/internal/runstate"
 )
-
-var errRunsNotInstalled = errors.New(
-	"nodegate is not installed in this cluster, which has no ClusterUpgrade kind: install the Helm chart, or check --context")
 
 // runList holds ClusterUpgrades, oldest first.
 type runList []v1alpha1.ClusterUpgrade
@@ -26,23 +23,8 @@ func (a *app) connectToRuns(ctx context.Context) (client.WithWatch, runList, err
 	if err != nil {
 		return nil, nil, err
 	}
-	runs, err := listRuns(ctx, c)
+	runs, err := runclient.List(ctx, c)
 	return c, runs, err
-}
-
-func listRuns(ctx context.Context, c client.Reader) (runList, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	var list v1alpha1.ClusterUpgradeList
-	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
-		return nil, errRunsNotInstalled
-	} else if err != nil {
-		return nil, fmt.Errorf("listing runs: %w", err)
-	}
-	slices.SortFunc(list.Items, func(x, y v1alpha1.ClusterUpgrade) int {
-		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), cmp.Compare(x.Name, y.Name))
-	})
-	return list.Items, nil
 }
 
 // real leaves out plans, which change nothing.
@@ -51,7 +33,7 @@ func (l runList) real() runList {
 }
 
 func (l runList) unfinished() runList {
-	return slices.DeleteFunc(l.real(), func(run v1alpha1.ClusterUpgrade) bool { return run.Status.Phase.Ended() })
+	return slices.DeleteFunc(slices.Clone(l), func(run v1alpha1.ClusterUpgrade) bool { return !runstate.IsOpen(&run) })
 }
 
 // current is every run that has not ended, or else the last one.

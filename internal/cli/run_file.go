@@ -1,11 +1,9 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"strings"
 
@@ -15,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/manifest"
 )
 
 const maxRunFileBytes = 1 << 20
@@ -95,22 +94,18 @@ func yamlShape(t reflect.Type) string {
 
 // onlyDocumentAsJSON refuses a second YAML document, which would otherwise be ignored in silence.
 func onlyDocumentAsJSON(data []byte) ([]byte, error) {
-	var documents []any
-	for decoder := yamlv3.NewDecoder(bytes.NewReader(data)); ; {
-		var document any
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if document != nil {
-			documents = append(documents, document)
-		}
+	documents, err := manifest.Documents(data)
+	if err != nil {
+		return nil, err
 	}
 	if len(documents) != 1 {
 		return nil, fmt.Errorf("it holds %d YAML documents, and must hold one", len(documents))
 	}
-	only, err := yamlv3.Marshal(documents[0])
+	var document any
+	if err := documents[0].Decode(&document); err != nil {
+		return nil, err
+	}
+	only, err := yamlv3.Marshal(document)
 	if err != nil {
 		return nil, err
 	}

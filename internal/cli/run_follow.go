@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 const (
@@ -52,10 +53,8 @@ func (f *runFollower) follow(ctx context.Context) error {
 		if err := f.round(ctx); err != nil || runSettled(f.run) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, followPause) != nil {
 			return ctx.Err()
-		case <-time.After(followPause):
 		}
 	}
 }

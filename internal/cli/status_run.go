@@ -11,14 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runstate"
 )
 
-const (
-	// linesPerTopic keeps a status on one screen.
-	linesPerTopic = 8
-	// drainStep is the name under which the controller stores a node's drain.
-	drainStep = "drain"
-)
+// linesPerTopic keeps a status on one screen.
+const linesPerTopic = 8
 
 // describeRun says what is happening, what it waits for and since when, and what to type next.
 func describeRun(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) {
@@ -111,11 +108,11 @@ func activeNodeLines(run *v1alpha1.ClusterUpgrade, now time.Time) (lines []strin
 	for i := range run.Status.Active {
 		node := &run.Status.Active[i]
 		line := fmt.Sprintf("%s at %s for %s", node.Name, node.Step.Name, roughDuration(now.Sub(node.Step.Since.Time)))
-		if node.Step.Name == drainStep {
+		if node.Step.Name == runstate.StepDrain {
 			line += ", to be put back if it is not empty in " + roughDuration(node.Step.Since.Add(run.Spec.Drain.Deadline()).Sub(now))
 		}
 		switch {
-		case node.Failed:
+		case runstate.PhaseOf(node).Failed():
 			line = fmt.Sprintf("%s stays as %s left it, and keeps its slot", node.Name, node.Step.Name)
 		case !strings.Contains(run.Status.Message, node.Message):
 			line += ": " + node.Message
@@ -210,7 +207,7 @@ func nextCommands(run *v1alpha1.ClusterUpgrade) []string {
 	case status.Backoff != nil:
 		node := status.Backoff.Node
 		return []string{"nodegate drain " + node + " --dry-run", command("retry"), command("skip", node, `--reason "..."`)}
-	case len(status.Active) > 0 && status.Active[0].Step.Name == drainStep:
+	case len(status.Active) > 0 && status.Active[0].Step.Name == runstate.StepDrain:
 		node := status.Active[0].Name
 		return []string{command("status", "--watch"), "nodegate drain " + node + " --dry-run", command("skip", node, `--reason "..."`)}
 	}

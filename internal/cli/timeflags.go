@@ -2,10 +2,9 @@ package cli
 
 import (
 	"errors"
-	"strings"
 	"time"
 
-	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/timetext"
 )
 
 // span is a flag for a length of time, spelt as in a policy: 90m, 2d.
@@ -17,15 +16,13 @@ func (s *span) String() string {
 	if *s == 0 {
 		return ""
 	}
-	return gates.Duration(*s).String()
+	return timetext.Duration(*s).String()
 }
 
-func (s *span) Set(value string) error { return (*gates.Duration)(s).UnmarshalText([]byte(value)) }
+func (s *span) Set(value string) error { return (*timetext.Duration)(s).UnmarshalText([]byte(value)) }
 
-// instant is a flag for a point in time. Without a zone it is local.
+// instant is a flag for a point in time. A time of day without a zone is local.
 type instant struct{ time *time.Time }
-
-var instantLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
 
 func (i *instant) Type() string { return "time" }
 func (i *instant) isSet() bool  { return i.time != nil }
@@ -38,14 +35,12 @@ func (i *instant) String() string {
 }
 
 func (i *instant) Set(value string) error {
-	value = strings.Replace(strings.ToUpper(strings.TrimSpace(value)), " ", "T", 1)
-	for _, layout := range instantLayouts {
-		if parsed, err := time.ParseInLocation(layout, value, time.Local); err == nil {
-			i.time = &parsed
-			return nil
-		}
+	parsed, err := timetext.ParseTime(value, time.Local)
+	if err != nil {
+		return errors.New(`write a time such as 2027-01-04T03:00:00Z, a local one such as "2027-01-04 03:00", or a date in UTC such as 2027-01-04`)
 	}
-	return errors.New(`write a time such as 2027-01-04T03:00:00Z, or a local one such as "2027-01-04 03:00" or 2027-01-04`)
+	i.time = &parsed
+	return nil
 }
 
 func (i *instant) or(fallback time.Time) time.Time {

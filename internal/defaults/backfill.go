@@ -134,11 +134,12 @@ func (b *backfill) each(ctx context.Context, kind gates.WorkloadKind, visit func
 func (b *backfill) readmit(ctx context.Context, object *unstructured.Unstructured) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	var w Workload
+	var w metav1.PartialObjectMetadata
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &w); err != nil {
 		return err
 	}
-	add, err := b.filler.Missing(ctx, &w)
+	podLabels, _, _ := unstructured.NestedStringMap(object.Object, "spec", "template", "metadata", "labels") // The API server has checked them.
+	add, err := b.filler.Missing(ctx, &w, podLabels)
 	if err != nil || len(add) == 0 {
 		return err
 	}

@@ -43,25 +43,26 @@ func Setup(mgr manager.Manager, policies PolicySource) (*Filler, error) {
 }
 
 // Missing returns the annotations to add to a workload.
-func (f *Filler) Missing(ctx context.Context, w *Workload) (map[string]string, error) {
+func (f *Filler) Missing(ctx context.Context, object *metav1.PartialObjectMetadata, podLabels map[string]string) (map[string]string, error) {
+	w := &workload{PartialObjectMetadata: *object, podLabels: podLabels}
 	namespace, err := f.namespace(ctx, w.Namespace)
 	if err != nil {
 		return nil, err
 	}
 	add := missing(entriesOf(f.policies.Policy()), w, namespace.Labels)
-	ladder, adds := add[drain.OnBlockedAnnotation]
+	onBlocked, adds := add[drain.OnBlockedAnnotation]
 	if !adds {
 		return add, nil
 	}
-	var budgets policyv1.PodDisruptionBudgetList
-	if err := f.live.List(ctx, &budgets, client.InNamespace(w.Namespace)); err != nil {
+	var pdbs policyv1.PodDisruptionBudgetList
+	if err := f.live.List(ctx, &pdbs, client.InNamespace(w.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing the budgets of %s: %w", w.Namespace, err)
 	}
-	if guarded(w, budgets.Items) {
+	if guarded(w, pdbs.Items) {
 		delete(add, drain.OnBlockedAnnotation)
 	} else {
 		// An operator's budget may come later, and only a person's choice may overrule it.
-		add[drain.OnBlockedDefaultAnnotation] = ladder
+		add[drain.OnBlockedDefaultAnnotation] = onBlocked
 	}
 	return add, nil
 }

@@ -2,27 +2,23 @@ package defaults
 
 import (
 	"slices"
-	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
-// Workload is the part of a Deployment, StatefulSet or DaemonSet that defaults read.
-type Workload struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-
-	Spec struct {
-		Template metav1.PartialObjectMetadata `json:"template"`
-	} `json:"spec"`
+// workload is the part of a Deployment, StatefulSet or DaemonSet that defaults read.
+type workload struct {
+	metav1.PartialObjectMetadata
+	podLabels map[string]string
 }
 
 // missing returns the annotations that the entries would add. The first entry to name a key wins.
-func missing(entries []gates.Defaults, w *Workload, namespaceLabels map[string]string) map[string]string {
+func missing(entries []gates.Defaults, w *workload, namespaceLabels map[string]string) map[string]string {
 	add := map[string]string{}
 	for _, entry := range slices.Backward(entries) {
 		if !covers(&entry, w, namespaceLabels) {
@@ -37,7 +33,7 @@ func missing(entries []gates.Defaults, w *Workload, namespaceLabels map[string]s
 	return add
 }
 
-func covers(entry *gates.Defaults, w *Workload, namespaceLabels map[string]string) bool {
+func covers(entry *gates.Defaults, w *workload, namespaceLabels map[string]string) bool {
 	return w.DeletionTimestamp == nil &&
 		(len(entry.Kinds) == 0 || slices.Contains(entry.Kinds, gates.WorkloadKind(w.Kind))) &&
 		entry.NamespaceSelector.Matches(namespaceLabels) &&
@@ -46,16 +42,9 @@ func covers(entry *gates.Defaults, w *Workload, namespaceLabels map[string]strin
 }
 
 // guarded tells whether an operator owns the workload, or a budget over its pods.
-func guarded(w *Workload, budgets []policyv1.PodDisruptionBudget) bool {
-	return hasOperator(w) || slices.ContainsFunc(budgets, func(budget policyv1.PodDisruptionBudget) bool {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		return hasOperator(&budget) && (err != nil || selector.Matches(labels.Set(w.Spec.Template.Labels)))
-	})
-}
-
-// hasOperator looks for a custom resource among the owners: only their groups have dots.
-func hasOperator(object metav1.Object) bool {
-	return slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return strings.Contains(owner.APIVersion, ".")
+func guarded(w *workload, pdbs []policyv1.PodDisruptionBudget) bool {
+	return kube.OperatorOf(w) != "" || slices.ContainsFunc(pdbs, func(pdb policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
+		return kube.OperatorOf(&pdb) != "" && (err != nil || selector.Matches(labels.Set(w.podLabels)))
 	})
 }

@@ -51,30 +51,30 @@ func TestWhatIsAdded(t *testing.T) {
 	type annotations = map[string]string
 	both, second := annotations{"a": "first", "b": "second"}, annotations{"a": "second", "b": "second"}
 	for name, test := range map[string]struct {
-		change func(*Workload)
+		change func(*workload)
 		want   annotations
 	}{
-		"the first entry wins":      {func(*Workload) {}, both},
-		"an empty value is a value": {func(w *Workload) { w.Annotations = annotations{"a": ""} }, annotations{"b": "second"}},
-		"another kind":              {func(w *Workload) { w.Kind = "DaemonSet" }, second},
-		"an excluded namespace":     {func(w *Workload) { w.Namespace = "excluded" }, second},
-		"opted out":                 {func(w *Workload) { w.Labels = annotations{"opt-out": "true"} }, second},
-		"not opted out":             {func(w *Workload) { w.Labels = annotations{"opt-out": "false"} }, both},
-		"not enrolled":              {func(w *Workload) { w.Namespace = "other" }, annotations{}},
-		"being deleted":             {func(w *Workload) { w.DeletionTimestamp = new(metav1.Now()) }, annotations{}},
-		"an operator's, other keys": {func(w *Workload) { w.OwnerReferences = operator }, both},
+		"the first entry wins":      {func(*workload) {}, both},
+		"an empty value is a value": {func(w *workload) { w.Annotations = annotations{"a": ""} }, annotations{"b": "second"}},
+		"another kind":              {func(w *workload) { w.Kind = "DaemonSet" }, second},
+		"an excluded namespace":     {func(w *workload) { w.Namespace = "excluded" }, second},
+		"opted out":                 {func(w *workload) { w.Labels = annotations{"opt-out": "true"} }, second},
+		"not opted out":             {func(w *workload) { w.Labels = annotations{"opt-out": "false"} }, both},
+		"not enrolled":              {func(w *workload) { w.Namespace = "other" }, annotations{}},
+		"being deleted":             {func(w *workload) { w.DeletionTimestamp = new(metav1.Now()) }, annotations{}},
+		"an operator's, other keys": {func(w *workload) { w.OwnerReferences = operator }, both},
 		"on-blocked is marked as a default": {
-			func(w *Workload) { w.Namespace = "stateless" },
+			func(w *workload) { w.Namespace = "stateless" },
 			annotations{drain.OnBlockedAnnotation: "delete", drain.OnBlockedDefaultAnnotation: "delete"},
 		},
-		"no on-blocked for an operator's workload": {func(w *Workload) { w.Namespace, w.OwnerReferences = "stateless", operator }, annotations{}},
-		"no on-blocked under an operator's budget": {func(w *Workload) { w.Namespace, w.Spec.Template.Labels["app"] = "stateless", "osd" }, annotations{}},
+		"no on-blocked for an operator's workload": {func(w *workload) { w.Namespace, w.OwnerReferences = "stateless", operator }, annotations{}},
+		"no on-blocked under an operator's budget": {func(w *workload) { w.Namespace, w.podLabels["app"] = "stateless", "osd" }, annotations{}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := &Workload{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Namespace: "apps"}}
-			w.Spec.Template.Labels = map[string]string{"app": "web"}
+			w := &workload{PartialObjectMetadata: metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Namespace: "apps"}}}
+			w.podLabels = map[string]string{"app": "web"}
 			test.change(w)
-			NewWithT(t).Expect(filler.Missing(t.Context(), w)).To(Equal(test.want))
+			NewWithT(t).Expect(filler.Missing(t.Context(), &w.PartialObjectMetadata, w.podLabels)).To(Equal(test.want))
 		})
 	}
 }

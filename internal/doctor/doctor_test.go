@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/admission"
 	"github.com/nodegate/nodegate/internal/kured"
-	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
 func decode[T any](text string) T {
@@ -37,7 +37,7 @@ func readyOn(nodes ...string) (pods []corev1.Pod) {
 }
 
 func publish(f *Facts, policy string) {
-	f.published.value = &maintenance.Published{At: f.now, Policy: new(decode[gates.Policy](policy)), Snapshot: &gates.Snapshot{}}
+	f.published.value = &admission.Published{At: f.now, Policy: new(decode[gates.Policy](policy)), Snapshot: &gates.Snapshot{}}
 }
 
 func runKured(f *Facts, container string) {

@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodegate/nodegate/internal/admission"
 	"github.com/nodegate/nodegate/internal/kured"
-	"github.com/nodegate/nodegate/internal/maintenance"
 )
 
 const nameLabel = "app.kubernetes.io/name"
@@ -41,7 +41,7 @@ type Facts struct {
 	probe       probe
 	certificate read[[]byte]
 	policy      read[*corev1.ConfigMap]
-	published   read[*maintenance.Published]
+	published   read[*admission.Published]
 	prometheus  read[[]corev1.Pod]
 	denied      read[[]string]
 	hostPod     read[string]
@@ -88,17 +88,17 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 		return nil, err
 	}
 	g, f := gatherer{clientset, reader, found}, &Facts{install: found}
-	admission, get := clientset.AdmissionregistrationV1(), metav1.GetOptions{}
+	registration, get := clientset.AdmissionregistrationV1(), metav1.GetOptions{}
 	f.nodes.set(g.nodes(ctx))
 	inParallel(
 		func() { f.pods.set(g.pods(ctx, namespace, metav1.FormatLabelSelector(found.Spec.Selector))) },
 		func() { f.probe = g.probe(ctx, f.nodes.value) },
 		func() { f.machines.set(g.impatientMachines(ctx, f.nodes.value)) },
-		func() { f.validating.set(admission.ValidatingWebhookConfigurations().Get(ctx, found.Name, get)) },
-		func() { f.mutating.set(admission.MutatingWebhookConfigurations().Get(ctx, found.Name, get)) },
+		func() { f.validating.set(registration.ValidatingWebhookConfigurations().Get(ctx, found.Name, get)) },
+		func() { f.mutating.set(registration.MutatingWebhookConfigurations().Get(ctx, found.Name, get)) },
 		func() { f.certificate.set(g.certificate(ctx)) },
-		func() { f.policy.set(clientset.CoreV1().ConfigMaps(namespace).Get(ctx, maintenance.PolicyName, get)) },
-		func() { f.published.set(maintenance.ReadPublished(ctx, clientset, namespace)) },
+		func() { f.policy.set(clientset.CoreV1().ConfigMaps(namespace).Get(ctx, admission.PolicyName, get)) },
+		func() { f.published.set(admission.ReadPublished(ctx, clientset, namespace)) },
 		func() { f.prometheus.set(g.pods(ctx, metav1.NamespaceAll, nameLabel+"=prometheus")) },
 		func() { f.denied.set(g.deniedPermissions(ctx)) },
 		func() { f.hostPod.set(g.hostPodRefusal(ctx)); f.hostUsers.set(g.hostUsers(ctx)) },

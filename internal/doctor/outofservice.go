@@ -7,7 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/admission"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/words"
 )
 
@@ -40,7 +41,7 @@ func outOfService(nodes []corev1.Node, snapshot *gates.Snapshot) (out []*corev1.
 	gone := maps.Clone(snapshot.Slots)
 	for i := range nodes {
 		node := &nodes[i]
-		if _, held := snapshot.Slots[node.Name]; held || gates.Cordoned(node, snapshot.DrainTaints) || gates.NodeOf(node).NotReady {
+		if _, held := snapshot.Slots[node.Name]; held || gates.Cordoned(node, snapshot.DrainTaints) || !kube.NodeReady(node) {
 			out = append(out, node)
 		}
 		delete(gone, node.Name)
@@ -64,12 +65,15 @@ func controlPlanes(nodes []*corev1.Node) (names []string) {
 
 // overdrawnBudget finds a budget that would refuse a node which is out already.
 // An override lets a node past a budget, but does not make the budget larger.
-func overdrawnBudget(published *maintenance.Published, out []*corev1.Node) (budget gates.Result, node string) {
+func overdrawnBudget(published *admission.Published, out []*corev1.Node) (budget gates.Result, node string) {
 	if published.Policy == nil || published.Snapshot == nil {
 		return gates.Result{}, "" // checkGates fails on that.
 	}
 	policy, snapshot := *published.Policy, *published.Snapshot
-	policy.Gates = slices.DeleteFunc(slices.Clone(policy.Gates), func(gate gates.Gate) bool { return gate.Budget == nil })
+	policy.Gates = slices.DeleteFunc(slices.Clone(policy.Gates), func(gate gates.Gate) bool {
+		_, isBudget := gate.Condition.(*gates.Budget)
+		return !isBudget
+	})
 	snapshot.Overrides = nil
 	for _, node := range out {
 		for _, result := range gates.Survey(&policy, &snapshot, gates.NodeOf(node), published.At) {

@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/admission"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 type permission = authorizationv1.ResourceAttributes
@@ -26,8 +27,8 @@ func (i install) needs() []permission {
 	need(permission{Resource: "nodes"}, "list", "watch", "patch")
 	need(permission{Resource: "pods"}, "get", "list", "watch")
 	need(permission{Group: ours, Resource: "gateoverrides"}, "list", "watch")
-	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: maintenance.PolicyName}, "watch")
-	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: maintenance.StateName}, "update")
+	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: admission.PolicyName}, "watch")
+	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: admission.StateName}, "update")
 	need(permission{Namespace: i.Namespace, Group: "coordination.k8s.io", Resource: "leases", Name: i.Name}, "update")
 	need(permission{Group: "apps", Resource: "daemonsets"}, "watch")
 	need(permission{Group: "batch", Resource: "jobs"}, "watch")
@@ -57,10 +58,10 @@ func (i install) needs() []permission {
 
 func (g gatherer) deniedPermissions(ctx context.Context) ([]string, error) {
 	var denied []string
-	account := maintenance.OwnRequest(g.install.Namespace, g.install.Spec.Template.Spec.ServiceAccountName, maintenance.Claim{})
+	user := kube.AccountUser(g.install.Namespace, g.install.Spec.Template.Spec.ServiceAccountName)
 	for _, p := range g.install.needs() {
 		review, err := g.clientset.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: account.User, Groups: account.Groups, ResourceAttributes: &p},
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: user, Groups: kube.ImpliedGroups(user), ResourceAttributes: &p},
 		}, metav1.CreateOptions{})
 		if err != nil {
 			return nil, err

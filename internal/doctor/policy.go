@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/admission"
 	"github.com/nodegate/nodegate/internal/words"
 )
 
@@ -19,12 +19,12 @@ const cordonWebhook = "cordon.nodegate.dev"
 
 func checkPolicy(f *Facts) []Finding {
 	if apierrors.IsNotFound(f.policy.err) {
-		return found(Fail, reapply, "ConfigMap %s is missing", maintenance.PolicyName)
+		return found(Fail, reapply, "ConfigMap %s is missing", admission.PolicyName)
 	}
 	if f.policy.err != nil {
 		return cannotTell(f.policy.err)
 	}
-	policy, err := maintenance.ParsePolicy(f.policy.value)
+	policy, err := gates.ParseConfigMap(f.policy.value)
 	if err != nil {
 		return found(Fail, "correct it; until then the last good policy applies", "%v", err)
 	}
@@ -59,7 +59,7 @@ func checkGates(f *Facts) []Finding {
 	const seeLog = "see the server's log"
 	published := f.published.value
 	switch {
-	case errors.Is(f.published.err, maintenance.ErrNotPublished):
+	case errors.Is(f.published.err, admission.ErrNotPublished):
 		return found(Fail, seeLog, "%v", f.published.err)
 	case f.published.err != nil:
 		return cannotTell(f.published.err)
@@ -83,13 +83,13 @@ func checkGates(f *Facts) []Finding {
 }
 
 // mistypedOverrides repeats the webhook's warning, which a GitOps tool hides and a later rename escapes.
-func mistypedOverrides(f *Facts, published *maintenance.Published) (findings []Finding) {
+func mistypedOverrides(f *Facts, published *admission.Published) (findings []Finding) {
 	isNode := func(name string) bool {
 		return f.nodes.err != nil || slices.ContainsFunc(f.nodes.value, func(node corev1.Node) bool { return node.Name == name })
 	}
 	for _, override := range published.Snapshot.Overrides {
 		ended := !override.Until.IsZero() && override.Until.Before(f.now)
-		if unknown := maintenance.UnknownNames(override.Gates, override.Nodes, published.Policy, isNode); unknown != "" && !ended {
+		if unknown := override.UnknownNames(published.Policy, isNode); unknown != "" && !ended {
 			findings = append(findings, found(Warn, "correct or delete it", "gateoverride/%s: %s", override.Name, unknown)...)
 		}
 	}
@@ -98,7 +98,13 @@ func mistypedOverrides(f *Facts, published *maintenance.Published) (findings []F
 
 // lonePrometheus is a guess from the usual label, so finding none is no finding.
 func lonePrometheus(f *Facts, policy *gates.Policy) []Finding {
-	asked := slices.ContainsFunc(policy.Gates, func(gate gates.Gate) bool { return gate.Alerts != nil || gate.PromQL != nil })
+	asked := slices.ContainsFunc(policy.Gates, func(gate gates.Gate) bool {
+		switch gate.Condition.(type) {
+		case *gates.Alerts, *gates.PromQL:
+			return true
+		}
+		return false
+	})
 	ready, nodes := readyPods(f.prometheus.value)
 	if !asked || ready != 1 {
 		return nil

@@ -14,8 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/words"
 )
 
@@ -35,8 +36,8 @@ func (g gatherer) probe(ctx context.Context, nodes []corev1.Node) probe {
 	}
 	result := g.clientset.CoreV1().RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(nodes[i].Name).
 		Param("dryRun", metav1.DryRunAll).WarningHandler(rest.NoWarnings{}).
-		Body(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"spec":{"unschedulable":true}}`, maintenance.ProbeAnnotation)).Do(ctx)
-	answered := slices.ContainsFunc(result.Warnings(), func(w net.WarningHeader) bool { return w.Text == maintenance.ProbeWarning })
+		Body(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"spec":{"unschedulable":true}}`, v1alpha1.ProbeAnnotation)).Do(ctx)
+	answered := slices.ContainsFunc(result.Warnings(), func(w net.WarningHeader) bool { return w.Text == v1alpha1.ProbeWarning })
 	return probe{node: nodes[i].Name, answered: answered, err: result.Error()}
 }
 
@@ -94,9 +95,7 @@ func readyPods(pods []corev1.Pod) (ready int, nodes []string) {
 	names := sets.New[string]()
 	for i := range pods {
 		pod := &pods[i]
-		if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}) {
+		if pod.DeletionTimestamp == nil && kube.PodReady(pod) {
 			ready++
 			names.Insert(pod.Spec.NodeName)
 		}

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodegate/nodegate/internal/words"
 )
 
 // MaxReportBytes is the most that the kubelet keeps of a termination message.
@@ -98,7 +100,7 @@ func NewFlag(name, value string) Flag {
 	const longest = 48
 	if len(value) > longest {
 		sum := sha256.Sum256([]byte(value))
-		value = fmt.Sprintf("%s%x", head(value, longest-8), sum[:4])
+		value = fmt.Sprintf("%s%x", words.Truncate(value, longest-8), sum[:4])
 	}
 	return Flag("--" + name + "=" + value)
 }
@@ -151,7 +153,7 @@ func (r *Report) shrink() bool {
 	const step, shortError = 64, 512
 	switch {
 	case len(r.Error) > shortError && len(r.Error) > len(r.Output):
-		r.Error = head(r.Error, len(r.Error)*3/4)
+		r.Error = words.Truncate(r.Error, len(r.Error)*3/4)
 	case r.Output != "":
 		cut := min(len(r.Output), max(step, len(r.Output)-MaxReportBytes))
 		r.Output = strings.ToValidUTF8(r.Output[cut:], "")
@@ -166,7 +168,7 @@ func (f *Facts) shrink() bool {
 	wordy := slices.IndexFunc(f.Packages, func(a Availability) bool { return len(a.Error) > shortError })
 	switch {
 	case wordy >= 0:
-		f.Packages[wordy].Error = head(f.Packages[wordy].Error, shortError)
+		f.Packages[wordy].Error = words.Truncate(f.Packages[wordy].Error, shortError)
 	case len(f.StrayManifests) > max(1, len(f.APIServerFlags)):
 		f.StrayManifests, f.Truncated = f.StrayManifests[:len(f.StrayManifests)-1], true
 	case len(f.APIServerFlags) > 0:
@@ -175,10 +177,4 @@ func (f *Facts) shrink() bool {
 		return false
 	}
 	return true
-}
-
-// head cuts text to at most limit bytes, marking the cut.
-func head(text string, limit int) string {
-	const mark = "..."
-	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
 }

@@ -112,7 +112,7 @@ func TestInputThatIsNotEnoughSaysWhatToDo(t *testing.T) {
 		withRelease("targetNamespace: '${NS}'"):                                        `"${NS}" is not a namespace's name`,
 		"```yaml\nconfiguration: {}\n```":                                              "remove the Markdown fence",
 		"configuration:\n\tperiod: 1h":                                                 "indent with spaces",
-		"a:\u00a0b\nconfiguration: {}":                                                 "no-break spaces",
+		"a:\u00a0b\nconfiguration: {}":                                                 "non-breaking space",
 		withRelease("values: {serviceAccount: {name: '${SA}'}}"):                       `"${SA}" is not a service account's name`,
 		withRelease("postRenderers: [{}]"):                                             "has postRenderers",
 		"{kind: HelmRelease, spec: {chart: {spec: {chart: kured, valuesFiles: [a]}}}}": "has valuesFiles",

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/schedule"
+	"github.com/robfig/cron/v3"
 )
 
 func importManifest(manifest string) (*Result, error) {
@@ -227,7 +227,7 @@ func TestAnUnreadForceRebootIsNotTakenForOff(t *testing.T) {
 func TestBadInputIsExplained(t *testing.T) {
 	for manifest, want := range map[string]string{
 		"":                                     "found no DaemonSet that runs kured",
-		"a:\n\tb: c":                           "neither valid YAML nor JSON: yaml: line 2",
+		"a:\n\tb: c":                           "neither valid YAML nor JSON: line 2",
 		"just some words":                      "the document at line 1 is not a Kubernetes object",
 		strings.Repeat(" ", MaxManifestSize+1): "larger than the limit of 1 MiB",
 		withContainer("") + "\n---\n" + withContainer(""):            "several DaemonSets run kured (kured, kured)",
@@ -274,7 +274,7 @@ func expectReadsBack(t *testing.T, result *Result) {
 	if err != nil || asYAML(t, policy) != printed {
 		t.Fatalf("the printed policy does not read back as itself: %v\n%s", err, printed)
 	}
-	if _, err := schedule.ParseCron(result.Schedule.Spec.Schedule, ""); err != nil {
+	if _, err := cron.ParseStandard(result.Schedule.Spec.Schedule); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -1,15 +1,15 @@
 package kured
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/nodegate/nodegate/internal/manifest"
 )
 
 // MaxManifestSize is the most bytes that InManifest accepts.
@@ -30,9 +30,9 @@ func InManifest(data []byte, namespace string) ([]Installation, error) {
 	if len(data) > MaxManifestSize {
 		return nil, fmt.Errorf("the manifest is larger than the limit of %d MiB", MaxManifestSize>>20)
 	}
-	documents, err := readDocuments(bytes.TrimPrefix(data, []byte("\ufeff")))
+	documents, err := manifest.Documents(data)
 	if err != nil {
-		return nil, fmt.Errorf("the manifest is neither valid YAML nor JSON: %w%s", err, pastingHint(data))
+		return nil, fmt.Errorf("the manifest is neither valid YAML nor JSON: %w", err)
 	}
 	found, err := inDocuments(documents, namespace)
 	if err != nil {
@@ -42,19 +42,6 @@ func InManifest(data []byte, namespace string) ([]Installation, error) {
 		return within, nil
 	}
 	return found, nil
-}
-
-// pastingHint names what copying from a web page leaves behind, which the parser's errors do not.
-func pastingHint(data []byte) string {
-	switch {
-	case bytes.Contains(data, []byte("```")):
-		return "; remove the Markdown fence"
-	case bytes.Contains(data, []byte("\u00a0")):
-		return "; replace its no-break spaces with plain ones"
-	case bytes.Contains(data, []byte("\n\t")):
-		return "; indent with spaces, not tabs"
-	}
-	return ""
 }
 
 func inDocuments(documents []*yaml.Node, namespace string) ([]Installation, error) {
@@ -80,44 +67,10 @@ func inDocuments(documents []*yaml.Node, namespace string) ([]Installation, erro
 	return []Installation{in}, err
 }
 
-// readDocuments tries JSON first. The YAML parser refuses some of it: one object
-// after another, as kubectl prints them, surrogate pairs and raw control characters.
-func readDocuments(data []byte) ([]*yaml.Node, error) {
-	if documents, err := readAll(jsonDecoder(data)); err == nil {
-		return documents, nil
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	return readAll(func(document *yaml.Node) error { return decoder.Decode(document) })
-}
-
-func jsonDecoder(data []byte) func(*yaml.Node) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	return func(document *yaml.Node) error {
-		var object map[string]any
-		if err := decoder.Decode(&object); err != nil {
-			return err
-		}
-		return document.Encode(object)
-	}
-}
-
-func readAll(next func(*yaml.Node) error) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	for {
-		document := &yaml.Node{}
-		if err := next(document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		documents = append(documents, document)
-	}
-}
-
 func inObject(document *yaml.Node, namespace string) ([]Installation, error) {
 	var list struct{ Items []yaml.Node }
 	if err := document.Decode(&list); err != nil {
-		if len(document.Content) == 1 && document.Content[0].Kind == yaml.MappingNode {
+		if document.Kind == yaml.MappingNode {
 			return nil, err
 		}
 		return nil, fmt.Errorf("the document at line %d is not a Kubernetes object", document.Line)
@@ -168,10 +121,9 @@ func fromLive(live *appsv1.DaemonSet) (set daemonSet, err error) {
 	if err != nil {
 		return set, err
 	}
-	var document yaml.Node
-	if err := jsonDecoder(data)(&document); err != nil {
-		return set, err
+	documents, err := manifest.FromJSON(data)
+	if err == nil {
+		err = documents[0].Decode(&set)
 	}
-	err = document.Decode(&set)
 	return set, err
 }

@@ -142,7 +142,7 @@ func TestPrometheusIsAddressedFromAnotherPod(t *testing.T) {
 	} {
 		t.Run(c.pod+c.container+c.url, func(t *testing.T) {
 			g, result := NewWithT(t), mustImport(t, withPod(c.pod, "args: ['--prometheus-url="+c.url+"'], "+c.container))
-			g.Expect(result.Policy.Gates[1].Alerts.Prometheus.URL).To(Equal(c.want))
+			g.Expect(result.Policy.Gates[1].Condition).To(HaveField("Prometheus.URL", c.want))
 			g.Expect(result.Notes).To(ContainElement(ContainSubstring(c.note)))
 		})
 	}
@@ -159,7 +159,7 @@ func TestTheWindowIsInKuredsZone(t *testing.T) {
 		"args: [--start-time=2, --time-zone=]":                            "UTC",
 	} {
 		t.Run(fields, func(t *testing.T) {
-			NewWithT(t).Expect(mustImport(t, withPod(volumes, fields)).Policy.Gates[1].Window[0].TimeZone.String()).To(Equal(want))
+			NewWithT(t).Expect(mustImport(t, withPod(volumes, fields)).Policy.Gates[1].Condition).To(HaveValue(ConsistOf(HaveField("TimeZone.String()", want))))
 		})
 	}
 }

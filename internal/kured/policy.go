@@ -55,22 +55,23 @@ func (in *Installation) Import(nodes []corev1.Node) (*Result, error) {
 }
 
 func (in *Installation) policy(s *settings, concurrency int) *gates.Policy {
-	policy := &gates.Policy{Gates: []gates.Gate{{Name: "concurrency", Budget: &gates.Budget{MaxUnavailable: &gates.Amount{Value: concurrency}}}}}
+	policy := &gates.Policy{Gates: []gates.Gate{{Name: "concurrency", Condition: &gates.Budget{MaxUnavailable: &gates.Amount{Value: concurrency}}}}}
 	s.note("the budget also counts nodes that are NotReady or cordoned by others, which kured's lock does not")
 	if alerts := in.alertsGate(s); alerts != nil {
-		policy.Gates = append(policy.Gates, gates.Gate{Name: "alerts", Alerts: alerts})
+		policy.Gates = append(policy.Gates, gates.Gate{Name: "alerts", Condition: alerts})
 	}
 	for i, selector := range s.values["blocking-pod-selector"] {
-		gate := gates.Gate{Name: fmt.Sprintf("blocking-pods-%d", i+1), NoPods: &gates.NoPods{}}
-		s.check("blocking-pod-selector", gate.NoPods.Selector.UnmarshalText([]byte(selector)))
+		noPods := &gates.NoPods{}
+		gate := gates.Gate{Name: fmt.Sprintf("blocking-pods-%d", i+1), Condition: noPods}
+		s.check("blocking-pod-selector", noPods.Selector.UnmarshalText([]byte(selector)))
 		policy.Gates = append(policy.Gates, gate)
 	}
 	if delay := s.duration("lock-release-delay"); delay > 0 {
-		policy.Gates = append(policy.Gates, gates.Gate{Name: "soak", Soak: &gates.Soak{Duration: gates.Duration(delay)}})
+		policy.Gates = append(policy.Gates, gates.Gate{Name: "soak", Condition: &gates.Soak{Duration: gates.Duration(delay)}})
 		s.note("--lock-release-delay became a soak, which any node's change starts. If you keep kured, remove the flag: kured also sleeps that long after each refusal")
 	}
 	if windows := in.windowGate(s); windows != nil {
-		policy.Gates = append(policy.Gates, gates.Gate{Name: "window", Window: windows})
+		policy.Gates = append(policy.Gates, gates.Gate{Name: "window", Condition: &windows})
 	}
 	policy.Rules = []gates.Rule{
 		{Name: "kured", Match: &gates.Match{Users: []string{in.user(s)}}},

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // pacing bounds the work spent on one message.
@@ -67,10 +69,8 @@ func (r *receiver) deliver(ctx context.Context, text string) error {
 			}
 			wait = max(wait, refused.retryAfter)
 		}
-		select {
-		case <-ctx.Done():
+		if sleep.For(ctx, wait) != nil {
 			return err
-		case <-time.After(wait):
 		}
 		err = r.attempt(ctx, text)
 	}

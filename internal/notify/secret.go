@@ -13,6 +13,8 @@ import (
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 const (
@@ -64,13 +66,8 @@ func (f *secretFollower) Start(ctx context.Context) error {
 	defer stopSending()
 	defer f.notifier.flush(flushPatience)
 
-	changed := make(chan struct{}, 1)
-	signal := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
+	changed := sleep.NewSignal()
+	signal := func(any) { changed.Send() }
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ListerWatcher: f.source,
 		ObjectType:    &corev1.Secret{},
@@ -82,11 +79,7 @@ func (f *secretFollower) Start(ctx context.Context) error {
 	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 	for ctx.Err() == nil {
 		f.load(sending, store)
-		select {
-		case <-ctx.Done():
-		case <-changed:
-		case <-time.After(rereadEvery):
-		}
+		_ = sleep.Until(ctx, changed, rereadEvery)
 	}
 	return nil
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // The API server sends no credential to a webhook unless it is set up to. So each webhook's path holds a
@@ -70,11 +72,7 @@ func (w *Writer) Start(ctx context.Context) error {
 			renewedAt = time.Now()
 			w.written.Store(true)
 		}
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-time.After(pause):
-		}
+		_ = sleep.Until(ctx, wake, pause)
 	}
 	return nil
 }

@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 const fieldManager = "nodegate-webhooks"
@@ -25,7 +27,7 @@ type Writer struct {
 	client   kubernetes.Interface
 	name     string
 	accepted accepted
-	changed  chan struct{}
+	changed  sleep.Signal
 
 	validating, mutating atomic.Pointer[configuration]
 	// written is set once this replica has given every path a secret.
@@ -48,7 +50,7 @@ type webhook struct{ name, path string }
 
 // New returns a Writer that accepts no call until it is started.
 func New(client kubernetes.Interface, name string) *Writer {
-	return &Writer{client: client, name: name, changed: make(chan struct{}, 1)}
+	return &Writer{client: client, name: name, changed: sleep.NewSignal()}
 }
 
 // NeedLeaderElection is false because followers serve too.
@@ -75,10 +77,7 @@ func (w *Writer) watch(ctx context.Context) error {
 		saw := func(object any) {
 			current := configurationOf(object)
 			w.accepted.replace(latest.Swap(current), current, time.Now())
-			select {
-			case w.changed <- struct{}{}:
-			default:
-			}
+			w.changed.Send()
 		}
 		registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc: saw, UpdateFunc: func(_, object any) { saw(object) }, DeleteFunc: func(any) { saw(nil) },

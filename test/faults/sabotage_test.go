@@ -74,48 +74,48 @@ func (s sabotage) mustBeCaught(ctx context.Context) {
 var sabotages = []sabotage{
 	{
 		name: "admits one node too many",
-		file: "gates/budget.go", right: "case out >= r.Limit:", wrong: "case out > r.Limit:",
+		file: "gates/budget.go", right: "case out >= own.Limit:", wrong: "case out > own.Limit:",
 		scenario: jobUpgrade, rule: observer.Budget, details: []string{"out already"},
 	},
 	{
 		name: "takes no answer for a good one",
-		file: "gates/decide.go", right: "finding{state: Unknown, evidence: r.Error", wrong: "finding{state: Open, evidence: r.Error",
+		file: "gates/decide.go", right: "found(Unknown, \"%s\", d.Error)", wrong: "found(Open, \"%s\", d.Error)",
 		scenario: jobUpgrade, faults: []fault{prometheusAway}, rule: observer.Gates, details: []string{"behind a closed gate"},
 	},
 	{
 		name: "leaves out the control plane",
-		file: "upgrader/fleet.go", right: "|| (gates.IsControlPlane(node) &&", wrong: "&& (!gates.IsControlPlane(node) &&",
+		file: "upgrader/internal/cluster/view.go", right: "|| (gates.IsControlPlane(node) &&", wrong: "&& (!gates.IsControlPlane(node) &&",
 		scenario: jobUpgrade, rule: observer.Order, details: []string{"is ahead of cp-2"},
 	},
 	{
 		name: "gives each Job two pods",
-		file: "internal/jobs/build.go", right: "job.Spec.Suspend = nil", wrong: "job.Spec.Parallelism = new(int32(2))",
+		file: "upgrader/internal/jobs/build.go", right: "job.Spec.Suspend = nil", wrong: "job.Spec.Parallelism = new(int32(2))",
 		scenario: smallUpgrade, rule: observer.Order, details: []string{"runs twice at once", "was rebooted again"},
 	},
 	{
 		name: "overlooks an operator's guard",
-		file: "drain/standoff.go", right: "is && (!chosen || actions[0] == Wait) {", wrong: "is && chosen {",
+		file: "drain/pdbconflict.go", right: "is && (!chosen || actions[0] == Wait) {", wrong: "is && chosen {",
 		scenario: jobUpgrade, rule: observer.Pods, details: []string{"an operator guards"},
 	},
 	{
 		name: "leaves a workload parked",
-		file: "upgrader/park.go", right: "scale, parked.Replicas)", wrong: "scale, 0)",
+		file: "upgrader/internal/steps/scaledown.go", right: "scale, parked.Replicas)", wrong: "scale, 0)",
 		scenario: smallUpgrade, rule: observer.Ending, details: []string{"parked is left with no replicas"},
 	},
 	{
 		name: "does not ask in the end whether nodes are Ready",
-		file: "upgrader/postflight.go", right: "(!isReady(node) || f.behind(node, f.target())) &&", wrong: "f.behind(node, f.target()) &&",
+		file: "upgrader/internal/machine/postflight.go", right: "(!kube.NodeReady(node) || m.view.Behind(node, m.view.Target())) &&", wrong: "m.view.Behind(node, m.view.Target()) &&",
 		scenario: jobUpgrade, faults: []fault{notReadyAtTheEnd}, rule: observer.Success, details: []string{"is not Ready"},
 	},
 	{
 		name: "takes a deleted Node for a finished one",
-		file: "upgrader/lost.go", right: "return begun &&", wrong: "return false && begun &&",
+		file: "internal/runstate/runstate.go", right: "return begun &&", wrong: "return false && begun &&",
 		scenario: jobUpgrade, faults: []fault{{name: "delete a cordoned worker's Node", strike: atWrite(after, delivered, unregister(cordonedWorker))}},
 		rule: observer.Loss, details: []string{"was lost"},
 	},
 	{
 		name: "does not ask again after the drain",
-		file: "upgrader/reconsider.go", right: "if t.state.Touched || t.gone {", wrong: "if true {",
+		file: "upgrader/internal/steps/reconsider.go", right: "if s.phase() == runstate.Changing || s.gone {", wrong: "if s.phase() != runstate.Failed {",
 		scenario: jobUpgrade, faults: []fault{aFreeze}, rule: observer.Hosts, details: []string{"began in a freeze"},
 	},
 	{

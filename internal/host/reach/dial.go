@@ -29,7 +29,7 @@ func dial(ctx context.Context, target host.SSH, directory string) (*ssh.Client, 
 	address := net.JoinHostPort(target.Address, strconv.Itoa(cmp.Or(target.Port, 22)))
 	config, err := clientConfig(cmp.Or(target.User, "root"), address, directory)
 	if err != nil {
-		return nil, hopeless{err}
+		return nil, permanentError{err}
 	}
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
@@ -43,12 +43,12 @@ func dial(ctx context.Context, target host.SSH, directory string) (*ssh.Client, 
 	if err == nil {
 		return ssh.NewClient(connection, channels, requests), nil
 	}
-	if refusal, ok := errors.AsType[hopeless](err); ok {
+	if refusal, ok := errors.AsType[permanentError](err); ok {
 		return nil, refusal
 	}
 	// The library has no type for this error.
 	if strings.Contains(err.Error(), "unable to authenticate") {
-		return nil, hopeless{fmt.Errorf("%s does not accept the Secret's key for user %q", address, config.User)}
+		return nil, permanentError{fmt.Errorf("%s does not accept the Secret's key for user %q", address, config.User)}
 	}
 	return nil, fmt.Errorf("logging in to %s: %w", address, err)
 }

@@ -64,10 +64,10 @@ func (k knownHosts) verify(address string, remote net.Addr, key ssh.PublicKey) e
 	case err == nil:
 		return nil
 	case !ok:
-		return hopeless{fmt.Errorf("the host key of %s (%s) is refused: %w", name, shown, err)}
+		return permanentError{fmt.Errorf("the host key of %s (%s) is refused: %w", name, shown, err)}
 	case len(refusal.Want) == 0:
-		return hopeless{fmt.Errorf("%s has no entry for %s, which shows %s; nodes are listed by address", knownHostsFile, name, shown)}
+		return permanentError{fmt.Errorf("%s has no entry for %s, which shows %s; nodes are listed by address", knownHostsFile, name, shown)}
 	default:
-		return hopeless{fmt.Errorf("the host key of %s (%s) is not the one on line %d of %s", name, shown, refusal.Want[0].Line, knownHostsFile)}
+		return permanentError{fmt.Errorf("the host key of %s (%s) is not the one on line %d of %s", name, shown, refusal.Want[0].Line, knownHostsFile)}
 	}
 }

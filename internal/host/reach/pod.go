@@ -19,7 +19,7 @@ const nodeRoot = "/proc/1/root"
 // to reach systemd, and needs neither a mount nor a tool in the image.
 func fromPod(ctx context.Context, task host.Task, log io.Writer) (string, error) {
 	if _, err := os.Stat(nodeRoot + "/run/systemd/system"); err != nil {
-		return "", hopeless{fmt.Errorf("the node must run systemd, and the pod be privileged, as root, with hostPID: %w", err)}
+		return "", permanentError{fmt.Errorf("the node must run systemd, and the pod be privileged, as root, with hostPID: %w", err)}
 	}
 	cmd := exec.CommandContext(ctx, system.Self, "host", "attach")
 	system.Chroot(cmd, nodeRoot)

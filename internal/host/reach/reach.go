@@ -20,8 +20,8 @@ import (
 // patience is how long past the task's timeout we wait for a node that has gone silent.
 const patience = 10 * time.Minute
 
-// hopeless marks an error that trying again will not mend.
-type hopeless struct{ error }
+// permanentError marks an error that trying again will not mend.
+type permanentError struct{ error }
 
 // Run does a task and copies its log to log. An error means that touch was lost: the
 // work may be going on, and running the same task again will find out.
@@ -38,7 +38,7 @@ func Run(ctx context.Context, task host.Task, sshDirectory string, log io.Writer
 	}
 	// A node on its way down or up refuses logins, and may even show another host key.
 	mayBeRebooting := task.SSH != nil && task.Reboot != nil
-	if _, ok := errors.AsType[hopeless](err); ok && !mayBeRebooting {
+	if _, ok := errors.AsType[permanentError](err); ok && !mayBeRebooting {
 		return host.Report{Error: err.Error()}, nil
 	}
 	// A whole report stands, even if the connection broke just after it.

@@ -58,7 +58,7 @@ func overSSH(ctx context.Context, task host.Task, directory string, log io.Write
 	}
 	answer, err := node.run(attachCommand, strings.NewReader(task.Encode()), log)
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok && exit.ExitStatus() == 126 {
-		return "", hopeless{fmt.Errorf("the node cannot execute %s; is it mounted noexec?", host.Binary)}
+		return "", permanentError{fmt.Errorf("the node cannot execute %s; is it mounted noexec?", host.Binary)}
 	}
 	return answer, err
 }
@@ -75,7 +75,7 @@ func (l login) install() error {
 	}
 	architecture, present, _ := strings.Cut(lastLine(answer), " ")
 	if architecture != runtime.GOARCH && architectures[architecture] != runtime.GOARCH {
-		return hopeless{fmt.Errorf("the node is %q and this pod is %s, so it cannot run the pod's program; use the host executor", architecture, runtime.GOARCH)}
+		return permanentError{fmt.Errorf("the node is %q and this pod is %s, so it cannot run the pod's program; use the host executor", architecture, runtime.GOARCH)}
 	}
 	if strings.HasPrefix(present, wanted) {
 		return nil
@@ -94,7 +94,7 @@ func (l login) setUp(purpose, command string, stdin io.Reader) (string, error) {
 	var complaint bytes.Buffer
 	answer, err := l.run(command, stdin, &complaint)
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok && exit.Signal() == "" {
-		return "", hopeless{fmt.Errorf("%s: exit status %d: %s", purpose, exit.ExitStatus(), strings.TrimSpace(complaint.String()))}
+		return "", permanentError{fmt.Errorf("%s: exit status %d: %s", purpose, exit.ExitStatus(), strings.TrimSpace(complaint.String()))}
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", purpose, err)

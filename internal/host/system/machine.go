@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // Machine is the node that the program runs on.
@@ -24,7 +26,7 @@ type Machine struct {
 
 // Local is the machine that this process runs on.
 func Local(log io.Writer) Machine {
-	return Machine{Root: "/", Log: log, Sleep: sleep}
+	return Machine{Root: "/", Log: log, Sleep: sleep.For}
 }
 
 // Path is where the node's file of that name is.
@@ -50,13 +52,4 @@ func (m Machine) BootID() (string, error) {
 		return "", fmt.Errorf("reading the boot ID: %w", err)
 	}
 	return strings.TrimSpace(string(data)), nil
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(duration):
-		return nil
-	}
 }

@@ -123,6 +123,7 @@ var _ = Describe("Rendering", func() {
 			Entry("is the default when unset", "", []string{"nodes", "one-at-a-time", "settled"}, 1, admissionv1.Ignore),
 			Entry("changes the default when it has no gates", "policy: {action: enforce}", []string{"nodes", "one-at-a-time", "settled"}, 1, admissionv1.Fail),
 			Entry("inherits nothing when it has gates", "policy:\n  gates:\n    - name: night\n      window:\n        from: 02:00\n        to: 6:00", []string{"night"}, 0, admissionv1.Fail),
+			Entry("may have a key for anchors", "policy: {x-night: &night {days: sat}, gates: [{name: weekend, window: *night}]}", []string{"weekend"}, 0, admissionv1.Fail),
 			Entry("may hold nothing", "policy: {action: audit, gates: []}", []string{}, 0, admissionv1.Ignore),
 		)
 

@@ -23,7 +23,7 @@ gates:
   - {name: backups, noPods: {namespace: %s, selector: app=backup}}
 `
 
-var _ = It("a program in another module reboots a node with only gates and drain", func(ctx context.Context) {
+var _ = It("a program in another module reboots a node with only the libraries", func(ctx context.Context) {
 	s, dir := newScene(ctx), GinkgoT().TempDir()
 	binary, policy, sentinel := filepath.Join(dir, "rebooter"), filepath.Join(dir, "policy.yaml"), filepath.Join(dir, "reboot-required")
 	module := filepath.Join(c.Root, "examples", "rebooter")
@@ -38,7 +38,7 @@ var _ = It("a program in another module reboots a node with only gates and drain
 	s.startSingle(ctx, s.deployment("web", 1))
 	spare := s.addNode(ctx)
 	// All that the program sees of a reboot is that the sentinel goes.
-	args := []string{"-node", s.node, "-policy", policy, "-sentinel", sentinel, "rm", sentinel}
+	args := []string{"-node", s.node, "-namespace", s.namespace, "-policy", policy, "-sentinel", sentinel, "rm", sentinel}
 
 	By("waiting for its gate")
 	session := must(gexec.Start(c.Command(ctx, binary, args...), GinkgoWriter, GinkgoWriter))

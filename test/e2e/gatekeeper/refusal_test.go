@@ -82,11 +82,8 @@ var _ = Describe("A gate that is not open", func() {
 		opens := alice.awaitGates(ctx, "worker-1", gates.Closed).OpensAt
 		Expect(opens).To(BeTemporally("~", time.Now().Add(time.Hour), time.Minute))
 		Eventually(func() (changed time.Time, err error) {
-			err = gates.ConfigMapHistory(c.Clientset, home, "nodegate-history").Update(ctx, func(stored gates.History) gates.History {
-				changed = stored["worker-3"].ChangedAt
-				return nil
-			})
-			return changed, err
+			history, err := cluster.ReadHistory(ctx, gates.ConfigMapHistory(c.Clientset, home, "nodegate-history"))
+			return history["worker-3"].ChangedAt, err
 		}).Should(BeTemporally("~", opens.Add(-time.Hour), time.Second))
 
 		killReplicas()

@@ -19,7 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/maintenance"
+	"github.com/nodegate/nodegate/internal/admission"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
@@ -30,7 +31,7 @@ const (
 )
 
 func writePolicy(ctx context.Context, policy string) error {
-	configMap := must(c.Clientset.CoreV1().ConfigMaps(home).Get(ctx, maintenance.PolicyName, metav1.GetOptions{}))
+	configMap := must(c.Clientset.CoreV1().ConfigMaps(home).Get(ctx, admission.PolicyName, metav1.GetOptions{}))
 	configMap.Data[gates.PolicyKey] = policy
 	return c.Client.Update(ctx, configMap)
 }
@@ -38,7 +39,7 @@ func writePolicy(ctx context.Context, policy string) error {
 func usePolicy(ctx context.Context, policy string) {
 	GinkgoHelper()
 	Expect(writePolicy(ctx, policy)).To(Succeed())
-	Eventually(configMapData(ctx, maintenance.StateName)).Should(HaveKeyWithValue(gates.PolicyKey, policy))
+	Eventually(configMapData(ctx, admission.StateName)).Should(HaveKeyWithValue(gates.PolicyKey, policy))
 }
 
 func configMapData(ctx context.Context, name string) func() (map[string]string, error) {
@@ -98,7 +99,7 @@ func (d directLine) reviewCordon(ctx context.Context, replica *cluster.Replica, 
 		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
 		Request: &admissionv1.AdmissionRequest{
 			UID: "direct", Operation: admissionv1.Update, DryRun: &dryRun, OldObject: runtime.RawExtension{Object: node},
-			UserInfo: authenticationv1.UserInfo{Username: user, Groups: maintenance.ImpliedGroups(user)},
+			UserInfo: authenticationv1.UserInfo{Username: user, Groups: kube.ImpliedGroups(user)},
 		},
 	}
 	request := must(http.NewRequestWithContext(ctx, http.MethodPost, "https://"+replica.WebhookAddress+d.path, bytes.NewReader(must(json.Marshal(review)))))

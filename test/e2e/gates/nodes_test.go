@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/test/cluster"
 )
 
 var _ = Describe("Gates on nodes", func() {
@@ -42,8 +43,8 @@ var _ = Describe("Gates on nodes", func() {
 		c.StopAPIServer()
 		Eventually(func() time.Duration {
 			policy, snapshot := col.Current()
-			return time.Duration(gates.Survey(policy, snapshot, nil, snapshot.TakenAt)[0].DataAge)
-		}).Should(BeNumerically(">", time.Second))
+			return time.Duration(gates.Survey(policy, snapshot, nil, time.Now())[0].DataAge)
+		}).Should(BeNumerically(">", 3*time.Second), "a live watch dates its data anew every two seconds")
 		Expect(readOnce(ctx, c.Clientset, "budget: {}")).To(HavePrefix("unknown: cannot read nodes"))
 
 		Expect(c.StartAPIServer(ctx)).To(Succeed())
@@ -59,10 +60,7 @@ var _ = Describe("The soak gate", func() {
 	replica := func() collector {
 		return collect(oneGate("soak: {duration: 24h, nodes: soaking}"), gates.Options{History: store})
 	}
-	stored := func(ctx SpecContext) (history gates.History, err error) {
-		err = store.Update(ctx, func(h gates.History) gates.History { history = h; return nil })
-		return history, err
-	}
+	stored := func(ctx SpecContext) (map[string]cluster.NodeChange, error) { return cluster.ReadHistory(ctx, store) }
 	BeforeEach(func(ctx SpecContext) {
 		store = gates.ConfigMapHistory(c.Clientset, namespace, "history")
 		addNode(ctx, "fresh", map[string]string{"soaking": ""})

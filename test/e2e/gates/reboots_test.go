@@ -46,7 +46,7 @@ var _ = Describe("The example policy for reboots", func() {
 				target, found := col.Node("worker-1")
 				g.Expect(found).To(BeTrue())
 				g.Expect(holding(g, gates.Request{Operation: gates.OperationCordon, User: "system:serviceaccount:kube-system:kured", Node: target})).To(Equal(names))
-				g.Expect(holding(g, gates.Request{Operation: gates.OperationReboot, OwnRun: true, Node: target})).To(Equal(names))
+				g.Expect(holding(g, gates.Request{Operation: gates.OperationReboot, Node: target})).To(Equal(names))
 			}).Should(Succeed())
 		}
 		expectHeldBy("")

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/schedule"
 )
 
 const (
@@ -166,7 +165,7 @@ var _ = Describe("An UpgradeSchedule", func() {
 	It("starts a tick that it missed while down, and only once if it dies before recording that", func(ctx SpecContext) {
 		applySchedule(ctx, "reboots", repository, notSoon+", mode: Reboots, "+jobTemplate)
 		tick := time.Now().Add(-10 * time.Minute).Truncate(time.Second)
-		name := schedule.RunName("reboots", tick)
+		name := "reboots" + tick.UTC().Format("-20060102-150405")
 		comeBackWithTickDue := func() {
 			s := awaitSchedule(ctx, "reboots", v1alpha1.ScheduleWaiting, "")
 			release.Replicas[0].Stop()

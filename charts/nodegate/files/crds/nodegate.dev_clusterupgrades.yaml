@@ -96,7 +96,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                   onBlocked:
                     description: OnBlocked is what to try, in order, for a pod whose
                       budget can never allow an eviction. The default is [surge].
@@ -121,7 +123,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                   timeout:
                     description: Timeout is how long a drain may take before the node
                       is put back. The default is 30m.
@@ -130,7 +134,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                 type: object
               executor:
                 description: Executor is the way to work on a node. The default is
@@ -433,7 +439,9 @@ spec:
                       x-kubernetes-validations:
                       - message: write a duration with its unit, such as 90s, 1h30m
                           or 2d
-                        rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                        rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                          ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                          ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                   required:
                   - name
                   type: object
@@ -457,7 +465,9 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: write a duration with its unit, such as 90s, 1h30m or 2d
-                  rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                  rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?) ?)?([0-9]{1,4}
+                    ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                    ?){0,4}$')
               retries:
                 description: Retries, when raised above status.retries, repeats the
                   step that failed, or a drain that timed out.
@@ -586,7 +596,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                   pending:
                     description: Pending is how long a Job's pod may take to start.
                       The default is 10m, and 2m for a probe.
@@ -595,7 +607,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                   verify:
                     description: Verify is how long a node may take to come back from
                       a reboot, to join, or to prove healthy, and how long a step's
@@ -605,7 +619,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                 type: object
               version:
                 description: Version is the target. Absent means reboots only.
@@ -1033,7 +1049,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                   nodeCount:
                     description: NodeCount is how many nodes need work.
                     format: int32

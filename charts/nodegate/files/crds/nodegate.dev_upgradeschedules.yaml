@@ -74,7 +74,9 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: write a duration with its unit, such as 90s, 1h30m or 2d
-                  rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                  rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?) ?)?([0-9]{1,4}
+                    ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                    ?){0,4}$')
               mode:
                 default: Report
                 description: Mode is Report to only tell of releases, Patches or Minors
@@ -126,7 +128,9 @@ spec:
                         x-kubernetes-validations:
                         - message: write a duration with its unit, such as 90s, 1h30m
                             or 2d
-                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                            ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                            ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                       onBlocked:
                         description: OnBlocked is what to try, in order, for a pod
                           whose budget can never allow an eviction. The default is
@@ -153,7 +157,9 @@ spec:
                         x-kubernetes-validations:
                         - message: write a duration with its unit, such as 90s, 1h30m
                             or 2d
-                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                            ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                            ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                       timeout:
                         description: Timeout is how long a drain may take before the
                           node is put back. The default is 30m.
@@ -162,7 +168,9 @@ spec:
                         x-kubernetes-validations:
                         - message: write a duration with its unit, such as 90s, 1h30m
                             or 2d
-                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                            ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                            ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                     type: object
                   executor:
                     description: Executor is the way to work on a node. The default
@@ -462,7 +470,9 @@ spec:
                           x-kubernetes-validations:
                           - message: write a duration with its unit, such as 90s,
                               1h30m or 2d
-                            rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                            rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                              ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                              ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                       required:
                       - name
                       type: object
@@ -487,7 +497,9 @@ spec:
                     x-kubernetes-validations:
                     - message: write a duration with its unit, such as 90s, 1h30m
                         or 2d
-                      rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                      rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                        ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                        ?){0,4}$')
                   scaleDownDuring:
                     description: ScaleDownDuring lists workloads that are held at
                       zero replicas while a control-plane node is being upgraded.
@@ -588,7 +600,9 @@ spec:
                         x-kubernetes-validations:
                         - message: write a duration with its unit, such as 90s, 1h30m
                             or 2d
-                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                            ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                            ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                       pending:
                         description: Pending is how long a Job's pod may take to start.
                           The default is 10m, and 2m for a probe.
@@ -597,7 +611,9 @@ spec:
                         x-kubernetes-validations:
                         - message: write a duration with its unit, such as 90s, 1h30m
                             or 2d
-                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                            ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                            ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                       verify:
                         description: Verify is how long a node may take to come back
                           from a reboot, to join, or to prove healthy, and how long
@@ -607,7 +623,9 @@ spec:
                         x-kubernetes-validations:
                         - message: write a duration with its unit, such as 90s, 1h30m
                             or 2d
-                          rule: size(self) > 0 && self.matches('^([0-9]{1,4}d)?([0-9]{1,5}([.][0-9]{1,9})?(ms|s|m|h)){0,4}$')
+                          rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?)
+                            ?)?([0-9]{1,4} ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})?
+                            ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?) ?){0,4}$')
                     type: object
                 type: object
               timeZone:

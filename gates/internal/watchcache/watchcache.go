@@ -1,0 +1,217 @@
+// Package watchcache holds a trimmed copy of a set of objects. Unlike an informer, a
+// [Cache] knows until when its watch was alive, and so how old its data is. A gate
+// needs that to tell a quiet cluster from one that it has lost sight of.
+package watchcache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/nodegate/nodegate/internal/sleep"
+	"github.com/nodegate/nodegate/internal/words"
+)
+
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Options are a Cache's surroundings.
+type Options struct {
+	Client kubernetes.Interface
+	Clock  clock.PassiveClock
+	// MaxAge is how long data stays usable once its watch has ended.
+	MaxAge time.Duration
+	// Changed is sent when an object, or what is known of their age, changes.
+	Changed sleep.Signal
+}
+
+// Cache is safe for concurrent use. The objects that it returns must not be changed.
+type Cache[T object] struct {
+	Options
+	what   string
+	trim   func(T) T
+	source *cache.ListWatch
+
+	// events keeps the handlers' calls in order. Objects changes only under both locks.
+	events   sync.Mutex
+	handlers []func(old, current T)
+
+	mu      sync.Mutex
+	objects map[string]T // Nil until the first list.
+	sorted  []T          // Nil after a change.
+	version uint64
+	// watching is set while a watch is open, and listing while that watch is
+	// still sending the objects that exist.
+	watching, listing bool
+	liveAt            time.Time
+	failure           string
+}
+
+// Status tells how far a Cache's data can be trusted.
+type Status struct {
+	// At is when the data was last known to be current; zero if there is none.
+	At time.Time
+	// Failure is set if the data is missing or stale because of an error.
+	Failure string
+	// Version counts the changes.
+	Version uint64
+}
+
+// Worse returns the status that can be trusted less.
+func (s Status) Worse(other Status) Status {
+	if s.Failure == "" && (other.Failure != "" || other.At.Before(s.At)) {
+		return other
+	}
+	return s
+}
+
+type typedClient[L runtime.Object] interface {
+	List(ctx context.Context, options metav1.ListOptions) (L, error)
+	Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error)
+}
+
+// New returns a cache of the client's objects that match a label selector. Errors call them what.
+func New[T object, L runtime.Object](options Options, what string, client typedClient[L], selector string, trim func(T) T) *Cache[T] {
+	return &Cache[T]{Options: options, what: what, trim: trim, source: &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = selector
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = selector
+			return client.Watch(ctx, options)
+		},
+	}}
+}
+
+// Run keeps the cache up to date until the context ends.
+func (c *Cache[T]) Run(ctx context.Context) {
+	// Failures are reported as the gates' evidence; the reflector would print them too.
+	quiet := logr.Discard()
+	ctx = klog.NewContext(ctx, quiet)
+	var example T
+	reflector := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(c.observed(c.source), c.Client), example, c,
+		cache.ReflectorOptions{
+			Name: c.what, Logger: &quiet,
+			// The default waits up to a minute, which is as long as the data lasts.
+			Backoff: &wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 4 * time.Second},
+		})
+	reflector.RunWithContext(ctx)
+}
+
+// observed reports the failures of source, and the lives of its watches, to the cache.
+func (c *Cache[T]) observed(source *cache.ListWatch) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			ctx, cancel := context.WithTimeout(ctx, c.MaxAge)
+			defer cancel()
+			list, err := source.ListWithContext(ctx, options)
+			if err != nil {
+				c.failed(err)
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			streamsList := options.SendInitialEvents != nil && *options.SendInitialEvents
+			w, err := source.WatchWithContext(ctx, options)
+			if err == nil {
+				return c.track(w, streamsList), nil
+			}
+			// A server that refuses to stream the list is asked for a plain one next.
+			if _, unreachable := errors.AsType[*url.Error](err); unreachable || !streamsList {
+				c.failed(err)
+			}
+			return nil, err
+		},
+	}
+}
+
+type trackedWatch struct {
+	watch.Interface
+	stopped func()
+}
+
+func (w trackedWatch) Stop() {
+	w.Interface.Stop()
+	w.stopped()
+}
+
+// shortWatch is the life below which a watch proves nothing: client-go turns
+// some connection errors into a watch that ends at once.
+const shortWatch = time.Second
+
+func (c *Cache[T]) track(w watch.Interface, streamsList bool) watch.Interface {
+	opened := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watching, c.listing = true, streamsList
+	return trackedWatch{Interface: w, stopped: sync.OnceFunc(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if !c.listing && time.Since(opened) > shortWatch {
+			c.liveAt, c.failure = c.Clock.Now(), ""
+		}
+		c.watching = false
+	})}
+}
+
+func (c *Cache[T]) failed(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.failure = fmt.Sprintf("cannot read %s: %v", c.what, words.PlainCause(err))
+	c.Changed.Send()
+}
+
+// Answered reports whether there has been data or an error yet.
+func (c *Cache[T]) Answered() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.objects != nil || c.failure != ""
+}
+
+// Get returns nil for a key that it lacks.
+func (c *Cache[T]) Get(key string) T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.objects[key]
+}
+
+// List returns the objects in order. The caller must not change the slice.
+func (c *Cache[T]) List(now time.Time) ([]T, Status) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sorted == nil {
+		for _, key := range slices.Sorted(maps.Keys(c.objects)) {
+			c.sorted = append(c.sorted, c.objects[key])
+		}
+	}
+	status := Status{At: c.liveAt, Version: c.version}
+	switch {
+	case c.objects == nil:
+		status.Failure = c.failure
+	case c.watching && !c.listing:
+		status.At = now
+	case now.Sub(c.liveAt) > c.MaxAge:
+		status.Failure = fmt.Sprintf("stale data, last read at %s; %s", words.Time(c.liveAt), cmp.Or(c.failure, "the watch has ended"))
+	}
+	return c.sorted, status
+}

@@ -1,0 +1,141 @@
+// Package slots makes a budget exact. A slot is a node's place in the budget, and holds
+// a claim for each piece of work that was admitted to the node. All slots are in one
+// ConfigMap, and each decision is made again inside its compare-and-swap. So programs
+// that ask at the same instant, nodegate's webhook among them, never pass the budget together.
+//
+// A program like kured needs [New], [Store.Acquire], [Store.Release] and [Store.List].
+// The rest serves the packages webhook and upgrader, which admit other kinds of [Holder].
+//
+// Nobody has to say that a slot has ended. Each reader works that out from the Nodes, Jobs,
+// locks and runs that it sees, and takes what it cannot see to be still at work.
+package slots
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/configmap"
+	"github.com/nodegate/nodegate/internal/kube"
+)
+
+// programClaimLife bounds the claim of a program that dies. A cordon keeps the slot for as long as it stands.
+const programClaimLife = time.Hour
+
+// Options are a Store's surroundings. A program that only calls Acquire needs none.
+type Options struct {
+	// Namespace is the one that nodegate is installed in, or any that exists if it is not. The default is nodegate.
+	Namespace string
+	// OwnerRole names a Role of that namespace, which is to own the ConfigMap if the Store creates it.
+	OwnerRole string
+	// RunUser is the user as whom nodegate's runs cordon.
+	RunUser string
+	// ObservesRuns promises calls of ObserveRun. Without them a run's claim lasts until it is released.
+	ObservesRuns bool
+	// Complete adds to each snapshot what the collector does not know, such as overrides.
+	Complete func(*gates.Snapshot)
+	// Changed is called when a slot or a refusal may have changed. It must not block.
+	Changed func()
+}
+
+// Store decides by a collector's policy and data, and stores what it admits. It is safe for concurrent use.
+type Store struct {
+	opts      Options
+	client    kubernetes.Interface
+	collector *gates.Collector
+	ledger    *ledgerStore
+	observed  *observations
+
+	mu sync.Mutex
+	// unstored holds the refusals that could not be written.
+	unstored ledger
+}
+
+// New returns a Store. The collector must run for anything to be admitted.
+func New(client kubernetes.Interface, collector *gates.Collector, opts Options) *Store {
+	if opts.Changed == nil {
+		opts.Changed = func() {}
+	}
+	ref := configmap.Ref{Client: client, Namespace: cmp.Or(opts.Namespace, "nodegate"), Name: ledgerName, OwnerRole: opts.OwnerRole}
+	s := &Store{
+		opts: opts, client: client, collector: collector, ledger: newLedgerStore(ref, opts.Changed), unstored: ledger{}.clone(),
+		observed: newObservations(collector.Snapshot().DrainTaints, opts.ObservesRuns, now()),
+	}
+	collector.OnNode(func(old, node *corev1.Node) { s.changedIf(s.observed.node(old, node, now())) })
+	return s
+}
+
+// Acquire asks to reboot a node, as [gates.Collector.MayReboot] does, and takes its slot if that
+// is allowed. Owner names the program: give the same name to package drain. The slot lasts until
+// Release, or else for an hour and then while the node is cordoned. Asking again renews it.
+//
+// A slot is a place in the budget and no pass. If nodegate is installed, its policy still judges the cordon.
+func (s *Store) Acquire(ctx context.Context, node, owner string) (gates.Verdict, error) {
+	if owner == "" {
+		return gates.Verdict{}, errors.New("a slot needs an owner")
+	}
+	target, known := s.collector.Node(node)
+	if !known {
+		verdict := s.collector.MayReboot(node)
+		verdict.Allowed = false
+		return verdict, nil
+	}
+	// The webhook knows the program's cordon by its user.
+	user, groups, err := kube.WhoAmI(ctx, s.client)
+	if err != nil {
+		return gates.Verdict{}, err
+	}
+	request := gates.Request{Operation: gates.OperationReboot, User: user, Groups: groups, Work: owner, Node: target}
+	decision, err := s.Admit(ctx, request, Holder{key: holderKey{programKind, owner}, until: now().Add(programClaimLife)})
+	return decision.Verdict, err
+}
+
+// Release ends what Acquire began. If owner has no claim on the node, it does nothing. The collector need not run.
+func (s *Store) Release(ctx context.Context, node, owner string) error {
+	return s.EndClaim(ctx, node, Holder{key: holderKey{programKind, owner}})
+}
+
+// List returns the slots that have not ended, by node. The collector must be synced.
+func (s *Store) List(ctx context.Context) (map[string]gates.Slot, error) {
+	if err := cmp.Or(s.Ready(), s.Refresh(ctx)); err != nil {
+		return nil, err
+	}
+	_, snapshot := s.View(nil)
+	return snapshot.Slots, nil
+}
+
+// Ready returns nil once the Nodes have been read, and every gate's source has answered or failed.
+func (s *Store) Ready() error {
+	select {
+	case <-s.collector.Synced():
+		if s.collector.HasReadNodes() {
+			return nil
+		}
+	default:
+	}
+	return errors.New("nodegate is still reading the cluster")
+}
+
+// Refresh brings in all that anybody has stored by now.
+func (s *Store) Refresh(ctx context.Context) error {
+	if err := s.ledger.update(ctx, nil); err != nil {
+		return fmt.Errorf("reading the slots: %w", err)
+	}
+	return nil
+}
+
+func (s *Store) changedIf(changed bool) {
+	if changed {
+		s.opts.Changed()
+	}
+}
+
+// now is in the form that survives a round trip through JSON.
+func now() time.Time { return time.Now().UTC() }

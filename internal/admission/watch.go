@@ -1,0 +1,108 @@
+package admission
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/sleep"
+)
+
+// watch keeps this replica able to decide until ctx ends.
+func (a *Admitter) watch(ctx context.Context) error {
+	a.reporter.broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: a.client.CoreV1().Events("")})
+	defer a.reporter.broadcaster.Shutdown()
+	if err := a.restorePolicy(ctx); err != nil {
+		return err
+	}
+	synced := []toolscache.InformerSynced{a.configMap(PolicyName).Watch(ctx, a.observePolicy)}
+	handlers := map[client.Object]toolscache.ResourceEventHandler{&v1alpha1.GateOverride{}: kube.OnChange(a.observeOverride)}
+	if a.opts.Runs {
+		handlers[&v1alpha1.ClusterUpgrade{}] = kube.OnChange(a.observeRun)
+	}
+	for kind, handler := range handlers {
+		informer, err := a.cache.GetInformer(ctx, kind)
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		synced = append(synced, registration.HasSynced)
+	}
+	a.Watch(ctx)
+	if !toolscache.WaitForCacheSync(ctx.Done(), synced...) {
+		return nil
+	}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { a.Collector.Run(ctx) })
+	for a.Store.Ready() != nil && ctx.Err() == nil {
+		_ = sleep.Until(ctx, a.Collector.Changes(), time.Second/10)
+	}
+	a.synced.Store(ctx.Err() == nil)
+	a.signal()
+	a.relay(ctx)
+	return nil
+}
+
+func (a *Admitter) observeOverride(old, override *v1alpha1.GateOverride) {
+	a.overrides.observe(old, override, time.Now())
+	a.signal()
+}
+
+func (a *Admitter) observeRun(old, run *v1alpha1.ClusterUpgrade) {
+	name := cmp.Or(run, old).Name
+	a.upgrades.observeRun(name, run)
+	a.ObserveRun(name, run != nil)
+}
+
+// relay passes on the collector's changes, and those that time alone makes: a
+// window opens, an override ends, a slot lapses.
+func (a *Admitter) relay(ctx context.Context) {
+	ticker := time.NewTicker(time.Second / 2)
+	defer ticker.Stop()
+	var last []string
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.Collector.Changes():
+			a.signal()
+		case <-ticker.C:
+			if facts := a.timedFacts(time.Now()); !slices.Equal(facts, last) {
+				last = facts
+				a.signal()
+			}
+		}
+	}
+}
+
+// timedFacts lists the facts that time can change.
+func (a *Admitter) timedFacts(now time.Time) (facts []string) {
+	policy, snapshot := a.View(nil)
+	for _, node := range slices.Sorted(maps.Keys(snapshot.Slots)) {
+		facts = append(facts, fmt.Sprint(node, snapshot.Slots[node].Claims))
+	}
+	for _, result := range gates.Survey(policy, snapshot, nil, now) {
+		facts = append(facts, string(result.State))
+	}
+	for _, override := range snapshot.Overrides {
+		facts = append(facts, strconv.FormatBool(!now.Before(override.From) && now.Before(override.Until)))
+	}
+	return facts
+}

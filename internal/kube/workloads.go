@@ -1,0 +1,70 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/utils/ptr"
+)
+
+// PodCondition is the zero value if the pod has none of that kind.
+func PodCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// PodReady goes by the condition alone, which a pod keeps for a while once it is being deleted.
+func PodReady(pod *corev1.Pod) bool {
+	return PodCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// PodFinished reports whether a pod has succeeded or failed.
+func PodFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// JobFinished reports whether a Job has completed or failed.
+func JobFinished(job *batchv1.Job) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
+}
+
+// JobPaused reports whether a Job starts no pod as it is.
+func JobPaused(job *batchv1.Job) bool {
+	return ptr.Deref(job.Spec.Suspend, false) || ptr.Deref(job.Spec.Parallelism, 1) == 0
+}
+
+// OperatorOf names the custom resource that owns an object, or is empty. Only their groups have dots.
+func OperatorOf(object metav1.Object) string {
+	for _, owner := range object.GetOwnerReferences() {
+		if strings.Contains(owner.APIVersion, ".") {
+			return owner.Kind + " " + owner.Name
+		}
+	}
+	return ""
+}
+
+// DaemonSelects reports whether a DaemonSet's template selects the node.
+func DaemonSelects(spec *corev1.PodSpec, node *corev1.Node) (bool, error) {
+	return nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity).Match(node)
+}
+
+// DaemonTolerates reports whether the node's taints let in a new pod of a DaemonSet.
+// Its controller adds tolerations for those of the node's lifecycle.
+func DaemonTolerates(spec *corev1.PodSpec, node *corev1.Node) bool {
+	_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, spec.Tolerations, func(taint *corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+	}, true)
+	return !repelled
+}

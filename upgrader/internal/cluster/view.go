@@ -1,0 +1,207 @@
+// Package cluster is a read-only view of a run beside the cluster's nodes: which nodes
+// are in which pool, which are behind, which are missing, and what the gates say of them.
+// A [View] makes no request, and gives the same answers for as long as its inputs stand.
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/release"
+	"github.com/nodegate/nodegate/internal/runstate"
+)
+
+// Objects is what is known of the cluster.
+type Objects struct {
+	// Nodes are in order of name, and must not be changed.
+	Nodes []*corev1.Node
+	// Components is nil unless the control plane's pods have been read.
+	Components []Component
+	// Gates gives what a request about a node, or about the cluster if that is nil, is judged by.
+	Gates func(*gates.Node) (*gates.Policy, *gates.Snapshot, error)
+	// Namespace and ServiceAccount are who the gates take a run for.
+	Namespace, ServiceAccount string
+}
+
+// View is a run and those objects.
+type View struct {
+	Objects
+	Run   *v1alpha1.ClusterUpgrade
+	Pools []Pool
+
+	scope labels.Selector
+	// accounts are the service accounts of the run's hooks and executor.
+	accounts func() []string
+	// compared spares parsing the same few versions for each of 5,000 nodes.
+	compared map[[2]string]bool
+}
+
+// NewView does not copy its arguments.
+func NewView(run *v1alpha1.ClusterUpgrade, objects Objects) *View {
+	return &View{
+		Objects: objects, Run: run, Pools: poolsOf(&run.Spec), compared: map[[2]string]bool{},
+		scope:    selectorOf(cmp.Or(run.Spec.Nodes, &metav1.LabelSelector{})),
+		accounts: sync.OnceValue(func() []string { return serviceAccountsOf(&run.Spec) }),
+	}
+}
+
+// selectorOf selects nothing if the selector is invalid, which preflight reports.
+func selectorOf(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+// Target is the version of the current hop, or "" in a run of reboots.
+func (v *View) Target() string {
+	if hops := v.Run.Status.Plan.Hops; int(v.Run.Status.Hop) < len(hops) {
+		return hops[v.Run.Status.Hop]
+	}
+	return ""
+}
+
+// Covers leaves out a dead node that a person has told the gates to ignore. An upgrade covers the control plane in any case.
+func (v *View) Covers(node *corev1.Node) bool {
+	return (v.Selects(node) && !IsDeadAndIgnored(node)) || (gates.IsControlPlane(node) && v.Run.Spec.Version != "")
+}
+
+// Selects goes by spec.nodes alone.
+func (v *View) Selects(node *corev1.Node) bool { return v.scope.Matches(labels.Set(node.Labels)) }
+
+// IsDeadAndIgnored is true of a node that is not Ready, and that the gates leave out.
+func IsDeadAndIgnored(node *corev1.Node) bool {
+	return node.Labels[gates.IgnoreLabel] == "true" && !kube.NodeReady(node)
+}
+
+// Behind reports whether the kubelet or a control-plane component on the node is older than target.
+func (v *View) Behind(node *corev1.Node, target string) bool {
+	versions := [2]string{node.Status.NodeInfo.KubeletVersion, target}
+	if _, known := v.compared[versions]; !known {
+		v.compared[versions] = release.Behind(versions[0], target)
+	}
+	return v.compared[versions] || slices.ContainsFunc(v.Components, func(c Component) bool { return c.Node == node.Name && c.behind(target) })
+}
+
+// Unfinished lists the nodes that still need work in this hop, be they active or skipped.
+func (v *View) Unfinished() []*corev1.Node {
+	return v.Needing(v.Target(), runstate.OnLastHop(v.Run))
+}
+
+// Needing lists the nodes that are behind a version or, if reboots is set, may need a reboot.
+func (v *View) Needing(target string, reboots bool) []*corev1.Node {
+	status, spec := &v.Run.Status, &v.Run.Spec
+	var nodes []*corev1.Node
+	for _, node := range v.Nodes {
+		unverified := v.Unverified(node.Name) != nil
+		if !unverified && (NodeSet(status.Done).Has(node.UID) || !v.Covers(node)) {
+			continue
+		}
+		// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
+		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time) || NameSet(status.RebootDue).Has(node.Name)
+		mayReboot := (runstate.RebootsAlways(spec) || runstate.ReadsSentinel(spec)) && !NodeSet(status.Unneeded).Has(node.UID)
+		if unverified || v.Behind(node, target) || (reboots && mayReboot && predates) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// Waiting lists the unfinished nodes that are neither active nor skipped.
+func (v *View) Waiting() []*corev1.Node {
+	return slices.DeleteFunc(v.Unfinished(), func(node *corev1.Node) bool {
+		return v.IsActive(node.Name) || runstate.Skipped(v.Run, node.Name)
+	})
+}
+
+// IsActive reports whether the node is being worked on.
+func (v *View) IsActive(node string) bool {
+	return slices.ContainsFunc(v.Run.Status.Active, func(active v1alpha1.ActiveNode) bool { return active.Name == node })
+}
+
+// RoleOf gives the first role to each control-plane node until one is finished.
+// Applying twice is safe, while "kubeadm upgrade node" too early succeeds without upgrading.
+func (v *View) RoleOf(node *corev1.Node) v1alpha1.Role {
+	if !gates.IsControlPlane(node) {
+		return v1alpha1.RoleWorker
+	}
+	if slices.ContainsFunc(v.Nodes, func(other *corev1.Node) bool {
+		return other.Name != node.Name && gates.IsControlPlane(other) && !v.Behind(other, v.Target())
+	}) {
+		return v1alpha1.RoleControlPlane
+	}
+	return v1alpha1.RoleFirstControlPlane
+}
+
+// NodeNames lists them in order.
+func NodeNames(nodes []*corev1.Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// NodeNamed is nil if there is none.
+func (v *View) NodeNamed(name string) *corev1.Node {
+	i, found := slices.BinarySearchFunc(v.Nodes, name, func(node *corev1.Node, name string) int { return cmp.Compare(node.Name, name) })
+	if !found {
+		return nil
+	}
+	return v.Nodes[i]
+}
+
+// FinalTarget is the version of the last hop, or "" in a run of reboots.
+func (v *View) FinalTarget() string {
+	if hops := v.Run.Status.Plan.Hops; len(hops) > 0 {
+		return hops[len(hops)-1]
+	}
+	return ""
+}
+
+// HopStart is the version that the current hop leaves.
+func (v *View) HopStart() string {
+	if status := &v.Run.Status; status.Hop > 0 {
+		return status.Plan.Hops[status.Hop-1]
+	}
+	return v.Run.Status.Plan.From
+}
+
+// Planned lists the nodes that need work in any hop, in order of name.
+func (v *View) Planned() []*corev1.Node {
+	return slices.DeleteFunc(v.Needing(v.FinalTarget(), true), func(node *corev1.Node) bool { return runstate.Skipped(v.Run, node.Name) })
+}
+
+// MinorOf is that of the kubelet.
+func MinorOf(node *corev1.Node) int { return release.Minor(node.Status.NodeInfo.KubeletVersion) }
+
+// SkippingAMinor picks the nodes for which the current hop is too far: they joined after the hop before it.
+func (v *View) SkippingAMinor(nodes []*corev1.Node) []*corev1.Node {
+	previous := release.Minor(v.Target()) - 1
+	minors := map[string]int{}
+	return slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool {
+		version := node.Status.NodeInfo.KubeletVersion
+		if _, known := minors[version]; !known {
+			minors[version] = MinorOf(node)
+		}
+		return minors[version] == 0 || minors[version] >= previous
+	})
+}
+
+// OldestLate is the waiting node that is furthest behind, if the current hop is too far for any.
+func (v *View) OldestLate() *corev1.Node {
+	late := v.SkippingAMinor(v.Waiting())
+	if len(late) == 0 {
+		return nil
+	}
+	return slices.MinFunc(late, func(a, b *corev1.Node) int { return cmp.Compare(MinorOf(a), MinorOf(b)) })
+}

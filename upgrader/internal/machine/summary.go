@@ -1,0 +1,115 @@
+package machine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/internal/words"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+)
+
+const (
+	maxMessage     = 2000
+	maxNodeMessage = 600
+)
+
+// headline picks what the status says: a node at work tells more than the run that waits for it.
+func headline(run Outcome, nodes []Outcome) Outcome {
+	if len(nodes) == 0 {
+		return run
+	}
+	first := nodes[0]
+	if len(nodes) > 1 {
+		first.Message += fmt.Sprintf(" (and %d more nodes)", len(nodes)-1)
+	}
+	return first
+}
+
+// summarize derives the fields that people read from the state that the run keeps.
+func (m *machine) summarize(out Outcome) {
+	status, now := m.status, m.stamp()
+	phase, reason, message := describe(m.run, out)
+	if status.LastProgressTime == nil {
+		m.markProgress()
+	}
+	if status.Phase != phase || status.Reason != reason {
+		endWait(status, now)
+		status.Since = &now
+	}
+	if reason != v1alpha1.ReasonAwaitingApproval {
+		status.AwaitingApproval = ""
+	}
+	status.Phase, status.Reason, status.Message = phase, reason, words.Truncate(message, maxMessage)
+	status.ObservedGeneration = m.run.Generation
+	if status.Plan.Complete && !m.run.Spec.PlanOnly {
+		status.Progress = m.progress()
+	}
+
+	stalled := !phase.Ended() && phase != v1alpha1.PhaseFailed && !reason.Expected() && now.Sub(StallClockStart(status)) >= stallAfter
+	setCondition(m.run, v1alpha1.CompleteCondition, phase == v1alpha1.PhaseSucceeded)
+	setCondition(m.run, v1alpha1.ReadyCondition, phase == v1alpha1.PhaseSucceeded)
+	setCondition(m.run, v1alpha1.FailedCondition, phase == v1alpha1.PhaseFailed || phase == v1alpha1.PhaseAborted)
+	setCondition(m.run, v1alpha1.StalledCondition, stalled)
+}
+
+func describe(run *v1alpha1.ClusterUpgrade, out Outcome) (v1alpha1.Phase, v1alpha1.Reason, string) {
+	status := &run.Status
+	out.Message = words.About(out.Node, out.Message)
+	switch {
+	case status.Phase.Ended():
+		return status.Phase, out.Reason, out.Message
+	case runstate.Aborting(run):
+		return v1alpha1.PhaseRunning, out.Reason, "aborting: " + out.Message
+	case status.Failure != nil && run.Spec.Retries > status.Retries && out.Reason == v1alpha1.ReasonQueued:
+		return v1alpha1.PhasePending, out.Reason, "before the retry: " + out.Message
+	case status.Failure != nil && run.Spec.Retries > status.Retries:
+		return v1alpha1.PhaseRunning, v1alpha1.ReasonRestoring, "before the retry: " + out.Message
+	case status.Failure != nil && status.Failure.Reason == v1alpha1.ReasonNodeLost:
+		return v1alpha1.PhaseFailed, status.Failure.Reason, words.About(status.Failure.Node, status.Failure.Message)
+	case status.Failure != nil:
+		return v1alpha1.PhaseFailed, status.Failure.Reason, words.About(status.Failure.Node, status.Failure.Step+" failed: "+status.Failure.Message)
+	case out.Reason == v1alpha1.ReasonPaused:
+		return v1alpha1.PhasePaused, out.Reason, out.Message
+	case out.Reason == v1alpha1.ReasonQueued:
+		return v1alpha1.PhasePending, out.Reason, out.Message
+	case run.Spec.Paused:
+		return v1alpha1.PhaseRunning, out.Reason, "pausing: " + out.Message
+	case out.Result == ResultHeld:
+		return v1alpha1.PhaseWaiting, out.Reason, out.Message
+	}
+	return v1alpha1.PhaseRunning, out.Reason, out.Message
+}
+
+// progress counts an active node as unfinished until its last step, whatever its version says.
+func (m *machine) progress() string {
+	finishing := map[string]bool{}
+	for _, node := range m.status.Active {
+		if !runstate.PhaseOf(&node).Leaving() {
+			finishing[node.Name] = true
+		}
+	}
+	others := slices.DeleteFunc(m.view.Unfinished(), func(node *corev1.Node) bool { return finishing[node.Name] })
+	finished := cluster.NodeSet(m.status.Done).Size()
+	return fmt.Sprintf("%d/%d", finished, finished+len(finishing)+len(others))
+}
+
+func setCondition(run *v1alpha1.ClusterUpgrade, kind string, holds bool) {
+	condition := metav1.Condition{
+		Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: run.Generation,
+		Reason: string(cmp.Or(run.Status.Reason, v1alpha1.ReasonPreparing)),
+	}
+	if holds {
+		condition.Status = metav1.ConditionTrue
+	}
+	if holds || kind == v1alpha1.ReadyCondition {
+		condition.Message = run.Status.Message
+	}
+	meta.SetStatusCondition(&run.Status.Conditions, condition)
+}

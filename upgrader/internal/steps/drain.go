@@ -1,0 +1,106 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+)
+
+func takeOutOfService(ctx context.Context, s *scope) (machine.Outcome, error) {
+	return firstObjection(ctx, s, stillWanted, confirmSlot, reconsider, noneLost, recordMoving, setCordon)
+}
+
+func setCordon(ctx context.Context, s *scope) (machine.Outcome, error) {
+	return machine.Done, drain.Cordon(ctx, s.env.Clientset, s.node.Name, s.cordonOwner())
+}
+
+func drainNode(ctx context.Context, s *scope) (machine.Outcome, error) {
+	if out, err := keepOldNode(ctx, s); err != nil || !out.IsDone() {
+		return out, err
+	}
+	options := drainOptions(s)
+	options.Started = s.at.Since.Time
+	result, err := drain.Pass(ctx, s.env.Clientset, s.node.Name, options)
+	timeout := s.spec.Drain.Deadline()
+	switch {
+	case errors.Is(err, drain.ErrNotCordoned):
+		return backOff(s, "someone uncordoned the node during its drain"), nil
+	case err != nil && s.left(timeout) <= 0:
+		return backOff(s, fmt.Sprintf("not drained within %s: %v", timeout, err)), nil
+	case err != nil:
+		return machine.Outcome{}, err
+	case result.Done:
+		return firstObjection(ctx, s, confirmSlot, reconsider)
+	case s.left(timeout) <= 0:
+		return backOff(s, fmt.Sprintf("not drained within %s: %s", timeout, result.Summary())), nil
+	}
+	out := machine.Busy("%s", result.Summary())
+	// Most drains are over in moments. One that is not will keep.
+	longest := machine.BusyPoll
+	if len(result.In(drain.Surging)) > 0 {
+		// From when the replacement is Ready until our eviction, the PDB has a pod to spare.
+		longest = machine.QuickPoll / 2
+	}
+	out.Wake = max(result.RetryAfter, min(s.now().Sub(s.at.Since.Time)/10+machine.QuickPoll/10, longest))
+	return out, nil
+}
+
+func backOff(s *scope, why string) machine.Outcome {
+	s.report.Backoff = why
+	return machine.Leave
+}
+
+func drainOptions(s *scope) drain.Options {
+	spec := s.spec.Drain
+	options := drain.Options{
+		OnBlocked:          []drain.Action{drain.Surge},
+		Force:              spec.Force,
+		DeleteEmptyDirData: spec.DeleteEmptyDirData == nil || *spec.DeleteEmptyDirData,
+		WaitForVolumes:     true,
+		Leave:              func(pod *corev1.Pod) bool { return staysOnNode(s, pod) },
+	}
+	if len(spec.OnBlocked) > 0 {
+		options.OnBlocked = nil
+		for _, step := range spec.OnBlocked {
+			options.OnBlocked = append(options.OnBlocked, drain.Action(step))
+		}
+	}
+	return options
+}
+
+// staysOnNode is true of the pods of finished Jobs, for the sake of their reports and logs.
+func staysOnNode(s *scope, pod *corev1.Pod) bool {
+	return pod.Namespace == s.view.Namespace && pod.Labels[v1alpha1.RunLabel] != "" && kube.PodFinished(pod)
+}
+
+// uncordon undoes what the run set on the node, and nothing else.
+func uncordon(ctx context.Context, s *scope) (machine.Outcome, error) {
+	if drain.CordonOwner(s.node) == s.cordonOwner() && !runstate.OrderedOut(s.view.Run, s.record.Name) {
+		if holder := otherHolder(s); holder != "" {
+			// A rule that only warns has let them in, and they count on the node being empty.
+			return machine.Held(v1alpha1.ReasonGatesClosed, "stays cordoned while %s", holder).Within(machine.BusyPoll), nil
+		}
+	}
+	err := editNode(ctx, s, s.node, func(node *corev1.Node) {
+		returnToLoadBalancers(node)
+		// A node that is put back is still outdated.
+		if !s.phase().Leaving() {
+			untaint(node)
+		}
+	})
+	if err != nil {
+		return machine.Outcome{}, err
+	}
+	if s.node.Spec.Unschedulable && drain.CordonOwner(s.node) != s.cordonOwner() {
+		s.note("%s stays cordoned, because someone else cordoned it", s.node.Name)
+	}
+	return machine.Done, drain.Uncordon(ctx, s.env.Clientset, s.node.Name, s.cordonOwner())
+}

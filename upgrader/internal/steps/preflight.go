@@ -1,0 +1,215 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/release"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+	"github.com/nodegate/nodegate/upgrader/internal/preflight"
+)
+
+// checkCluster begins the plan with what can be told without asking any node.
+func checkCluster(ctx context.Context, s *scope) (machine.Outcome, error) {
+	// Some checks depend on the policy, and on what its gates say.
+	if _, _, err := s.view.Gates(nil); err != nil {
+		return machine.Outcome{}, err
+	}
+	if _, err := readControlPlane(ctx, s); err != nil {
+		return machine.Outcome{}, err
+	}
+	if s.spec.Version != "" {
+		if err := checkVersions(ctx, s); err != nil {
+			return machine.Outcome{}, err
+		}
+	}
+	s.find(preflight.Spec(s.spec)...)
+	s.find(preflight.EmptySelections(s.view)...)
+	return machine.Done, checkReferences(ctx, s)
+}
+
+func checkVersions(ctx context.Context, s *scope) error {
+	observed, err := observedVersions(s)
+	if err != nil {
+		return err
+	}
+	spec, report := s.spec, s.report
+	for _, c := range observed {
+		if !c.LeftOut && (report.From == "" || release.Behind(c.Version, report.From)) {
+			report.From = c.Version
+		}
+	}
+	hops, findings := preflight.Hops(observed, spec.Version, spec.Via)
+	report.Hops = hops
+	s.find(findings...)
+
+	if _, err := kubeadmConfiguration(ctx, s); apierrors.IsNotFound(err) && spec.Executor.BuiltIn() {
+		s.find(preflight.Blocker("kubeadm", "", "kubeadm does not manage this cluster: kube-system has no ConfigMap kubeadm-config. Use the job or replace executor"))
+	} else if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	metrics, err := s.env.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+	if err != nil {
+		s.find(preflight.Warning("removed-apis", "", "left out, because the API server's metrics cannot be read: %v", err))
+		return nil
+	}
+	s.find(preflight.RemovedAPIs(metrics, spec.Version)...)
+	return nil
+}
+
+// observedVersions takes the control plane's version from its static pods. Where
+// it has none, as in k3s, it is that of its nodes; where it has no nodes, the API server's own word.
+func observedVersions(s *scope) ([]preflight.Component, error) {
+	var observed []preflight.Component
+	for _, c := range s.view.Components {
+		if c.Name != "etcd" {
+			observed = append(observed, preflight.Component{Name: c.Name, Node: c.Node, Version: c.Version})
+		}
+	}
+	hasStaticPods := len(observed) > 0
+	for _, node := range s.view.Nodes {
+		version := node.Status.NodeInfo.KubeletVersion
+		observed = append(observed, preflight.Component{Name: preflight.Kubelet, Node: node.Name, Version: version, LeftOut: !s.view.Covers(node)})
+		if gates.IsControlPlane(node) && !hasStaticPods {
+			observed = append(observed, preflight.Component{Name: "control plane", Node: node.Name, Version: version})
+		}
+	}
+	if slices.ContainsFunc(s.view.Nodes, gates.IsControlPlane) {
+		return observed, nil
+	}
+	server, err := apiServerVersion(s)
+	if err == nil && release.Behind(server, release.WithoutBuild(string(s.spec.Version))) {
+		s.find(preflight.Blocker("skew", "", machine.HostedAndBehind, server))
+	}
+	return append(observed, preflight.Component{Name: "kube-apiserver", Version: server}), err
+}
+
+func kubeadmConfiguration(ctx context.Context, s *scope) (string, error) {
+	var config corev1.ConfigMap
+	if err := s.env.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "kubeadm-config"}, &config); err != nil {
+		return "", fmt.Errorf("reading kubeadm's configuration: %w", err)
+	}
+	return config.Data["ClusterConfiguration"], nil
+}
+
+// resolveHops asks one node for the newest patch of each minor on the way.
+func resolveHops(ctx context.Context, s *scope) (machine.Outcome, error) {
+	hops := s.view.Run.Status.Plan.Hops
+	if first := slices.IndexFunc(s.view.Nodes, kube.NodeReady); first >= 0 && s.spec.Executor.BuiltIn() {
+		facts, out, err := probeNode(ctx, s.on(s.view.Nodes[first]), hops)
+		switch {
+		case err != nil || out.Result == machine.ResultBusy:
+			return out, err
+		case out.Result == machine.ResultFailed:
+			s.find(preflight.Blocker("executor", s.view.Nodes[first].Name, "%s", out.Message))
+		default:
+			hops = preflight.Resolve(hops, facts)
+			for _, missing := range facts.Packages {
+				if missing.Error != "" && len(preflight.Unresolved([]string{missing.Wanted})) > 0 {
+					s.find(preflight.Blocker("packages", s.view.Nodes[first].Name, "cannot install %s: %s", missing.Wanted, missing.Error))
+				}
+			}
+		}
+	}
+	s.report.Hops = hops
+	return machine.Done, nil
+}
+
+// resolveCatchUp finds the hops that bring the oldest node level. It asks that node for the patches that the spec does not name.
+func resolveCatchUp(ctx context.Context, s *scope) (machine.Outcome, error) {
+	oldest := s.view.OldestLate()
+	s.report.Hops = preflight.CatchUp(s.view.Run.Status.Plan.Hops, oldest.Status.NodeInfo.KubeletVersion, s.spec.Via)
+	if len(preflight.Unresolved(s.report.Hops)) == 0 || !s.spec.Executor.BuiltIn() {
+		return machine.Done, nil
+	}
+	facts, out, err := probeNode(ctx, s.on(oldest), s.report.Hops)
+	s.report.Hops = preflight.Resolve(s.report.Hops, facts)
+	return out.About(oldest.Name), err
+}
+
+func checkNodes(ctx context.Context, s *scope) (machine.Outcome, error) {
+	s.report.Evictions = map[string]int32{}
+	if _, err := readControlPlane(ctx, s); err != nil {
+		return machine.Outcome{}, err
+	}
+	return eachNode(ctx, s, s.view.Planned(), checkNode)
+}
+
+func checkNode(ctx context.Context, s *scope) (machine.Outcome, error) {
+	if !kube.NodeReady(s.node) {
+		s.find(preflight.Warning("ready", s.node.Name, "not Ready, so it was not checked; the run will wait for it"))
+		return machine.Done, nil
+	}
+	if s.spec.Executor.BuiltIn() {
+		if out, err := checkHost(ctx, s); err != nil || !out.IsDone() {
+			return out, err
+		}
+	}
+	if slices.Contains(s.report.NeedNoReboot, s.node) {
+		return machine.Done, nil
+	}
+	if s.node.Spec.Unschedulable {
+		s.find(preflight.Warning("cordon", s.node.Name, "it is cordoned, and will stay so; unless that is the run's own author's doing, the run leaves it alone until it is uncordoned"))
+	}
+	return machine.Done, checkDrain(ctx, s)
+}
+
+func checkHost(ctx context.Context, s *scope) (machine.Outcome, error) {
+	hops := slices.DeleteFunc(slices.Clone(s.view.Run.Status.Plan.Hops), func(hop string) bool { return !s.view.Behind(s.node, hop) })
+	facts, out, err := probeNode(ctx, s, hops)
+	switch {
+	case err != nil || out.Result == machine.ResultBusy:
+		return out, err
+	case out.Result == machine.ResultFailed:
+		s.find(preflight.Blocker("executor", s.node.Name, "%s", out.Message))
+	case len(hops) > 0:
+		configuration, err := kubeadmConfiguration(ctx, s)
+		if err != nil {
+			return machine.Outcome{}, err
+		}
+		s.find(preflight.Node(s.node.Name, facts, hops, configuration)...)
+	case runstate.ReadsSentinel(s.spec) && !facts.RebootRequired:
+		s.report.NeedNoReboot = append(s.report.NeedNoReboot, s.node)
+		return machine.Done, nil
+	}
+	s.find(preflight.AbsentMembers(s.view, facts)...)
+	return machine.Done, nil
+}
+
+func checkDrain(ctx context.Context, s *scope) error {
+	options, awaited := drainOptions(s), awaitedByGates(s.view.Verdict(s.node, s.now()))
+	options.Leave = func(pod *corev1.Pod) bool { return staysOnNode(s, pod) || awaited(pod) }
+	forecast, err := drain.Forecast(ctx, s.env.Clientset, s.node.Name, options)
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("forecasting the drain of %s: %w", s.node.Name, err)
+	}
+	s.find(preflight.Drain(forecast)...)
+	s.report.Evictions[s.node.Name] = int32(len(forecast.Remaining()))
+	return nil
+}
+
+// awaitedByGates tells the pods that will have ended before the drain, because a noPods gate waits for them.
+func awaitedByGates(verdict gates.Verdict, policy *gates.Policy) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(policy.Gates, func(gate gates.Gate) bool {
+			asked := slices.ContainsFunc(verdict.Gates, func(r gates.Result) bool {
+				return r.Name == gate.Name && (r.Override == "" || r.State != gates.Open)
+			})
+			noPods, is := gate.Condition.(*gates.NoPods)
+			return asked && is && cmp.Or(noPods.Namespace, pod.Namespace) == pod.Namespace && noPods.Selector.Matches(pod.Labels)
+		})
+	}
+}

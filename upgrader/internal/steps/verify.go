@@ -1,0 +1,120 @@
+package steps
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/internal/words"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+)
+
+// verifyAndSettle is verifyNode, and then a moment's doubt: a new kubelet starts the static
+// pods afresh, and their status goes on saying Ready for a while.
+func verifyAndSettle(ctx context.Context, s *scope) (machine.Outcome, error) {
+	out, err := verifyNode(ctx, s)
+	if left := s.left(min(30*time.Second, runstate.VerifyTimeout(s.spec)/10)); out.IsDone() && left > 0 && len(s.record.Components) > 0 {
+		return machine.Busy("letting the control plane settle").Within(left), err
+	}
+	return out, err
+}
+
+// verifyNode is done while the node is at the version, and has all that it had before.
+func verifyNode(ctx context.Context, s *scope) (machine.Outcome, error) {
+	faults, err := faultsOf(ctx, s, s.node, s.view.Target())
+	return awaitNone(faults), err
+}
+
+// verifyAfterHooks finishes a healthy node even under an abort: putting it back would repeat its clean-up hooks.
+func verifyAfterHooks(ctx context.Context, s *scope) (machine.Outcome, error) {
+	out, err := verifyNode(ctx, s)
+	if (err != nil || !out.IsDone()) && runstate.MustLeave(s.view.Run, s.record) {
+		return machine.Leave, nil
+	}
+	return out, err
+}
+
+func awaitNone(faults []string) machine.Outcome {
+	if len(faults) > 0 {
+		return machine.Busy("%s", strings.Join(faults, "; ")).Within(machine.QuickPoll)
+	}
+	return machine.Done
+}
+
+// faultsOf holds a node, or its replacement, to the active node's baseline. With no target any version will do.
+func faultsOf(ctx context.Context, s *scope, node *corev1.Node, target string) ([]string, error) {
+	pods, err := podsOn(ctx, s, node.Name)
+	if err != nil {
+		return nil, err
+	}
+	faults := slices.Concat(cluster.NodeFaults(node, target), missingResources(node, s.record.Resources))
+	missing, err := missingDaemons(ctx, s, node, pods)
+	if err != nil {
+		return nil, err
+	}
+	if len(missing) > 0 {
+		faults = append(faults, "no Ready pod of DaemonSet "+words.Sorted(missing))
+	}
+	if s.record.Role == v1alpha1.RoleWorker {
+		return faults, nil
+	}
+	components := cluster.ComponentsOf(pods, predatesBoot(node, s.record.Boot))
+	faults = append(faults, cluster.ComponentFaults(components, target)...)
+	if missing := cluster.MissingComponents(s.record.Components, components); len(missing) > 0 {
+		faults = append(faults, "no pod of "+words.Sorted(missing))
+	}
+	return faults, nil
+}
+
+func missingResources(node *corev1.Node, before map[string]int64) []string {
+	var faults []string
+	now := extendedResources(node)
+	for _, name := range slices.Sorted(maps.Keys(before)) {
+		if now[name] < before[name] {
+			faults = append(faults, fmt.Sprintf("it offers %d of %s, and offered %d before", now[name], name, before[name]))
+		}
+	}
+	return faults
+}
+
+// missingDaemons names the DaemonSets of the baseline that should have a Ready pod on the node, and have none.
+func missingDaemons(ctx context.Context, s *scope, node *corev1.Node, pods []*corev1.Pod) ([]string, error) {
+	stale := predatesBoot(node, s.record.Boot)
+	daemons := daemonsOf(pods, func(pod *corev1.Pod) bool { return kube.PodReady(pod) && !stale(pod) })
+	var missing []string
+	for _, daemon := range s.record.DaemonSets {
+		ready, hasPod := daemons[daemon]
+		if ready {
+			continue
+		}
+		namespace, name, _ := strings.Cut(daemon, "/")
+		set := &appsv1.DaemonSet{}
+		switch err := s.env.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, set); {
+		case apierrors.IsNotFound(err):
+		case err != nil:
+			return nil, fmt.Errorf("reading DaemonSet %s: %w", daemon, err)
+		case runsOn(set, node, hasPod):
+			missing = append(missing, daemon)
+		}
+	}
+	return missing, nil
+}
+
+// runsOn reports whether a DaemonSet still wants a pod on the node. A taint keeps
+// only a new pod off, and Kubernetes' own taints tell of a node that is not well yet.
+func runsOn(set *appsv1.DaemonSet, node *corev1.Node, hasPod bool) bool {
+	selected, err := kube.DaemonSelects(&set.Spec.Template.Spec, node)
+	return set.DeletionTimestamp == nil && (selected || err != nil) && (hasPod || kube.DaemonTolerates(&set.Spec.Template.Spec, node))
+}
