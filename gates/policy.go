@@ -1,8 +1,15 @@
 package gates
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/nodegate/nodegate/gates/internal/decode"
 	"github.com/nodegate/nodegate/internal/words"
@@ -96,4 +103,116 @@ func validateName(at decode.Field, name string, taken []string) {
 	case slices.Contains(taken, name):
 		at.Problem("%s is used twice", words.Quote(name))
 	}
+}
+
+// Gate is a named condition. In a file it is a name and one field, which tells its kind.
+type Gate struct {
+	// Name is how rules, overrides and refusals refer to the gate.
+	Name      string
+	Condition Condition
+
+	// parsedHash is hash() as of Parse, so that a decision need not compute it.
+	parsedHash string
+}
+
+// Condition is a pointer to the settings of one kind of gate, such as a *[Soak].
+//
+// A kind is one file, which registers itself. Its evaluate runs for each request, and sees only
+// the gate's data, so a decision costs the same on any cluster. To have data, it is also a
+// watchedCondition or a polledCondition.
+type Condition interface {
+	validate(at decode.Field)
+	// evaluate leaves the result's name, kind and age to its caller.
+	evaluate(d *data, e *evaluation) Result
+}
+
+// Kind is a kind of gate, spelt as in a policy: "alerts", "soak" and so on.
+type Kind string
+
+// These kinds are in no policy. They mark the Result that is added by a freeze of
+// all gates, by somebody else's claim on the node, and by a node that does not exist.
+const (
+	KindFreeze Kind = "freeze"
+	KindClaim  Kind = "claim"
+	KindTarget Kind = "target"
+)
+
+// kindInfo is what the rest of the package knows of a kind.
+type kindInfo struct {
+	name Kind
+	// planned is set if the gate closes when nothing is wrong, so that nobody need be paged.
+	planned bool
+	// ignoresDrains is set if the target's own drain can never close the gate.
+	ignoresDrains bool
+	settings      reflect.Type
+}
+
+// kinds is sorted by name.
+var kinds []kindInfo
+
+func register[C Condition](kind kindInfo) {
+	kind.settings = reflect.TypeFor[C]()
+	kinds = append(kinds, kind)
+	slices.SortFunc(kinds, func(a, b kindInfo) int { return cmp.Compare(a.name, b.name) })
+}
+
+func kindNames() (names []string) {
+	for _, kind := range kinds {
+		names = append(names, string(kind.name))
+	}
+	return names
+}
+
+// kind is the zero value if the gate has no condition.
+func (g *Gate) kind() kindInfo {
+	for _, kind := range kinds {
+		if kind.settings == reflect.TypeOf(g.Condition) {
+			return kind
+		}
+	}
+	return kindInfo{}
+}
+
+func (g *Gate) readNode(node *yaml.Node, at decode.Field) {
+	at.ReadFields(node, append(kindNames(), "name"), func(i int) any {
+		if i == len(kinds) {
+			return &g.Name
+		}
+		if other := g.kind().name; other != "" {
+			at.Problem("is both %s and %s; make a gate for each", other, kinds[i].name)
+		}
+		g.Condition, _ = reflect.TypeAssert[Condition](reflect.New(kinds[i].settings.Elem()))
+		return g.Condition
+	})
+}
+
+// MarshalJSON writes the gate as a file has it.
+func (g Gate) MarshalJSON() ([]byte, error) {
+	name, _ := json.Marshal(g.Name) //nolint:errchkjson // Any text can be written.
+	if g.Condition == nil {
+		return fmt.Appendf(nil, `{"name":%s}`, name), nil
+	}
+	settings, err := json.Marshal(g.Condition)
+	return fmt.Appendf(nil, `{"name":%s,%q:%s}`, name, g.kind().name, settings), err
+}
+
+// hash changes whenever the gate's name or settings do.
+func (g *Gate) hash() string {
+	if g.parsedHash != "" {
+		return g.parsedHash
+	}
+	text, _ := json.Marshal(g) //nolint:errchkjson // A gate is plain data.
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
+}
+
+func (g *Gate) validate(at decode.Field) {
+	if g.Name == string(KindFreeze) {
+		at.Child("name").Problem("freeze is reserved; choose another name")
+	}
+	if g.Condition == nil {
+		at.Problem("needs one of %s", decode.OneOf(kindNames()))
+		return
+	}
+	g.Condition.validate(at.Child(string(g.kind().name)))
 }

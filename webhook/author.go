@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 )
 
 // stampAuthor records who created a run, which may work on the nodes that they have cordoned.
@@ -15,4 +16,26 @@ func stampAuthor(_ context.Context, call admission.Request) admission.Response {
 		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AuthorAnnotation, call.UserInfo.Username)
 		return nil
 	})
+}
+
+// override records who wrote a GateOverride's spec, over whatever it claims. An
+// unknown name is only warned of, since its gate or node may be about to come.
+func (h handlers) override(_ context.Context, call admission.Request) admission.Response {
+	var unknown string
+	response := mutate(call, func(override *v1alpha1.GateOverride) error {
+		override.Spec.Author = call.UserInfo.Username
+		if h.Admitter.Ready() == nil {
+			policy, _ := h.Admitter.View(nil)
+			named := gates.Override{Gates: override.Spec.Gates, Nodes: override.Spec.Nodes}
+			unknown = named.UnknownNames(policy, func(name string) bool {
+				_, found := h.Nodes.Node(name)
+				return found
+			})
+		}
+		return nil
+	})
+	if unknown != "" {
+		return response.WithWarnings("nodegate: " + unknown)
+	}
+	return response
 }

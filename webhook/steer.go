@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
 )
 
@@ -74,4 +76,36 @@ func mutate[T any](call admission.Request, change func(*T) error) admission.Resp
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	return admission.PatchResponseFromRaw(before, after)
+}
+
+const (
+	runsOnTargetKey = "nodegate.dev/runs-on-target"
+
+	// system-upgrade-controller puts these labels on its Jobs and their pods.
+	sucControllerLabel = "upgrade.cattle.io/controller"
+	sucNodeLabel       = "upgrade.cattle.io/node"
+	sucPlanLabel       = "upgrade.cattle.io/plan"
+	sucVersionLabel    = "upgrade.cattle.io/version"
+)
+
+// marks is the metadata that speaks for upgrade work, the most specific first.
+type marks []*metav1.ObjectMeta
+
+func jobMarks(job *batchv1.Job) marks {
+	return marks{&job.ObjectMeta, &job.Spec.Template.ObjectMeta}
+}
+
+// get reads key as an annotation or a label.
+func (m marks) get(key string) string {
+	for _, meta := range m {
+		if value := cmp.Or(meta.Annotations[key], meta.Labels[key]); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// target names the node that the work takes out of service, if it says.
+func (m marks) target() string {
+	return cmp.Or(m.get(v1alpha1.TargetNodeAnnotation), m.get(sucNodeLabel))
 }

@@ -1,4 +1,4 @@
-// Package webhook holds nodegate's admission handlers, one in each file. A handler turns the
+// Package webhook holds nodegate's admission handlers. A handler turns the
 // API server's request into a [gates.Request], gives it to an [Admitter], and turns the verdict
 // into an answer.
 //

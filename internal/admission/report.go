@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -123,4 +124,60 @@ func (r *reporter) announce(node *corev1.Node, reason, text string) {
 func (r *reporter) policyInvalid(problem error) {
 	r.log.Error(problem, "Keeping the last good policy, if there is one")
 	r.events.Eventf(r.policy, corev1.EventTypeWarning, reasonPolicyInvalid, "%.1000s", problem)
+}
+
+var (
+	gateStateDesc = prometheus.NewDesc("nodegate_gate_state",
+		"1 for the state that a gate is in, for the cluster as a whole.", []string{"gate", "kind", "state"}, nil)
+	dataAgeDesc = prometheus.NewDesc("nodegate_gate_data_age_seconds",
+		"Age of the data that a gate last read.", []string{"gate"}, nil)
+	inMaintenanceDesc = prometheus.NewDesc("nodegate_nodes_in_maintenance",
+		"Nodes that hold a slot.", nil, nil)
+	longestCordonDesc = prometheus.NewDesc("nodegate_longest_cordon_seconds",
+		"How long the oldest cordon or drain taint has stood; 0 if there is none.", nil, nil)
+	policyValidDesc = prometheus.NewDesc("nodegate_policy_valid",
+		"0 while the policy's ConfigMap is missing or invalid.", nil, nil)
+)
+
+func newDecisionCounter() *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "nodegate_decisions_total",
+		Help: "Requests judged, by result: allowed, refused, warned or audited.",
+	}, []string{"operation", "rule", "result"})
+}
+
+// stateCollector works its values out at each scrape, so that none can be left behind.
+type stateCollector struct{ admitter *Admitter }
+
+func (stateCollector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{gateStateDesc, dataAgeDesc, inMaintenanceDesc, longestCordonDesc, policyValidDesc} {
+		out <- desc
+	}
+}
+
+func (c stateCollector) Collect(out chan<- prometheus.Metric) {
+	a := c.admitter
+	if !a.synced.Load() {
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	policy, snapshot := a.View(nil)
+	gauge(policyValidDesc, oneIf(a.policy.Load().problem == nil))
+	gauge(inMaintenanceDesc, float64(len(snapshot.Slots)))
+	gauge(longestCordonDesc, a.LongestCordon().Seconds())
+	for _, result := range gates.Survey(policy, snapshot, nil, time.Now()) {
+		for _, state := range []gates.State{gates.Open, gates.Closed, gates.Unknown} {
+			gauge(gateStateDesc, oneIf(result.State == state), result.Name, string(result.Kind), string(state))
+		}
+		gauge(dataAgeDesc, time.Duration(result.DataAge).Seconds(), result.Name)
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

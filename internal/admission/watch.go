@@ -3,19 +3,23 @@ package admission
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/configmap"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
@@ -105,4 +109,89 @@ func (a *Admitter) timedFacts(now time.Time) (facts []string) {
 		facts = append(facts, strconv.FormatBool(!now.Before(override.From) && now.Before(override.Until)))
 	}
 	return facts
+}
+
+// PolicyName is the ConfigMap that holds the policy.
+const PolicyName = "nodegate-policy"
+
+var errNoPolicy = errors.New("ConfigMap " + PolicyName + " does not exist")
+
+// livePolicy is the last good policy, and what is wrong with the current one.
+type livePolicy struct {
+	parsed  *gates.Policy
+	text    string
+	problem error
+}
+
+// restorePolicy starts from the published policy, which is the last good one,
+// in case the policy's own ConfigMap went bad before a restart.
+func (a *Admitter) restorePolicy(ctx context.Context) error {
+	published, err := a.configMap(StateName).Get(ctx)
+	if err != nil {
+		return err
+	}
+	if policy, err := gates.ParseConfigMap(published); err == nil {
+		a.policy.Store(&livePolicy{parsed: policy, text: published.Data[gates.PolicyKey], problem: errNoPolicy})
+		a.Collector.SetPolicy(policy)
+	}
+	return nil
+}
+
+func (a *Admitter) observePolicy(configMap *corev1.ConfigMap) {
+	next := *a.policy.Load()
+	policy, problem := gates.ParseConfigMap(configMap)
+	if !configmap.Exists(configMap) {
+		problem = errNoPolicy
+	}
+	if next.problem = problem; problem == nil {
+		next.parsed, next.text = policy, configMap.Data[gates.PolicyKey]
+		a.Collector.SetPolicy(policy)
+	} else {
+		a.reporter.policyInvalid(problem)
+	}
+	a.policy.Store(&next)
+	a.signal()
+}
+
+// overrides holds the GateOverrides that have not expired. Expired ones stay in
+// the cluster as a record: deleting one would only make GitOps put it back.
+type overrides struct {
+	mu sync.Mutex
+	// all is sorted by name, and replaced rather than changed.
+	all []gates.Override
+}
+
+func (o *overrides) list() []gates.Override {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.all
+}
+
+func (o *overrides) observe(old, current *v1alpha1.GateOverride, now time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	all := slices.DeleteFunc(slices.Clone(o.all), func(known gates.Override) bool {
+		return old != nil && known.Name == old.Name || known.Until.Before(now)
+	})
+	if current != nil && current.Spec.Until.After(now) {
+		all = append(all, OverrideOf(current))
+	}
+	slices.SortFunc(all, func(a, b gates.Override) int { return strings.Compare(a.Name, b.Name) })
+	o.all = all
+}
+
+// OverrideOf is a GateOverride as decisions want it.
+func OverrideOf(object *v1alpha1.GateOverride) gates.Override {
+	spec := &object.Spec
+	override := gates.Override{
+		Name: object.Name, State: gates.Closed, Gates: spec.Gates, Nodes: spec.Nodes,
+		Until: spec.Until.UTC(), Reason: spec.Reason, Author: spec.Author, Created: object.CreationTimestamp.UTC(),
+	}
+	if spec.State == v1alpha1.OverrideOpen {
+		override.State = gates.Open
+	}
+	if spec.From != nil {
+		override.From = spec.From.UTC()
+	}
+	return override
 }

@@ -3,10 +3,13 @@ package steps
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
 )
@@ -47,4 +50,18 @@ func untaintAll(ctx context.Context, s *scope) (machine.Outcome, error) {
 		refused = cmp.Or(editNode(ctx, s, node, untaint), refused)
 	})
 	return machine.Done, cmp.Or(err, refused)
+}
+
+// editNode patches what edit changes, if the Node is still as it was read:
+// a patch replaces the whole list of taints.
+func editNode(ctx context.Context, s *scope, node *corev1.Node, edit func(*corev1.Node)) error {
+	edited := node.DeepCopy()
+	if edit(edited); equality.Semantic.DeepEqual(node, edited) {
+		return nil
+	}
+	err := s.env.Client.Patch(ctx, edited, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}))
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("patching node %s: %w", node.Name, err)
+	}
+	return nil
 }

@@ -7,10 +7,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
@@ -41,20 +42,6 @@ func eachLiveNode(ctx context.Context, s *scope, visit func(*corev1.Node)) error
 		}
 		page = corev1.NodeList{ListMeta: page.ListMeta}
 	}
-}
-
-// editNode patches what edit changes, if the Node is still as it was read:
-// a patch replaces the whole list of taints.
-func editNode(ctx context.Context, s *scope, node *corev1.Node, edit func(*corev1.Node)) error {
-	edited := node.DeepCopy()
-	if edit(edited); equality.Semantic.DeepEqual(node, edited) {
-		return nil
-	}
-	err := s.env.Client.Patch(ctx, edited, client.MergeFromWithOptions(node, client.MergeFromWithOptimisticLock{}))
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("patching node %s: %w", node.Name, err)
-	}
-	return nil
 }
 
 func podsOn(ctx context.Context, s *scope, node string) ([]*corev1.Pod, error) {
@@ -94,4 +81,43 @@ func readEverything(ctx context.Context, s *scope) (machine.Outcome, error) {
 	objects.Nodes, objects.Components = nodes, nil
 	s.view, s.report.Nodes = cluster.NewView(s.view.Run, objects), nodes
 	return firstObjection(ctx, s, readControlPlane, noneLost)
+}
+
+// readControlPlane adds the components to the view. It lists kube-system, so it does that once in a pass.
+func readControlPlane(ctx context.Context, s *scope) (machine.Outcome, error) {
+	if s.view.Components != nil {
+		return machine.Done, nil
+	}
+	return machine.Done, rereadControlPlane(ctx, s)
+}
+
+func rereadControlPlane(ctx context.Context, s *scope) error {
+	var pods corev1.PodList
+	if err := s.env.Client.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
+		return fmt.Errorf("listing the control plane's pods: %w", err)
+	}
+	// The pods of a deleted Node linger for a minute.
+	present := slices.DeleteFunc(kube.PointersTo(pods.Items), func(pod *corev1.Pod) bool { return s.view.NodeNamed(pod.Spec.NodeName) == nil })
+	objects := s.view.Objects
+	objects.Components = cluster.ComponentsOf(present, nil)
+	s.view, s.report.Components = cluster.NewView(s.view.Run, objects), objects.Components
+	return nil
+}
+
+// readAPIServer is readControlPlane, and asks one that runs on no node for its version.
+func readAPIServer(ctx context.Context, s *scope) (_ machine.Outcome, err error) {
+	if s.view.Target() != "" && !slices.ContainsFunc(s.view.Nodes, gates.IsControlPlane) {
+		if s.report.APIServer, err = apiServerVersion(s); err != nil {
+			return machine.Outcome{}, err
+		}
+	}
+	return readControlPlane(ctx, s)
+}
+
+func apiServerVersion(s *scope) (string, error) {
+	server, err := s.env.Clientset.Discovery().ServerVersion()
+	if err != nil {
+		return "", fmt.Errorf("reading the API server's version: %w", err)
+	}
+	return server.GitVersion, nil
 }
