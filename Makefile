@@ -30,6 +30,9 @@ UNIT      = $(shell go list ./... | grep -v '/nodegate/test/')
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./hack/programs/cmd
 
+# Trades memory for time in the compiler and the test clusters' control planes. The replicas under test keep the default.
+test unit lint deflake faults sweeps sabotages: export GOGC ?= 400
+
 .PHONY: help build demo cluster-up cluster-down test unit deflake fuzz faults sweeps sabotages bench lint generate lab-up lab-down lab-test image dist dist-check
 
 help: ## List the targets
@@ -56,7 +59,7 @@ test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/...
 
 unit: ## The tests that need no cluster
 	@$(TOOL) fetch
-	go test -vet=off $(UNIT)
+	go test -p 4 -vet=off $(UNIT)
 
 deflake: ## All tests in random order, until one fails (TIMES=10)
 	@$(TOOL) fetch
@@ -74,10 +77,10 @@ fuzz: ## Fuzz the parsers and the admission handlers, each in turn (FUZZTIME=1m)
 
 FAULT_SUITE = go test -vet=off -count 1 -v -timeout 6h ./test/faults -run TestFaults -ginkgo.v -ginkgo.timeout=6h
 
-# The build comes first, so that the shards do not each compile nodegate. GOGC spares their control planes CPU.
+# The build comes first, so that the shards do not each compile nodegate.
 faults: build ## Inject random faults into runs (FAULTS=1000 SEED=1 SHARDS=6)
 	@$(TOOL) fetch
-	GOGC=400 NODEGATE_FAULTS=$(FAULTS) NODEGATE_FAULT_SEED=$(SEED) NODEGATE_FAULT_SHARDS=$(SHARDS) $(FAULT_SUITE) -ginkgo.label-filter=random
+	NODEGATE_FAULTS=$(FAULTS) NODEGATE_FAULT_SEED=$(SEED) NODEGATE_FAULT_SHARDS=$(SHARDS) $(FAULT_SUITE) -ginkgo.label-filter=random
 
 sweeps: ## Kill the controller at each write of a run
 	$(FAULT_SUITE) -ginkgo.label-filter=sweep

@@ -17,7 +17,7 @@ import (
 
 func example(name string) string {
 	GinkgoHelper()
-	return string(must(os.ReadFile(filepath.Join(c.Root, "docs", "examples", name))))
+	return string(must(os.ReadFile(filepath.Join(c.Root, "examples", name))))
 }
 
 var _ = Describe("The policy", func() {

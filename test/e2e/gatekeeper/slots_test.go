@@ -126,7 +126,10 @@ var _ = Describe("Programs that take slots", func() {
 			})
 		}
 		for range rounds {
-			Eventually(func() error { return alice.drain(ctx, nodes[2], "--timeout=5s").Err() }).Should(Succeed())
+			// kubectl reports an empty node as drained even if its cordon was refused.
+			Eventually(func() bool {
+				return alice.drain(ctx, nodes[2]).Err() == nil && getNode(ctx, nodes[2]).Spec.Unschedulable
+			}).Should(BeTrue())
 			Expect(alice.uncordon(ctx, nodes[2])).To(Succeed())
 		}
 		Expect(work.Wait()).To(Succeed())
