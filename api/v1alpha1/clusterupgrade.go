@@ -30,7 +30,7 @@ type ClusterUpgrade struct {
 // +kubebuilder:validation:MaxLength=40
 type Version string
 
-// ClusterUpgradeSpec says where a run goes and how, and holds the fields that steer it on the way.
+// ClusterUpgradeSpec says where a run goes and how, and holds the fields by which people command it on the way.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.version) || (has(self.reboot) && self.reboot != 'Never')",message="there is nothing to do: set version, or set reboot to IfRequired or Always"
 // +kubebuilder:validation:XValidation:rule="has(self.version) == has(oldSelf.version) && (!has(self.version) || self.version == oldSelf.version)",message="version cannot change: abort this run and create another"

@@ -52,7 +52,7 @@ type ClusterUpgradeStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// StartTime is when the run took its turn.
+	// StartTime is when the run left the queue of runs.
 	StartTime *metav1.Time `json:"startTime,omitempty"`
 	// LastProgressTime is when the run last got further.
 	LastProgressTime *metav1.Time `json:"lastProgressTime,omitempty"`

@@ -187,7 +187,7 @@ func (o *observations) node(old, node *corev1.Node, now time.Time) (matters bool
 	return matters || before.outSince.IsZero() != after.outSince.IsZero()
 }
 
-// cordonTime survives our restarts, because Kubernetes dates the taint that mirrors a cordon.
+// cordonTime survives our restarts, because Kubernetes dates the taint that follows a cordon.
 func cordonTime(node *corev1.Node, fallback time.Time) time.Time {
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil && (fallback.IsZero() || taint.TimeAdded.Time.Before(fallback)) {

@@ -69,8 +69,8 @@ func drainOptions(s *scope) drain.Options {
 	}
 	if len(spec.OnBlocked) > 0 {
 		options.OnBlocked = nil
-		for _, step := range spec.OnBlocked {
-			options.OnBlocked = append(options.OnBlocked, drain.Action(step))
+		for _, action := range spec.OnBlocked {
+			options.OnBlocked = append(options.OnBlocked, drain.Action(action))
 		}
 	}
 	return options
