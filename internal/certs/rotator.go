@@ -3,24 +3,31 @@ package certs
 import (
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 	applymeta "k8s.io/client-go/applyconfigurations/meta/v1"
-	"k8s.io/client-go/informers"
+	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -62,10 +69,7 @@ func (*rotator) NeedLeaderElection() bool { return false }
 // Start keeps the certificate fresh until ctx ends.
 func (r *rotator) Start(ctx context.Context) error {
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithName("certs"))
-	changed, err := r.watch(ctx)
-	if err != nil {
-		return err
-	}
+	changed := r.watch(ctx)
 	for {
 		err := r.sync(ctx)
 		if err != nil && ctx.Err() == nil {
@@ -83,28 +87,20 @@ func (r *rotator) Start(ctx context.Context) error {
 
 // watch signals changes to our three objects. Selecting each by name lets RBAC
 // grant nothing on their neighbours.
-func (r *rotator) watch(ctx context.Context) (<-chan struct{}, error) {
-	named := func(name string) informers.SharedInformerFactory {
-		return informers.NewSharedInformerFactoryWithOptions(r.client, 0, informers.WithNamespace(r.opts.Namespace),
-			informers.WithTweakListOptions(func(o *metav1.ListOptions) {
-				o.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-			}))
-	}
-	changed := sleep.NewSignal()
-	signal := func(any) { changed.Send() }
-	handler := cache.ResourceEventHandlerFuncs{AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, obj any) { signal(obj) }}
-	configurations := named(r.opts.Name).Admissionregistration().V1()
-	for _, informer := range []cache.SharedIndexInformer{
-		named(r.opts.secretName()).Core().V1().Secrets().Informer(),
-		configurations.ValidatingWebhookConfigurations().Informer(),
-		configurations.MutatingWebhookConfigurations().Informer(),
-	} {
-		if _, err := informer.AddEventHandler(handler); err != nil {
-			return nil, fmt.Errorf("watching for certificate changes: %w", err)
+func (r *rotator) watch(ctx context.Context) sleep.Signal {
+	named := func(name string) func(*metav1.ListOptions) {
+		return func(o *metav1.ListOptions) {
+			o.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 		}
-		go informer.RunWithContext(ctx)
 	}
-	return changed, nil
+	secret := coreinformers.NewFilteredSecretInformer(r.client, r.opts.Namespace, 0, nil, named(r.opts.secretName()))
+	validating := admissioninformers.NewFilteredValidatingWebhookConfigurationInformer(r.client, 0, nil, named(r.opts.Name))
+	mutating := admissioninformers.NewFilteredMutatingWebhookConfigurationInformer(r.client, 0, nil, named(r.opts.Name))
+	changed := sleep.NewSignal()
+	kube.RunInformer(ctx, secret, nil, func(_, _ *corev1.Secret) { changed.Send() })
+	kube.RunInformer(ctx, validating, nil, func(_, _ *admissionv1.ValidatingWebhookConfiguration) { changed.Send() })
+	kube.RunInformer(ctx, mutating, nil, func(_, _ *admissionv1.MutatingWebhookConfiguration) { changed.Send() })
+	return changed
 }
 
 // sync takes the rotation as far as it can go now. Trouble with the Secret does
@@ -205,4 +201,95 @@ func (r *rotator) advance(ctx context.Context) {
 	r.serving = r.newest
 	r.source.serving.Store(&r.serving.cert)
 	log.FromContext(ctx).Info("Serving a certificate", "expires", r.serving.cert.Leaf.NotAfter)
+}
+
+// maxBundle bounds a caBundle however often the Secret is emptied.
+const maxBundle = 8
+
+// trust is what one replica wants of a caBundle.
+type trust struct {
+	needed []*x509.Certificate
+	// keepOthers leaves the CAs that another replica may still be serving under.
+	keepOthers bool
+}
+
+// amend returns the bundle to write, or nil if current will do. Order does not
+// matter, so that replicas never undo each other's writes.
+func (t trust) amend(current []byte) []byte {
+	have, _ := cert.ParseCertsPEM(current) // An unreadable bundle trusts nobody.
+	others := slices.DeleteFunc(slices.Clone(have), func(ca *x509.Certificate) bool {
+		return slices.ContainsFunc(t.needed, ca.Equal)
+	})
+	lacking := slices.ContainsFunc(t.needed, func(ca *x509.Certificate) bool {
+		return !slices.ContainsFunc(have, ca.Equal)
+	})
+	switch {
+	case lacking && t.keepOthers:
+		all := slices.Concat(t.needed, others)
+		return encode(all[:min(len(all), maxBundle)]...)
+	case lacking, len(others) > 0 && !t.keepOthers:
+		return encode(t.needed...)
+	}
+	return nil
+}
+
+// bundle is the part of a webhook that we own, in the shape of a strategic merge patch.
+type bundle struct {
+	Name         string                          `json:"name"`
+	ClientConfig admissionv1.WebhookClientConfig `json:"clientConfig"`
+}
+
+type bundles []bundle
+
+func (b *bundles) add(t trust, webhook string, config admissionv1.WebhookClientConfig) {
+	if amended := t.amend(config.CABundle); amended != nil {
+		*b = append(*b, bundle{webhook, admissionv1.WebhookClientConfig{CABundle: amended}})
+	}
+}
+
+// publish brings the caBundles of both configurations in line with t.
+func publish(ctx context.Context, clientset kubernetes.Interface, name string, t trust) error {
+	api := clientset.AdmissionregistrationV1()
+	return errors.Join(
+		patchBundles(ctx, api.ValidatingWebhookConfigurations(), name, func(c *admissionv1.ValidatingWebhookConfiguration, b *bundles) {
+			for i := range c.Webhooks {
+				b.add(t, c.Webhooks[i].Name, c.Webhooks[i].ClientConfig)
+			}
+		}),
+		patchBundles(ctx, api.MutatingWebhookConfigurations(), name, func(c *admissionv1.MutatingWebhookConfiguration, b *bundles) {
+			for i := range c.Webhooks {
+				b.add(t, c.Webhooks[i].Name, c.Webhooks[i].ClientConfig)
+			}
+		}),
+	)
+}
+
+type configurations[T metav1.Object] interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error)
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+func patchBundles[T metav1.Object](ctx context.Context, api configurations[T], name string, collect func(T, *bundles)) error {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		config, err := api.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		var amended bundles
+		if collect(config, &amended); len(amended) == 0 {
+			return nil
+		}
+		metadata := map[string]string{"resourceVersion": config.GetResourceVersion()}
+		data, err := json.Marshal(map[string]any{"metadata": metadata, "webhooks": amended})
+		if err != nil {
+			return err
+		}
+		_, err = api.Patch(ctx, name, types.StrategicMergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+		return err
+	})
+	// Deleting a configuration is the operator's last resort, and no fault of ours.
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("setting caBundle: %w", err)
+	}
+	return nil
 }

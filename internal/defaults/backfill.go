@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -44,22 +43,14 @@ var (
 type backfill struct {
 	filler     *Filler
 	writer     client.Writer
-	pace       flowcontrol.RateLimiter
+	limiter    flowcontrol.RateLimiter
 	relabelled atomic.Bool
 }
 
-func newBackfill(filler *Filler, writer client.Writer) *backfill {
-	return &backfill{filler: filler, writer: writer, pace: flowcontrol.NewTokenBucketRateLimiter(workloadsPerSecond, pageSize)}
-}
-
-func (b *backfill) namespaceHandler() cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
-		before, wasObject := oldObj.(metav1.Object)
-		after, isObject := newObj.(metav1.Object)
-		if wasObject && isObject && !maps.Equal(before.GetLabels(), after.GetLabels()) {
-			b.relabelled.Store(true)
-		}
-	}}
+func (b *backfill) observeNamespace(old, current *metav1.PartialObjectMetadata) {
+	if old != nil && current != nil && !maps.Equal(old.Labels, current.Labels) {
+		b.relabelled.Store(true)
+	}
 }
 
 // Start makes a pass whenever the policy or a namespace's labels change. Looking
@@ -143,7 +134,7 @@ func (b *backfill) readmit(ctx context.Context, object *unstructured.Unstructure
 	if err != nil || len(add) == 0 {
 		return err
 	}
-	if err := b.pace.Wait(ctx); err != nil {
+	if err := b.limiter.Wait(ctx); err != nil {
 		return err
 	}
 	empty := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, w.ResourceVersion))

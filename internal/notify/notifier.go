@@ -1,15 +1,21 @@
 // Package notify tells people what happened, through the receivers that a
 // Secret lists. Delivery is best effort: nothing ever waits for it.
+//
+// Each URL of the Secret gets a queue and a goroutine. An http or https URL is sent
+// Slack's JSON, and any other goes through shoutrrr. No URL is ever logged.
 package notify
 
 import (
+	"cmp"
 	"context"
-	"maps"
-	"slices"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // queueLength is how many messages wait for one receiver before the oldest is dropped.
@@ -73,7 +79,7 @@ func (n *Notifier) use(ctx context.Context, targets []target) {
 // flush stops taking messages and gives those that are queued a last chance.
 func (n *Notifier) flush(patience time.Duration) {
 	n.mu.Lock()
-	receivers := slices.Collect(maps.Values(n.receivers))
+	receivers := n.receivers
 	n.receivers = nil
 	n.mu.Unlock()
 
@@ -103,4 +109,102 @@ func (q queue) push(text string) {
 		}
 	}
 	q <- text
+}
+
+// pacing bounds the work spent on one message.
+type pacing struct {
+	timeout time.Duration
+	// waits are the pauses between attempts.
+	waits []time.Duration
+}
+
+var defaultPacing = pacing{
+	timeout: 15 * time.Second,
+	waits:   []time.Duration{2 * time.Second, 10 * time.Second, time.Minute},
+}
+
+// receiver sends to one target, in order, so that a slow one delays no other.
+type receiver struct {
+	target
+	pacing pacing
+	queue  queue
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+func startReceiver(ctx context.Context, t target, p pacing, log logr.Logger) *receiver {
+	ctx, cancel := context.WithCancel(ctx)
+	r := &receiver{target: t, pacing: p, queue: make(queue, queueLength), cancel: cancel, done: make(chan struct{})}
+	go r.run(ctx, log)
+	return r
+}
+
+func (r *receiver) run(ctx context.Context, log logr.Logger) {
+	defer close(r.done)
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case text, open := <-r.queue:
+			if !open {
+				return
+			}
+			result := resultSent
+			if err := r.deliver(ctx, text); err != nil {
+				result = resultFailed
+				log.Error(redact(err, r.url), "A notification was not delivered", "receiver", r.place)
+			}
+			deliveries.WithLabelValues(result).Inc()
+		}
+	}
+}
+
+func (r *receiver) deliver(ctx context.Context, text string) error {
+	err := r.attempt(ctx, text)
+	for _, wait := range r.pacing.waits {
+		if err == nil {
+			break
+		}
+		if refused, ok := errors.AsType[*refusal](err); ok {
+			if refused.final() {
+				break
+			}
+			wait = max(wait, refused.retryAfter)
+		}
+		if sleep.For(ctx, wait) != nil {
+			return err
+		}
+		err = r.attempt(ctx, text)
+	}
+	return err
+}
+
+func (r *receiver) attempt(ctx context.Context, text string) error {
+	ctx, cancel := context.WithTimeout(ctx, r.pacing.timeout)
+	defer cancel()
+	return r.sender.send(ctx, text)
+}
+
+const (
+	resultSent    = "sent"
+	resultFailed  = "failed"
+	resultDropped = "dropped"
+)
+
+var (
+	deliveries = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "nodegate_notifications_total",
+		Help: "Messages for each receiver that were sent, failed after every attempt, or were dropped from a full queue.",
+	}, []string{"result"})
+	secretValid = prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "nodegate_notification_secret_valid",
+		Help: "1 if the notification Secret has been read and every URL in it is valid.",
+	})
+)
+
+func registerMetrics(registry prometheus.Registerer) error {
+	// A series that appears at 1 shows no increase.
+	for _, result := range []string{resultSent, resultFailed, resultDropped} {
+		deliveries.WithLabelValues(result)
+	}
+	return cmp.Or(registry.Register(deliveries), registry.Register(secretValid))
 }

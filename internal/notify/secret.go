@@ -2,8 +2,14 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -14,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -66,38 +73,34 @@ func (f *secretFollower) Start(ctx context.Context) error {
 	defer stopSending()
 	defer f.notifier.flush(flushPatience)
 
+	var latest atomic.Pointer[corev1.Secret]
 	changed := sleep.NewSignal()
-	signal := func(any) { changed.Send() }
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: f.source,
-		ObjectType:    &corev1.Secret{},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc: signal, DeleteFunc: signal, UpdateFunc: func(_, secret any) { signal(secret) },
-		},
-	})
-	go informer.RunWithContext(ctx)
-	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
+	informer := cache.NewSharedIndexInformer(f.source, &corev1.Secret{}, 0, nil)
+	cache.WaitForCacheSync(ctx.Done(), kube.RunInformer(ctx, informer, nil, func(_, secret *corev1.Secret) {
+		latest.Store(secret)
+		changed.Send()
+	}))
 	for ctx.Err() == nil {
-		f.load(sending, store)
+		f.load(sending, latest.Load())
 		_ = sleep.Until(ctx, changed, rereadEvery)
 	}
 	return nil
 }
 
-func (f *secretFollower) load(ctx context.Context, store cache.Store) {
+// load takes nil for a Secret that is missing.
+func (f *secretFollower) load(ctx context.Context, secret *corev1.Secret) {
 	var targets []target
 	valid := 0.0
-	for _, item := range store.List() {
-		secret := item.(*corev1.Secret) //nolint:errcheck // The informer holds nothing else.
+	if secret != nil {
 		var problems []error
-		if targets, problems = parseTargets(secret.Data); len(problems) == 0 {
-			valid = 1
-		}
+		targets, problems = parseTargets(secret.Data)
 		for _, problem := range problems {
 			f.notifier.log.Error(problem, "The notification Secret is not valid")
 		}
 		if len(problems) > 0 {
 			f.recorder.Eventf(secret, nil, corev1.EventTypeWarning, "InvalidURL", "Load", "%s", summary(problems))
+		} else {
+			valid = 1
 		}
 	}
 	f.notifier.use(ctx, targets)
@@ -114,4 +117,46 @@ func summary(problems []error) string {
 		return problems[0].Error()
 	}
 	return fmt.Sprintf("%v (and %d more in nodegate's log)", problems[0], len(problems)-1)
+}
+
+// maxLines bounds the URLs of one Secret, good or bad.
+const maxLines = 20
+
+// target is one valid URL. The URL is a credential, so messages name its place in the Secret.
+type target struct {
+	url    string
+	place  string
+	sender sender
+}
+
+// parseTargets reads one URL a line from every key of a Secret. A bad line does not spoil the others.
+func parseTargets(data map[string][]byte) (targets []target, problems []error) {
+	seen := map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		for i, line := range strings.Split(string(data[key]), "\n") {
+			address := strings.TrimFunc(line, isPadding)
+			if address == "" || address[0] == '#' || seen[address] {
+				continue
+			}
+			place := fmt.Sprintf("key %s, line %d", key, i+1)
+			if len(seen) == maxLines {
+				return targets, append(problems, fmt.Errorf("%s and later lines are ignored: the limit is %d URLs", place, maxLines))
+			}
+			seen[address] = true
+			if s, err := newSender(address); err != nil {
+				problems = append(problems, fmt.Errorf("%s is ignored: %w", place, err))
+			} else {
+				targets = append(targets, target{url: address, place: place, sender: s})
+			}
+		}
+	}
+	if len(seen) == 0 {
+		problems = append(problems, errors.New("it holds no URL"))
+	}
+	return targets, problems
+}
+
+// isPadding matches what shells and editors leave around a value.
+func isPadding(r rune) bool {
+	return unicode.IsSpace(r) || strings.ContainsRune("\"'`“”‘’\ufeff", r)
 }

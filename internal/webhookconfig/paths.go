@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -16,9 +20,6 @@ import (
 
 	"github.com/nodegate/nodegate/internal/sleep"
 )
-
-// The API server sends no credential to a webhook unless it is set up to. So each webhook's path holds a
-// random secret. A call that fails shows its URL to the client, so the secrets are renewed at each start and every hour.
 
 const (
 	renewEvery   = time.Hour
@@ -52,9 +53,7 @@ func (w *Writer) Guard(next http.Handler) http.Handler {
 
 // Start keeps the paths until ctx ends.
 func (w *Writer) Start(ctx context.Context) error {
-	if err := w.watch(ctx); err != nil {
-		return err
-	}
+	w.watch(ctx)
 	var renewedAt time.Time
 	for ctx.Err() == nil {
 		due, pause, wake := missing, time.Minute, w.changed
@@ -122,4 +121,48 @@ func (c *configuration) patch(due scope) []byte {
 func handlerOf(webhook string) string {
 	name := strings.TrimSuffix(webhook, ".nodegate.dev")
 	return "/" + name[strings.LastIndex(name, ".")+1:]
+}
+
+// overlap is how long the API servers get to notice that a path has been replaced.
+const overlap = 30 * time.Second
+
+var secretPath = regexp.MustCompile(`^/[a-z-]+/[a-z2-7]{26,}$`)
+
+func hasSecret(path string) bool { return secretPath.MatchString(path) }
+
+// accepted holds the paths that the API server may call, as hashes, so that no comparison's time tells of one.
+type accepted struct {
+	mu sync.RWMutex
+	// until is zero for a path that is in use.
+	until map[[sha256.Size]byte]time.Time
+}
+
+func (a *accepted) has(path string, now time.Time) bool {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	until, known := a.until[sha256.Sum256([]byte(path))]
+	return known && (until.IsZero() || now.Before(until))
+}
+
+// replace takes in a change of a configuration. Either may be nil.
+func (a *accepted) replace(old, current *configuration, now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.until == nil {
+		a.until = map[[sha256.Size]byte]time.Time{}
+	}
+	maps.DeleteFunc(a.until, func(_ [sha256.Size]byte, until time.Time) bool { return !until.IsZero() && now.After(until) })
+	a.set(old, now.Add(overlap))
+	a.set(current, time.Time{})
+}
+
+func (a *accepted) set(c *configuration, until time.Time) {
+	if c == nil {
+		return
+	}
+	for _, hook := range c.webhooks {
+		if hasSecret(hook.path) {
+			a.until[sha256.Sum256([]byte(hook.path))] = until
+		}
+	}
 }

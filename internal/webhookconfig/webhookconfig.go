@@ -1,10 +1,16 @@
 // Package webhookconfig writes the parts of the webhook configurations that the chart cannot:
 // a secret path for each webhook, and the users whose pod deletes are sent to us.
+//
+// The API server sends no credential to a webhook unless it is set up to. So each webhook's path holds a
+// random secret. A call that fails shows its URL to the client, so the secrets are renewed at each start and every hour.
 package webhookconfig
 
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,11 +18,15 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/informers"
+	"k8s.io/apimachinery/pkg/types"
+	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -66,39 +76,33 @@ func (w *Writer) Owner() (metav1.OwnerReference, bool) {
 }
 
 // watch returns once both configurations have been read. Selecting them by name lets RBAC grant nothing on their neighbours.
-func (w *Writer) watch(ctx context.Context) error {
-	api := informers.NewSharedInformerFactoryWithOptions(w.client, 0, informers.WithTweakListOptions(func(o *metav1.ListOptions) {
+func (w *Writer) watch(ctx context.Context) {
+	named := func(o *metav1.ListOptions) {
 		o.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, w.name).String()
-	})).Admissionregistration().V1()
-	for latest, informer := range map[*atomic.Pointer[configuration]]cache.SharedIndexInformer{
-		&w.validating: api.ValidatingWebhookConfigurations().Informer(),
-		&w.mutating:   api.MutatingWebhookConfigurations().Informer(),
-	} {
-		saw := func(object any) {
-			current := configurationOf(object)
-			w.accepted.replace(latest.Swap(current), current, time.Now())
-			w.changed.Send()
-		}
-		registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: saw, UpdateFunc: func(_, object any) { saw(object) }, DeleteFunc: func(any) { saw(nil) },
-		})
-		if err != nil {
-			return fmt.Errorf("watching the webhook configurations: %w", err)
-		}
-		go informer.RunWithContext(ctx)
-		cache.WaitForCacheSync(ctx.Done(), registration.HasSynced)
 	}
-	return nil
+	validating := admissioninformers.NewFilteredValidatingWebhookConfigurationInformer(w.client, 0, nil, named)
+	mutating := admissioninformers.NewFilteredMutatingWebhookConfigurationInformer(w.client, 0, nil, named)
+	cache.WaitForCacheSync(ctx.Done(),
+		kube.RunInformer(ctx, validating, nil, func(_, c *admissionv1.ValidatingWebhookConfiguration) { w.store(&w.validating, configurationOf(c)) }),
+		kube.RunInformer(ctx, mutating, nil, func(_, c *admissionv1.MutatingWebhookConfiguration) { w.store(&w.mutating, configurationOf(c)) }))
 }
 
-func configurationOf(object any) *configuration {
+func (w *Writer) store(latest *atomic.Pointer[configuration], current *configuration) {
+	w.accepted.replace(latest.Swap(current), current, time.Now())
+	w.changed.Send()
+}
+
+func configurationOf[T any](object *T) *configuration {
+	if object == nil {
+		return nil
+	}
 	c := &configuration{}
 	add := func(name string, config admissionv1.WebhookClientConfig) {
 		if config.Service != nil {
 			c.webhooks = append(c.webhooks, webhook{name, ptr.Deref(config.Service.Path, "")})
 		}
 	}
-	switch object := object.(type) {
+	switch object := any(object).(type) {
 	case *admissionv1.ValidatingWebhookConfiguration:
 		c.ObjectMeta = object.ObjectMeta
 		for i := range object.Webhooks {
@@ -110,8 +114,78 @@ func configurationOf(object any) *configuration {
 		for i := range object.Webhooks {
 			add(object.Webhooks[i].Name, object.Webhooks[i].ClientConfig)
 		}
-	default:
-		return nil
 	}
 	return c
+}
+
+const (
+	deleteWebhook   = "pod-delete.nodegate.dev"
+	deleteCondition = "was-refused-a-cordon"
+	// mostDeleters bounds the condition. Past it everybody's deletes are sent.
+	mostDeleters = 100
+)
+
+// Refusals tells which users have a cordon refused.
+type Refusals interface {
+	// RefusedUsers is sorted. It may trail other replicas, unless Refresh has just been called.
+	RefusedUsers() []string
+	Refresh(ctx context.Context) error
+}
+
+// GuardDeletes has the API server send us the pod deletes of the refused users, and of nobody
+// else, whose deletes then neither wait for us nor cost a call. It reports whether that is new.
+func (w *Writer) GuardDeletes(ctx context.Context, refusals Refusals) (changed bool, err error) {
+	if c := w.validating.Load(); c == nil || !c.guardsDeletes || c.deleters == deletersOf(refusals.RefusedUsers()) {
+		return false, nil
+	}
+	w.deletes.Lock()
+	defer w.deletes.Unlock()
+	api := w.client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		// The refusals are read after the version, so no write drops a user that an earlier one added.
+		current, err := api.Get(ctx, w.name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if err := refusals.Refresh(ctx); err != nil {
+			return err
+		}
+		wanted := deletersOf(refusals.RefusedUsers())
+		if deleters, guards := deletersIn(current); !guards || deleters == wanted {
+			return nil
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"webhooks":[{"name":%q,"matchConditions":[{"name":%q,"expression":%q}]}]}`,
+			current.ResourceVersion, deleteWebhook, deleteCondition, wanted)
+		_, err = api.Patch(ctx, w.name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		return err
+	})
+	if client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("listing whose pod deletes to guard: %w", err)
+	}
+	return true, nil
+}
+
+// deletersOf is a CEL expression in printable ASCII. Go's escapes are CEL's too.
+func deletersOf(users []string) string {
+	if len(users) > mostDeleters {
+		return "true"
+	}
+	quoted := make([]string, len(users))
+	for i, user := range users {
+		quoted[i] = strconv.QuoteToASCII(user)
+	}
+	return "request.userInfo.username in [" + strings.Join(quoted, ", ") + "]"
+}
+
+func deletersIn(c *admissionv1.ValidatingWebhookConfiguration) (expression string, guards bool) {
+	i := slices.IndexFunc(c.Webhooks, func(hook admissionv1.ValidatingWebhook) bool { return hook.Name == deleteWebhook })
+	if i < 0 {
+		return "", false
+	}
+	for _, condition := range c.Webhooks[i].MatchConditions {
+		if condition.Name == deleteCondition {
+			return condition.Expression, true
+		}
+	}
+	return "", true
 }

@@ -17,6 +17,11 @@ type fixedPolicy struct{ policy *gates.Policy }
 
 func (f fixedPolicy) Policy() *gates.Policy { return f.policy }
 
+type workload struct {
+	metav1.PartialObjectMetadata
+	podLabels map[string]string
+}
+
 const testPolicy = `
 defaults:
   - annotations: {a: first}
@@ -32,7 +37,7 @@ defaults:
 
 func TestWhatIsAdded(t *testing.T) {
 	operator := []metav1.OwnerReference{{APIVersion: "ceph.rook.io/v1", Kind: "CephCluster", Name: "ceph"}}
-	budget := func(app string, owners []metav1.OwnerReference) *policyv1.PodDisruptionBudget {
+	pdb := func(app string, owners []metav1.OwnerReference) *policyv1.PodDisruptionBudget {
 		return &policyv1.PodDisruptionBudget{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "stateless", Name: app, OwnerReferences: owners},
 			Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}},
@@ -46,7 +51,7 @@ func TestWhatIsAdded(t *testing.T) {
 	// The cache is empty, as it is for a namespace that was made a moment ago.
 	filler := &Filler{policies: fixedPolicy{policy}, cached: fake.NewClientBuilder().Build(), live: fake.NewClientBuilder().WithObjects(
 		namespace("apps", "true"), namespace("excluded", "true"), namespace("other", "false"), namespace("stateless", ""),
-		budget("web", nil), budget("osd", operator)).Build()}
+		pdb("web", nil), pdb("osd", operator)).Build()}
 
 	type annotations = map[string]string
 	both, second := annotations{"a": "first", "b": "second"}, annotations{"a": "second", "b": "second"}
@@ -68,7 +73,7 @@ func TestWhatIsAdded(t *testing.T) {
 			annotations{drain.OnBlockedAnnotation: "delete", drain.OnBlockedDefaultAnnotation: "delete"},
 		},
 		"no on-blocked for an operator's workload": {func(w *workload) { w.Namespace, w.OwnerReferences = "stateless", operator }, annotations{}},
-		"no on-blocked under an operator's budget": {func(w *workload) { w.Namespace, w.podLabels["app"] = "stateless", "osd" }, annotations{}},
+		"no on-blocked under an operator's PDB":    {func(w *workload) { w.Namespace, w.podLabels["app"] = "stateless", "osd" }, annotations{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := &workload{PartialObjectMetadata: metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Namespace: "apps"}}}
