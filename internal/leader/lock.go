@@ -3,19 +3,23 @@
 // An ordinary elector gives up, and its process exits, when it cannot renew
 // for a few seconds. Upgrading a lone control plane takes the API server away
 // for minutes, and the webhook in the same process must answer the moment it is
-// back. So a leader that cannot reach its Lease stays in office but may not
+// back. So a leader that cannot reach its Lease keeps leading but may not
 // write, until it has either renewed or learnt of a successor.
 package leader
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
@@ -27,7 +31,7 @@ const (
 	callTimeout = 4 * time.Second
 )
 
-var errInDoubt = errors.New("not writing while the leader's lease is unconfirmed")
+var errUnconfirmed = errors.New("not writing while the leader's lease is unconfirmed")
 
 // Lock wraps a leader-election lock so that only a successor ends leadership.
 type Lock struct {
@@ -39,6 +43,18 @@ type Lock struct {
 	// renewed is zero until we have led.
 	renewed     time.Time
 	failedReads int
+}
+
+// OnLease returns a Lock on a Lease, which it creates with the given metadata
+// if need be. A process that restarts under the same identity leads again at once.
+func OnLease(ctx context.Context, client kubernetes.Interface, meta metav1.ObjectMeta, identity string) (*Lock, error) {
+	_, err := client.CoordinationV1().Leases(meta.Namespace).Create(ctx, &coordinationv1.Lease{ObjectMeta: meta}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return nil, fmt.Errorf("creating Lease %s: %w", meta.Name, err)
+	}
+	return &Lock{Interface: &resourcelock.LeaseLock{
+		LeaseMeta: meta, Client: client.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+	}}, nil
 }
 
 // Get reads the Lease. A leader that cannot read it sees its own last record.
@@ -111,13 +127,13 @@ type fence struct {
 }
 
 func (f fence) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method != http.MethodGet && f.lock.inDoubt() {
-		return nil, errInDoubt
+	if request.Method != http.MethodGet && f.lock.unconfirmed() {
+		return nil, errUnconfirmed
 	}
 	return f.next.RoundTrip(request)
 }
 
-func (l *Lock) inDoubt() bool {
+func (l *Lock) unconfirmed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return !l.renewed.IsZero() && time.Since(l.renewed) > trustFor
