@@ -26,9 +26,9 @@ func BuiltIn(image Image, task host.Task, node *corev1.Node, ssh *v1alpha1.SSHEx
 	}
 	pod := builtInPod(image, task)
 	if ssh != nil {
-		reachOverSSH(&pod, ssh.SecretName, node.Labels[corev1.LabelArchStable])
+		configureSSH(&pod, ssh.SecretName, node.Labels[corev1.LabelArchStable])
 	} else {
-		reachFromWithin(&pod)
+		configureHost(&pod)
 	}
 	return batchv1.JobTemplateSpec{Spec: batchv1.JobSpec{
 		Template:     corev1.PodTemplateSpec{Spec: pod},
@@ -74,9 +74,9 @@ func builtInPod(image Image, task host.Task) corev1.PodSpec {
 	return pod
 }
 
-// reachFromWithin asks for no resources: the pod bypasses the scheduler, and
+// configureHost asks for no resources: the pod bypasses the scheduler, and
 // the kubelet of a full node would reject it.
-func reachFromWithin(pod *corev1.PodSpec) {
+func configureHost(pod *corev1.PodSpec) {
 	pod.HostPID = true
 	// The pod needs no network, and must start on a node whose network plugin is restarting.
 	pod.HostNetwork = true
@@ -85,8 +85,8 @@ func reachFromWithin(pod *corev1.PodSpec) {
 	security.RunAsUser = new(int64(0))
 }
 
-// reachOverSSH meets the restricted Pod Security level.
-func reachOverSSH(pod *corev1.PodSpec, secret, architecture string) {
+// configureSSH meets the restricted Pod Security level.
+func configureSSH(pod *corev1.PodSpec, secret, architecture string) {
 	const nonRoot = 65532
 	pod.SecurityContext = &corev1.PodSecurityContext{
 		RunAsNonRoot:   new(true),

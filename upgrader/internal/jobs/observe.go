@@ -7,6 +7,8 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // State is how far a Job has come.
@@ -104,10 +106,8 @@ func whyPending(pod *corev1.Pod) string {
 	if pod.Name == "" {
 		return "it has no pod"
 	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return "its pod cannot be scheduled: " + condition.Message
-		}
+	if scheduled := kube.PodCondition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+		return "its pod cannot be scheduled: " + scheduled.Message
 	}
 	for _, status := range containerStatuses(pod) {
 		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {

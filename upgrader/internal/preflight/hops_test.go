@@ -136,7 +136,7 @@ func TestNoPlanSkipsAMinorOrBreaksTheSkewPolicy(t *testing.T) {
 			t.Skip("blocked")
 		}
 
-		g, cluster := NewGomega(func(message string, _ ...int) { t.Fatal(message) }), parseComponents(observe(text))
+		g, cluster := NewGomega(func(message string, _ ...int) { t.Fatal(message) }), components(observe(text))
 		for _, hop := range hops {
 			next := version.MustParseGeneric(hop)
 			for i, c := range cluster {
@@ -145,13 +145,13 @@ func TestNoPlanSkipsAMinorOrBreaksTheSkewPolicy(t *testing.T) {
 					allowed = controlPlaneSkew
 				}
 				g.Expect(c.behind(next)).To(BeNumerically("<=", allowed), "%v at %s", c, hop)
-				if c.upgraded() && c.version.LessThan(next) {
-					cluster[i].version = next
+				if c.upgraded() && c.version().LessThan(next) {
+					cluster[i].Version = fmt.Sprintf("v1.%d.%d", next.Minor(), next.Patch())
 				}
 			}
 		}
-		for _, c := range cluster.where(component.upgraded) {
-			g.Expect("v" + c.version.String()).To(Equal(target))
+		for _, c := range cluster.where(Component.upgraded) {
+			g.Expect("v" + c.version().String()).To(Equal(target))
 		}
 	})
 }

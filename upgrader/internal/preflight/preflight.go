@@ -10,8 +10,15 @@ package preflight
 
 import (
 	"fmt"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 )
 
 // The names of the checks, as findings show them.
@@ -46,4 +53,78 @@ func Blocker(check, node, format string, args ...any) v1alpha1.Finding {
 // Warning is a finding that does not.
 func Warning(check, node, format string, args ...any) v1alpha1.Finding {
 	return v1alpha1.Finding{Severity: v1alpha1.SeverityWarning, Check: check, Node: node, Message: fmt.Sprintf(format, args...)}
+}
+
+func (f *findings) blocked() bool {
+	return slices.ContainsFunc(*f, func(finding v1alpha1.Finding) bool { return finding.Severity == v1alpha1.SeverityBlocker })
+}
+
+// Spec finds what the CRD's schema cannot.
+func Spec(spec *v1alpha1.ClusterUpgradeSpec) []v1alpha1.Finding {
+	var found findings
+	found.checkExecutor(spec)
+	check := func(field string, err error) {
+		if err != nil {
+			found.block("spec", "%s: %v", field, err)
+		}
+	}
+	_, err := metav1.LabelSelectorAsSelector(spec.Nodes)
+	check("nodes", err)
+	check("kubeadm.applyFlags", host.ValidateKubeadmFlags(spec.Kubeadm.ApplyFlags))
+	check("kubeadm.nodeFlags", host.ValidateKubeadmFlags(spec.Kubeadm.NodeFlags))
+	for i, p := range spec.Pools {
+		_, err := metav1.LabelSelectorAsSelector(&p.Selector)
+		check(fmt.Sprintf("pools[%d].selector", i), err)
+		if p.Name == cluster.ControlPlanePool || p.Name == cluster.LastPool {
+			check(fmt.Sprintf("pools[%d].name", i), fmt.Errorf("every run has a pool named %s already", p.Name))
+		}
+	}
+	for i, h := range spec.Hooks {
+		check(fmt.Sprintf("hooks[%d].from", i), checkRange(h.From))
+		check(fmt.Sprintf("hooks[%d].to", i), checkRange(h.To))
+	}
+	return found
+}
+
+func checkRange(constraint string) error {
+	if _, err := semver.NewConstraint(constraint); constraint != "" && err != nil {
+		return fmt.Errorf(`%q is no range of versions such as "1.33.x" or ">=1.32.0 <1.34.0"`, constraint)
+	}
+	return nil
+}
+
+// EmptySelections are most likely typing mistakes.
+func EmptySelections(view *cluster.View) []v1alpha1.Finding {
+	var found findings
+	if !slices.ContainsFunc(view.Nodes, view.Selects) {
+		found.warn("spec", "spec.nodes selects no node")
+	}
+	for _, p := range view.Run.Spec.Pools {
+		if len(view.Members(p.Name, view.Nodes)) == 0 {
+			found.warn("spec", "pool %s has no node", p.Name)
+		}
+	}
+	for _, skip := range view.Run.Spec.Skip {
+		if view.NodeNamed(skip.Node) == nil {
+			found.warn("spec", "spec.skip names %s, which is no node", skip.Node)
+		}
+	}
+	return found
+}
+
+// checkExecutor says what an executor of the user's own leaves out.
+func (f *findings) checkExecutor(spec *v1alpha1.ClusterUpgradeSpec) {
+	reboots := spec.Reboot == v1alpha1.RebootIfRequired || spec.Reboot == v1alpha1.RebootAlways
+	switch {
+	case spec.Executor.BuiltIn():
+	case spec.Version != "":
+		f.warn("executor", "left out, since they need host or ssh: the checks of packages, disk space, static pod manifests and API server flags")
+		if reboots && !runstate.RebootsAlways(spec) {
+			f.warn("executor", "no node will be rebooted: this executor cannot do reboot: %s", spec.Reboot)
+		}
+	case spec.Executor.Replace != nil:
+		f.block("executor", "the replace executor does not reboot nodes; set version")
+	case !runstate.RebootsAlways(spec):
+		f.block("executor", "only host and ssh can read a reboot sentinel; use one of them, or reboot: Always")
+	}
 }

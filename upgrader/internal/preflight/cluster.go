@@ -10,7 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/words"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 )
 
 const deprecatedMetric = "apiserver_requested_deprecated_apis"
@@ -67,4 +70,40 @@ func removedBy(metrics []byte, goal *version.Version) ([]string, error) {
 	}
 	slices.Sort(removed)
 	return slices.Compact(removed), nil
+}
+
+// AbsentMembers finds members of etcd whose Node was deleted before the run began.
+// They are counted first, since only kubeadm's default names a member after its node.
+func AbsentMembers(view *cluster.View, facts host.Facts) []v1alpha1.Finding {
+	absent := slices.DeleteFunc(slices.Clone(facts.EtcdMembers), func(name string) bool { return view.NodeNamed(name) != nil })
+	nodes := view.Members(cluster.ControlPlanePool, view.Nodes)
+	if len(absent) == 0 || len(facts.EtcdMembers) <= len(nodes) {
+		return nil
+	}
+	return []v1alpha1.Finding{Blocker("etcd", "", "etcd has %d members and the control plane %s, so none can be spared. No Node is named %s: bring it back, or remove the member",
+		len(facts.EtcdMembers), words.Count(len(nodes), "node"), words.Sorted(absent))}
+}
+
+// Drain turns the forecast of a drain into findings.
+func Drain(forecast drain.Result) []v1alpha1.Finding {
+	var found findings
+	if slices.ContainsFunc(forecast.In(drain.Evicting, drain.Waiting, drain.Surging, drain.Deleting), func(pod drain.Verdict) bool { return pod.EmptyDir }) {
+		// It names no node, so that it is said once.
+		found.warn("drain", "pods will lose their emptyDir data; drain.deleteEmptyDirData: false lists them as blockers")
+	}
+	for _, pod := range forecast.In(drain.Blocked, drain.Waiting, drain.Deleting) {
+		switch {
+		case pod.State == drain.Blocked && pod.Reason == drain.ReasonUnmanaged:
+			found = append(found, Blocker("drain", forecast.Node, "%s/%s: %s; remove it, or set drain.force", pod.Namespace, pod.Name, pod.Message))
+		case pod.State == drain.Blocked && pod.Reason == drain.ReasonEmptyDir:
+			found = append(found, Blocker("drain", forecast.Node, "%s/%s: %s; remove it, or set drain.deleteEmptyDirData", pod.Namespace, pod.Name, pod.Message))
+		case pod.State == drain.Blocked && pod.Reason == drain.ReasonBudgetTooTight:
+			found = append(found, Blocker("drain", forecast.Node, "%s (in a run, set drain.onBlocked)", pod))
+		case pod.State == drain.Blocked:
+			found = append(found, Blocker("drain", forecast.Node, "%s", pod))
+		case pod.Reason != drain.ReasonCritical && pod.Reason != drain.ReasonRunsToEnd:
+			found = append(found, Warning("drain", forecast.Node, "%s", pod))
+		}
+	}
+	return found
 }
