@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodegate/nodegate/internal/kube"
@@ -51,7 +52,7 @@ func (d *drainer) detaching(ctx context.Context, plans []plan) ([]string, error)
 	if err != nil || awaitedVolumes(node).Len() == 0 {
 		return nil, err
 	}
-	attachments, err := d.read.attachments(ctx)
+	attachments, err := list[storagev1.VolumeAttachment](ctx, d.read, d.client.StorageV1().VolumeAttachments(), query{resource: "volumeattachments"})
 	if err != nil {
 		return nil, err
 	}

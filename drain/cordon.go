@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -123,13 +122,9 @@ func patchNode(ctx context.Context, client kubernetes.Interface, name, manager s
 		if change == nil {
 			return nil
 		}
-		data, err := json.Marshal(change)
-		if err != nil {
-			return err
-		}
 		ctx, cancel := forWrite(ctx)
 		defer cancel()
-		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: manager})
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, change.encode(), metav1.PatchOptions{FieldManager: manager})
 		return err
 	})
 }

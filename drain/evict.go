@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 )
 
 const (
@@ -64,45 +64,37 @@ func isOverlapError(err error) bool {
 // askAll asks for the plans' evictions, and notes each answer in its plan. It
 // stops early if the API server sheds load.
 func (d *drainer) askAll(ctx context.Context, plans []*plan) {
-	var (
-		group   sync.WaitGroup
-		workers = make(chan struct{}, d.workers)
-		stopped atomic.Bool
-		until   = time.Now().Add(askingTime)
-	)
-	for _, lane := range lanes(plans) {
-		workers <- struct{}{}
-		group.Go(func() {
-			defer func() { <-workers }()
-			for _, p := range lane {
-				if stopped.Load() || ctx.Err() != nil || time.Now().After(until) {
-					break
-				}
-				if p.answer, p.err = d.askFor(ctx, p); p.answer == throttled {
-					stopped.Store(true)
-				}
+	var stopped atomic.Bool
+	until := time.Now().Add(askingTime)
+	groups := groupByPDB(plans)
+	workqueue.ParallelizeUntil(ctx, d.workers, len(groups), func(i int) {
+		for _, p := range groups[i] {
+			if stopped.Load() || ctx.Err() != nil || time.Now().After(until) {
+				return
 			}
-		})
-	}
-	group.Wait()
+			if p.answer, p.err = d.askFor(ctx, p); p.answer == throttled {
+				stopped.Store(true)
+			}
+		}
+	})
 }
 
-// lanes puts the pods of one PDB in a row. Evicted side by side they would
-// race to update its status, and the API server makes each loser sleep.
-func lanes(plans []*plan) [][]*plan {
-	var all [][]*plan
+// groupByPDB has the pods of one PDB evicted one after another. Side by side they
+// would race to update its status, and the API server makes each loser sleep.
+func groupByPDB(plans []*plan) [][]*plan {
+	var groups [][]*plan
 	byPDB := map[*policyv1.PodDisruptionBudget]int{}
 	for _, p := range plans {
 		if len(p.pdbs) > 0 {
-			if lane, exists := byPDB[p.pdbs[0]]; exists {
-				all[lane] = append(all[lane], p)
+			if i, exists := byPDB[p.pdbs[0]]; exists {
+				groups[i] = append(groups[i], p)
 				continue
 			}
-			byPDB[p.pdbs[0]] = len(all)
+			byPDB[p.pdbs[0]] = len(groups)
 		}
-		all = append(all, []*plan{p})
+		groups = append(groups, []*plan{p})
 	}
-	return all
+	return groups
 }
 
 // askFor only tries the eviction of a pod that is to surge. A real one would
@@ -140,7 +132,7 @@ func (d *drainer) ask(ctx context.Context, pod *corev1.Pod, dryRun []string) err
 func (d *drainer) deleteOptions(pod *corev1.Pod) metav1.DeleteOptions {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
 	if grace := d.opts.GracePeriod; grace != nil {
-		// Rounded up, because zero does not wait for the kubelet at all.
+		// Rounded up, because zero does not wait for the kubelet at groups.
 		options.GracePeriodSeconds = new(int64(math.Ceil(grace.Seconds())))
 	}
 	return options

@@ -8,8 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodegate/nodegate/internal/kube"
 )
@@ -88,10 +86,10 @@ func (s pdbConflict) selectsRole() bool {
 	if len(s.own.labels) == 0 {
 		return false
 	}
-	created := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: labels.Merge(s.own.labels, nil)}}
+	created := maps.Clone(s.own.labels)
 	for _, key := range controllerLabels {
 		if value, has := s.pod.Labels[key]; has {
-			created.Labels[key] = value
+			created[key] = value
 		}
 	}
 	return slices.ContainsFunc(s.pdbs, func(pdb *policyv1.PodDisruptionBudget) bool { return !matches(pdb.Spec.Selector, created) })

@@ -19,17 +19,7 @@ func Forecast(ctx context.Context, client kubernetes.Interface, node string, opt
 	if err != nil {
 		return Result{Node: node}, err
 	}
-	return d.checkedForecast(ctx)
-}
-
-func (d *drainer) checkedForecast(ctx context.Context) (Result, error) {
-	result, err := d.forecast(ctx)
-	for _, pod := range result.Pods {
-		if pod.Reason == ReasonDaemonSet && d.opts.RefuseDaemonSets {
-			return result, fmt.Errorf("%s, and --ignore-daemonsets is false", pod)
-		}
-	}
-	return result, err
+	return d.forecast(ctx)
 }
 
 // Pass takes every step that can be taken now on a cordoned node, and returns
@@ -78,7 +68,13 @@ func (d *drainer) forecast(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{Node: d.node}, err
 	}
-	return d.conclude(ctx, plans)
+	result, err := d.conclude(ctx, plans)
+	for _, pod := range result.Pods {
+		if pod.Reason == ReasonDaemonSet && d.opts.RefuseDaemonSets {
+			return result, fmt.Errorf("%s, and --ignore-daemonsets is false", pod)
+		}
+	}
+	return result, err
 }
 
 func (d *drainer) pass(ctx context.Context) (Result, error) {

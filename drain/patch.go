@@ -51,12 +51,13 @@ func annotate(object metav1.Object, key string, value *string) *patch {
 	}}
 }
 
+func (p *patch) encode() []byte {
+	data, _ := json.Marshal(p) // Its fields all have a JSON form.
+	return data
+}
+
 func patchPod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, change *patch) (*corev1.Pod, error) {
-	data, err := json.Marshal(change)
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := forWrite(ctx)
 	defer cancel()
-	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
+	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, change.encode(), metav1.PatchOptions{FieldManager: fieldManager})
 }

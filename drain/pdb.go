@@ -24,8 +24,8 @@ func verdictsOfPDBs(ctx context.Context, r *reader, p plan, all []*policyv1.PodD
 		if p.falseRoom = desired - status.DesiredHealthy; p.falseRoom >= status.DisruptionsAllowed || err != nil {
 			return p.held(ReasonBudgetInUse, "waits for a workload under budget "+p.Budgets[0]+" that has no pod"), err
 		}
-		if sparesByScale(p.pdbs[0]) {
-			return p.evicting(), nil
+		if goesByScale(p.pdbs[0]) && status.ExpectedPods > status.DesiredHealthy {
+			return p.evicting(), nil // No pod under such a PDB needs a surge.
 		}
 	}
 	s, err := r.pdbConflict(ctx, p)
@@ -50,7 +50,7 @@ func verdictsOfPDBs(ctx context.Context, r *reader, p plan, all []*policyv1.PodD
 func (p plan) under(all []*policyv1.PodDisruptionBudget) plan {
 	p.pdbs, p.Budgets = nil, nil
 	for _, pdb := range all {
-		if pdb.Namespace == p.pod.Namespace && matches(pdb.Spec.Selector, p.pod) {
+		if pdb.Namespace == p.pod.Namespace && matches(pdb.Spec.Selector, p.pod.Labels) {
 			p.pdbs, p.Budgets = append(p.pdbs, pdb), append(p.Budgets, pdb.Name)
 		}
 	}

@@ -14,8 +14,6 @@ import (
 	"github.com/nodegate/nodegate/internal/kube"
 )
 
-const catchingUp = "its status has yet to catch up"
-
 // pdbConflict is what is known about a pod that its PDBs will not let go. Its
 // methods are pure: they tell why the PDB is zero, and what may be done.
 type pdbConflict struct {
@@ -136,7 +134,7 @@ func (s pdbConflict) passingCause() string {
 	switch {
 	case status.ObservedGeneration < pdb.Generation, status.CurrentHealthy != countReady(s.selected),
 		status.CurrentHealthy > status.DesiredHealthy && status.ExpectedPods > 0:
-		return catchingUp
+		return "its status has yet to catch up"
 	case s.own.replicas == nil && status.CurrentHealthy < max(status.ExpectedPods, status.DesiredHealthy):
 		return "some of its pods are missing"
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -32,7 +31,7 @@ func pinningRule(pod *corev1.Pod) string {
 	}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
 		for _, term := range affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			if term.TopologyKey == corev1.LabelHostname && matches(term.LabelSelector, pod) {
+			if term.TopologyKey == corev1.LabelHostname && matches(term.LabelSelector, pod.Labels) {
 				return "its pod affinity keeps its replicas on one node"
 			}
 		}
@@ -45,7 +44,9 @@ func tieAmong(nodes []*corev1.Node, pod *corev1.Pod, volumes []*corev1.NodeSelec
 	result := tie{cause: "no other node suits its selector, tolerations and volumes"}
 	selects := selectorOf(&pod.Spec)
 	for _, node := range nodes {
-		if node.Name == pod.Spec.NodeName || !selects(node) || !reaches(node, volumes) || isReserved(node, &pod.Spec) {
+		// The taints that Kubernetes sets and lifts by itself, which a DaemonSet tolerates, reserve no node.
+		reserved := !kube.DaemonTolerates(&pod.Spec, node)
+		if node.Name == pod.Spec.NodeName || !selects(node) || !reaches(node, volumes) || reserved {
 			continue
 		}
 		if admits(node, &pod.Spec) {
@@ -60,13 +61,6 @@ func reaches(node *corev1.Node, volumes []*corev1.NodeSelector) bool {
 	return !slices.ContainsFunc(volumes, func(required *corev1.NodeSelector) bool {
 		matches, err := schedulinghelpers.MatchNodeSelectorTerms(node, required)
 		return err == nil && !matches
-	})
-}
-
-// isReserved leaves out the taints that Kubernetes sets and lifts by itself.
-func isReserved(node *corev1.Node, spec *corev1.PodSpec) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") && !tolerates(spec, taint)
 	})
 }
 

@@ -1,7 +1,6 @@
 package drain
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/nodegate/nodegate/internal/kube"
 )
@@ -112,10 +112,6 @@ func isReplica(pod *corev1.Pod) bool {
 	return owner != nil && (isReplicaSet(*owner) || owner.Kind == "StatefulSet")
 }
 
-func sameAs(pod *corev1.Pod) func(*corev1.Pod) bool {
-	return func(other *corev1.Pod) bool { return other.UID == pod.UID }
-}
-
 func isDeployment(owner metav1.OwnerReference) bool {
 	return owner.APIVersion == "apps/v1" && owner.Kind == "Deployment"
 }
@@ -128,13 +124,9 @@ func isActive(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !ku
 
 func isSurging(pod *corev1.Pod) bool { return isActive(pod) && isDetached(pod) }
 
-func isReady(pod *corev1.Pod) bool {
-	return isActive(pod) && kube.PodReady(pod)
-}
+func isReady(pod *corev1.Pod) bool { return isActive(pod) && kube.PodReady(pod) }
 
-func isCritical(pod *corev1.Pod) bool {
-	return pod.Spec.Priority != nil && *pod.Spec.Priority >= systemPriority
-}
+func isCritical(pod *corev1.Pod) bool { return schedulinghelpers.PodPriority(pod) >= systemPriority }
 
 func hasEmptyDir(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.EmptyDir != nil })
@@ -142,11 +134,7 @@ func hasEmptyDir(pod *corev1.Pod) bool {
 
 // matches follows the eviction API: an empty selector matches every pod, and a
 // missing or invalid one matches none.
-func matches(selector *metav1.LabelSelector, pod *corev1.Pod) bool {
+func matches(selector *metav1.LabelSelector, podLabels labels.Set) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(labels.Set(pod.Labels))
-}
-
-func byName(a, b metav1.Object) int {
-	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	return err == nil && parsed.Matches(podLabels)
 }

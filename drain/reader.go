@@ -1,15 +1,14 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +18,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/nodegate/nodegate/internal/sleep"
 )
 
 // callTimeout bounds one request, with the retries that client-go hides in it.
@@ -32,11 +33,15 @@ func forRead(ctx context.Context) (context.Context, context.CancelFunc) {
 // reader answers a drain's questions about the cluster: from watch caches if it has
 // them, and otherwise live, asking each question once.
 type reader struct {
-	client      kubernetes.Interface
-	watchCaches *watchCaches
-	answers     map[query][]runtime.Object
+	client  kubernetes.Interface
+	answers map[query][]any
 	// affinities holds the node affinity of PersistentVolumes, which needs no watch.
 	affinities map[string]*corev1.NodeSelector
+
+	// watchCaches, unless nil, keeps the answer to each query that was ever asked up to date.
+	// So a drain wakes on exactly what its verdicts rest on, and evaluating again costs no request.
+	watchCaches map[query]*watchCache
+	changed     sleep.Signal // by any of the watch caches
 }
 
 type query struct {
@@ -45,11 +50,11 @@ type query struct {
 }
 
 func liveReader(client kubernetes.Interface) *reader {
-	return &reader{client: client, answers: map[query][]runtime.Object{}, affinities: map[string]*corev1.NodeSelector{}}
+	return &reader{client: client, answers: map[query][]any{}, affinities: map[string]*corev1.NodeSelector{}}
 }
 
 func (r *reader) node(ctx context.Context, name string) (*corev1.Node, error) {
-	node, err := named[corev1.Node](ctx, r, r.client.CoreV1().Nodes(), query{resource: "nodes"}, name)
+	node, err := named(ctx, r, r.client.CoreV1().Nodes(), "nodes", "", name)
 	if err == nil && node == nil {
 		err = apierrors.NewNotFound(corev1.Resource("nodes"), name)
 	}
@@ -78,33 +83,12 @@ func (r *reader) podsSelected(ctx context.Context, namespace string, selector *m
 	}
 	q := query{resource: "pods", namespace: namespace, labels: parsed.String()}
 	pods, err := list[corev1.Pod](ctx, r, r.client.CoreV1().Pods(namespace), q)
-	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !matches(selector, pod) }), err
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !matches(selector, pod.Labels) }), err
 }
 
 func (r *reader) pdbs(ctx context.Context, namespace string) ([]*policyv1.PodDisruptionBudget, error) {
 	return list[policyv1.PodDisruptionBudget](ctx, r, r.client.PolicyV1().PodDisruptionBudgets(namespace),
 		query{resource: "poddisruptionbudgets", namespace: namespace})
-}
-
-func (r *reader) replicaSet(ctx context.Context, namespace, name string) (*appsv1.ReplicaSet, error) {
-	return named[appsv1.ReplicaSet](ctx, r, r.client.AppsV1().ReplicaSets(namespace), query{resource: "replicasets", namespace: namespace}, name)
-}
-
-func (r *reader) deployment(ctx context.Context, namespace, name string) (*appsv1.Deployment, error) {
-	return named[appsv1.Deployment](ctx, r, r.client.AppsV1().Deployments(namespace), query{resource: "deployments", namespace: namespace}, name)
-}
-
-func (r *reader) statefulSet(ctx context.Context, namespace, name string) (*appsv1.StatefulSet, error) {
-	return named[appsv1.StatefulSet](ctx, r, r.client.AppsV1().StatefulSets(namespace), query{resource: "statefulsets", namespace: namespace}, name)
-}
-
-func (r *reader) claim(ctx context.Context, namespace, name string) (*corev1.PersistentVolumeClaim, error) {
-	return named[corev1.PersistentVolumeClaim](ctx, r, r.client.CoreV1().PersistentVolumeClaims(namespace),
-		query{resource: "persistentvolumeclaims", namespace: namespace}, name)
-}
-
-func (r *reader) attachments(ctx context.Context) ([]*storagev1.VolumeAttachment, error) {
-	return list[storagev1.VolumeAttachment](ctx, r, r.client.StorageV1().VolumeAttachments(), query{resource: "volumeattachments"})
 }
 
 // typedClient is what the clientset offers for each resource.
@@ -125,15 +109,17 @@ type namedClient[P any, List runtime.Object] interface {
 }
 
 // named returns nil if there is no such object.
-func named[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client namedClient[P, List], q query, name string) (P, error) {
-	q.fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+func named[T any, P object[T], List runtime.Object](ctx context.Context, r *reader, client namedClient[P, List],
+	resource, namespace, name string,
+) (P, error) {
+	q := query{resource: resource, namespace: namespace, fields: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 	// A live list, even of one name, waits up to 100 ms for the API server's cache.
 	if _, asked := r.answers[q]; !asked && r.watchCaches == nil {
 		ctx, cancel := forRead(ctx)
 		defer cancel()
 		switch item, err := client.Get(ctx, name, metav1.GetOptions{}); {
 		case err == nil:
-			r.answers[q] = []runtime.Object{item}
+			r.answers[q] = []any{item}
 		case apierrors.IsNotFound(err):
 			r.answers[q] = nil
 		default:
@@ -170,13 +156,15 @@ func list[T any, P object[T], List runtime.Object](ctx context.Context, r *reade
 			items = append(items, typed)
 		}
 	}
-	slices.SortFunc(items, func(a, b P) int { return byName(a, b) })
+	slices.SortFunc(items, func(a, b P) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
 	return items, nil
 }
 
-func (r *reader) answer(ctx context.Context, q query, example runtime.Object, source *cache.ListWatch) ([]runtime.Object, error) {
+func (r *reader) answer(ctx context.Context, q query, example runtime.Object, source *cache.ListWatch) ([]any, error) {
 	if r.watchCaches != nil {
-		return r.watchCaches.read(ctx, q, example, source)
+		return r.watched(ctx, q, example, source)
 	}
 	if objects, asked := r.answers[q]; asked {
 		return objects, nil
@@ -185,7 +173,11 @@ func (r *reader) answer(ctx context.Context, q query, example runtime.Object, so
 	if err != nil {
 		return nil, err
 	}
-	objects, err := meta.ExtractList(page)
+	var objects []any
+	err = meta.EachListItem(page, func(item runtime.Object) error {
+		objects = append(objects, item)
+		return nil
+	})
 	if err == nil {
 		r.answers[q] = objects
 	}

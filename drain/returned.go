@@ -45,7 +45,7 @@ func evaluateReturned(ctx context.Context, r *reader, plans []plan, pdbs []*poli
 func (s pdbConflict) verdictOfReturned(p plan, returned []*corev1.Pod, desired int32) plan {
 	pdb := s.pdbs[0]
 	staying := countFunc(returned, func(pod *corev1.Pod) bool {
-		return pod.Namespace == pdb.Namespace && matches(pdb.Spec.Selector, pod)
+		return pod.Namespace == pdb.Namespace && matches(pdb.Spec.Selector, pod.Labels)
 	})
 	elsewhere := countFunc(s.selected, func(pod *corev1.Pod) bool { return isReady(pod) && pod.Spec.NodeName != s.pod.Spec.NodeName })
 	switch {

@@ -46,14 +46,17 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, opts Opt
 	}
 	ctx, stopWatches := context.WithCancel(ctx)
 	defer stopWatches()
-	d.read.watchCaches, d.lease = newWatchCaches(client), runLease
+	d.read.watchCaches, d.read.changed = map[query]*watchCache{}, sleep.NewSignal()
+	d.lease = runLease
 
 	r := &run{drainer: d, result: Result{Node: node}}
 	if err := r.prepare(ctx); err != nil {
 		return r.result, err
 	}
-	if err = r.cordon(ctx); err == nil {
+	if err = cordon(ctx, client, node, d.opts.Owner, new("true")); err == nil {
 		err = r.loop(ctx)
+	} else if isDenial(err) {
+		err = fmt.Errorf("%w: %w", ErrBlocked, err)
 	}
 	if err != nil {
 		err = errors.Join(err, r.undo(ctx))
@@ -68,7 +71,7 @@ type run struct {
 
 func (r *run) prepare(ctx context.Context) error {
 	r.arrivedLate = func(*corev1.Pod) bool { return false }
-	forecast, err := r.checkedForecast(ctx)
+	forecast, err := r.forecast(ctx)
 	if err != nil {
 		return err
 	}
@@ -85,14 +88,6 @@ func (r *run) prepare(ctx context.Context) error {
 		return fmt.Errorf("%w before the cordon: %s", ErrBlocked, firstFew(needConsent, "; "))
 	}
 	return nil
-}
-
-func (r *run) cordon(ctx context.Context) error {
-	err := cordon(ctx, r.client, r.node, r.opts.Owner, new("true"))
-	if isDenial(err) {
-		return fmt.Errorf("%w: %w", ErrBlocked, err)
-	}
-	return err
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -153,7 +148,7 @@ func (r *run) rest(ctx context.Context, retryAfter time.Duration) {
 		r.workers = max(1, r.workers/2)
 	}
 	_ = sleep.For(ctx, cmp.Or(retryAfter, batchTime))
-	_ = sleep.Until(ctx, r.read.watchCaches.changed, time.Until(r.nextPass))
+	_ = sleep.Until(ctx, r.read.changed, time.Until(r.nextPass))
 }
 
 // report adds the pods that have left, and passes on any news.

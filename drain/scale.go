@@ -15,11 +15,6 @@ func goesByScale(pdb *policyv1.PodDisruptionBudget) bool {
 	return pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
 }
 
-// sparesByScale recognises a PDB under which no pod needs a surge.
-func sparesByScale(pdb *policyv1.PodDisruptionBudget) bool {
-	return goesByScale(pdb) && pdb.Status.ExpectedPods > pdb.Status.DesiredHealthy
-}
-
 // desiredUnder is the healthy pods that a PDB should ask for. Its status may ask
 // for fewer: the disruption controller finds workloads through their pods, so it
 // forgets one whose only pod has gone until the next is created.
@@ -32,13 +27,18 @@ func (r *reader) desiredUnder(ctx context.Context, pdb *policyv1.PodDisruptionBu
 	if scale <= status.ExpectedPods {
 		return status.DesiredHealthy, err
 	}
-	return desiredAt(pdb.Spec, scale), err
+	// The API server has validated the amounts.
+	amount, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(pdb.Spec.MaxUnavailable, pdb.Spec.MinAvailable), int(scale), true)
+	if pdb.Spec.MaxUnavailable != nil {
+		return scale - int32(amount), err
+	}
+	return int32(amount), err
 }
 
 // scaleUnder adds up the replicas of the workloads whose pods the PDB would select.
 func (r *reader) scaleUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudget) (scale int32, err error) {
 	add := func(template corev1.PodTemplateSpec, replicas *int32) {
-		if matches(pdb.Spec.Selector, &corev1.Pod{ObjectMeta: template.ObjectMeta}) {
+		if matches(pdb.Spec.Selector, template.Labels) {
 			scale += *cmp.Or(replicas, new(int32(1)))
 		}
 	}
@@ -55,13 +55,4 @@ func (r *reader) scaleUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudg
 		add(set.Spec.Template, set.Spec.Replicas)
 	}
 	return scale, err
-}
-
-// desiredAt is the healthy pods that a PDB asks for at that scale. The API server has validated its amounts.
-func desiredAt(spec policyv1.PodDisruptionBudgetSpec, scale int32) int32 {
-	amount, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(spec.MaxUnavailable, spec.MinAvailable), int(scale), true)
-	if spec.MaxUnavailable != nil {
-		return scale - int32(amount)
-	}
-	return int32(amount)
 }

@@ -1,10 +1,12 @@
 package drain
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
@@ -45,12 +47,8 @@ func exclude(spec *corev1.PodSpec, target string) {
 	away := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{target}}
 	required := requiredAffinity(spec)
 	if required == nil {
-		if spec.Affinity == nil {
-			spec.Affinity = &corev1.Affinity{}
-		}
-		if spec.Affinity.NodeAffinity == nil {
-			spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
-		}
+		spec.Affinity = cmp.Or(spec.Affinity, &corev1.Affinity{})
+		spec.Affinity.NodeAffinity = cmp.Or(spec.Affinity.NodeAffinity, &corev1.NodeAffinity{})
 		spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{away}}},
 		}
@@ -108,7 +106,7 @@ func requiredAffinity(spec *corev1.PodSpec) *corev1.NodeSelector {
 
 // selectorOf tells which nodes the spec's node selector and required affinity allow.
 func selectorOf(spec *corev1.PodSpec) func(*corev1.Node) bool {
-	required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: *spec})
+	required := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
 	return func(node *corev1.Node) bool {
 		matches, err := required.Match(node)
 		return err == nil && matches
@@ -134,7 +132,5 @@ func toleratesCordon(spec *corev1.PodSpec) bool {
 }
 
 func tolerates(spec *corev1.PodSpec, taint corev1.Taint) bool {
-	return slices.ContainsFunc(spec.Tolerations, func(toleration corev1.Toleration) bool {
-		return toleration.ToleratesTaint(klog.Logger{}, &taint, true)
-	})
+	return schedulinghelpers.TolerationsTolerateTaint(klog.Logger{}, spec.Tolerations, &taint, true)
 }

@@ -55,8 +55,8 @@ func (s pdbConflict) followSurge(p plan, opts Options, now time.Time) plan {
 		return undoing(p, surgeRecord{}, "an earlier version of nodegate began it")
 	case s.own.replicas == nil:
 		return undoing(p, surgeRecord{}, "its ReplicaSet is gone")
-	case !slices.ContainsFunc(s.own.detached, sameAs(s.pod)): // One of two watches lags.
-		p.unplaced = true
+	case !slices.ContainsFunc(s.own.detached, func(pod *corev1.Pod) bool { return pod.UID == s.pod.UID }):
+		p.unplaced = true // One of two watches lags.
 		return p.is(Surging, ReasonBudgetTooTight, "stays until a replacement is Ready", "")
 	}
 	for _, name := range s.own.podsOn(s.pod.Spec.NodeName) {

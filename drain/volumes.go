@@ -52,7 +52,7 @@ func (r *reader) claimsOf(ctx context.Context, pod *corev1.Pod) ([]*corev1.Persi
 		default:
 			continue
 		}
-		claim, err := r.claim(ctx, pod.Namespace, name)
+		claim, err := named(ctx, r, r.client.CoreV1().PersistentVolumeClaims(pod.Namespace), "persistentvolumeclaims", pod.Namespace, name)
 		if err != nil {
 			return nil, err
 		}

@@ -69,7 +69,7 @@ func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 	case isReplicaSet(*owner):
 		return r.replicaSetWorkload(ctx, w, pod.Namespace)
 	case owner.APIVersion == "apps/v1" && owner.Kind == "StatefulSet":
-		set, err := r.statefulSet(ctx, pod.Namespace, owner.Name)
+		set, err := named(ctx, r, r.client.AppsV1().StatefulSets(pod.Namespace), "statefulsets", pod.Namespace, owner.Name)
 		if set == nil {
 			return w, err
 		}
@@ -80,7 +80,7 @@ func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 }
 
 func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace string) (workload, error) {
-	set, err := r.replicaSet(ctx, namespace, w.name)
+	set, err := named(ctx, r, r.client.AppsV1().ReplicaSets(namespace), "replicasets", namespace, w.name)
 	if set == nil {
 		return w, err
 	}
@@ -90,7 +90,7 @@ func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace s
 		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
 	}
 	w.operator = cmp.Or(w.operator, kube.OperatorOf(set))
-	deployment, err := r.deployment(ctx, namespace, owner.Name)
+	deployment, err := named(ctx, r, r.client.AppsV1().Deployments(namespace), "deployments", namespace, owner.Name)
 	if deployment == nil {
 		return w, err
 	}
@@ -121,10 +121,6 @@ func (r *reader) fill(ctx context.Context, w workload, top metav1.Object, replic
 	return w, err
 }
 
-func controlledBy(owner metav1.Object) func(*corev1.Pod) bool {
-	return func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, owner) }
-}
-
 func countReady(pods []*corev1.Pod) int32 { return countFunc(pods, isReady) }
 
 func countFunc[T any](items []T, counts func(T) bool) (n int32) {
@@ -143,4 +139,8 @@ func firstUnready(pods []*corev1.Pod) *corev1.Pod {
 		}
 	}
 	return nil
+}
+
+func controlledBy(owner metav1.Object) func(*corev1.Pod) bool {
+	return func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, owner) }
 }
