@@ -8,10 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/nodegate/nodegate/internal/kube"
 )
@@ -96,35 +93,4 @@ func cordonPatch(node *corev1.Node, owner *string, spec *nodeSpecPatch) *patch {
 	change.Metadata.Annotations[drainingAnnotation], change.Metadata.Annotations[awaitedAnnotation] = nil, nil
 	change.Spec = spec
 	return change
-}
-
-func unmarkNode(ctx context.Context, client kubernetes.Interface, node, annotation string) error {
-	err := patchNode(ctx, client, node, notesManager, func(current *corev1.Node) *patch {
-		if current.Annotations[annotation] == "" {
-			return nil
-		}
-		return annotate(current, annotation, nil)
-	})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("removing %s from %s: %w", annotation, node, err)
-	}
-	return nil
-}
-
-// patchNode applies what decide makes of the live node; nil means no change.
-func patchNode(ctx context.Context, client kubernetes.Interface, name, manager string, decide func(*corev1.Node) *patch) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		change := decide(node)
-		if change == nil {
-			return nil
-		}
-		ctx, cancel := forWrite(ctx)
-		defer cancel()
-		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, change.encode(), metav1.PatchOptions{FieldManager: manager})
-		return err
-	})
 }

@@ -51,7 +51,7 @@ type drainer struct {
 	workers     int
 	attempts    attempts
 	arrivedLate func(*corev1.Pod) bool // Run knows; Pass goes by the clock
-	nextPass    time.Time              // when the last pass wants another, come what may
+	nextPass    time.Time              // when the last pass wants another, even if nothing changes
 }
 
 func newDrainer(client kubernetes.Interface, node string, opts Options) (*drainer, error) {
@@ -64,7 +64,7 @@ func (d *drainer) forecast(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{Node: d.node}, err
 	}
-	plans, err := d.survey(ctx, node)
+	plans, err := d.planPods(ctx, node)
 	if err != nil {
 		return Result{Node: d.node}, err
 	}
@@ -85,14 +85,14 @@ func (d *drainer) pass(ctx context.Context) (Result, error) {
 	if !node.Spec.Unschedulable {
 		return Result{Node: d.node}, ErrNotCordoned
 	}
-	plans, err := d.survey(ctx, node)
+	plans, err := d.planPods(ctx, node)
 	if err != nil {
 		return Result{Node: d.node}, err
 	}
 	holdForBlocked(plans)
 	holdTied(plans)
 	holdCritical(plans)
-	ration(plans)
+	allotDisruptions(plans)
 	if err := d.act(ctx, node, plans); err != nil {
 		return Result{Node: d.node}, err
 	}

@@ -3,12 +3,15 @@ package drain
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
 )
 
 // lingerTime is how long a write in flight may go on after its context ends.
@@ -27,7 +30,7 @@ func forWrite(parent context.Context) (context.Context, context.CancelFunc) {
 }
 
 // patch is a JSON merge patch, in which nil removes a key. It always carries a
-// resource version, so it applies only to the object that was judged.
+// resource version, so it applies only to the object that was evaluated.
 type patch struct {
 	Metadata metadataPatch  `json:"metadata"`
 	Spec     *nodeSpecPatch `json:"spec,omitempty"`
@@ -60,4 +63,35 @@ func patchPod(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod,
 	ctx, cancel := forWrite(ctx)
 	defer cancel()
 	return client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, change.encode(), metav1.PatchOptions{FieldManager: fieldManager})
+}
+
+// patchNode applies what decide makes of the live node; nil means no change.
+func patchNode(ctx context.Context, client kubernetes.Interface, name, manager string, decide func(*corev1.Node) *patch) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		change := decide(node)
+		if change == nil {
+			return nil
+		}
+		ctx, cancel := forWrite(ctx)
+		defer cancel()
+		_, err = client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, change.encode(), metav1.PatchOptions{FieldManager: manager})
+		return err
+	})
+}
+
+func unmarkNode(ctx context.Context, client kubernetes.Interface, node, annotation string) error {
+	err := patchNode(ctx, client, node, notesManager, func(current *corev1.Node) *patch {
+		if current.Annotations[annotation] == "" {
+			return nil
+		}
+		return annotate(current, annotation, nil)
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("removing %s from %s: %w", annotation, node, err)
+	}
+	return nil
 }

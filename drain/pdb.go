@@ -1,18 +1,21 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// verdictsOfPDBs refines the plan of a pod that has to go. It reads the pod's
+// evaluatePod refines the plan of a pod that has to go. It reads the pod's
 // workload only if its PDBs' status does not settle the matter.
-func verdictsOfPDBs(ctx context.Context, r *reader, p plan, all []*policyv1.PodDisruptionBudget, opts Options, now time.Time) (plan, error) {
+func evaluatePod(ctx context.Context, r *reader, p plan, all []*policyv1.PodDisruptionBudget, opts Options, now time.Time) (plan, error) {
 	p = p.under(all)
 	allowed := evictable(p.pod, p.pdbs)
 	if allowed && !isDetached(p.pod) {
@@ -21,27 +24,27 @@ func verdictsOfPDBs(ctx context.Context, r *reader, p plan, all []*policyv1.PodD
 		}
 		desired, err := r.desiredUnder(ctx, p.pdbs[0])
 		status := p.pdbs[0].Status
-		if p.falseRoom = desired - status.DesiredHealthy; p.falseRoom >= status.DisruptionsAllowed || err != nil {
+		if p.missingHealthy = desired - status.DesiredHealthy; p.missingHealthy >= status.DisruptionsAllowed || err != nil {
 			return p.held(ReasonBudgetInUse, "waits for a workload under budget "+p.Budgets[0]+" that has no pod"), err
 		}
 		if goesByScale(p.pdbs[0]) && status.ExpectedPods > status.DesiredHealthy {
 			return p.evicting(), nil // No pod under such a PDB needs a surge.
 		}
 	}
-	s, err := r.pdbConflict(ctx, p)
+	c, err := r.pdbConflict(ctx, p)
 	if err != nil {
 		return p, err
 	}
-	p.pod, p.peers = s.pod, slices.Concat(s.selected, s.own.pods)
+	p.pod, p.peers = c.pod, slices.Concat(c.selected, c.own.pods)
 	switch {
 	case isDetached(p.pod):
-		return s.followSurge(p, opts, now), nil
-	case allowed && s.hasOwnRoom():
+		return surgingPod{c}.followSurge(p, opts, now), nil
+	case allowed && c.hasOwnRoom():
 		return p.evicting(), nil
 	}
-	p = s.evaluate(p, opts, now)
+	p = c.evaluate(p, opts, now)
 	// Asking could succeed by chance, on room that a surge or a missing pod has just made.
-	if p.State == Waiting && (allowed || p.Reason == ReasonBudgetInUse || slices.ContainsFunc(s.selected, isSurging)) {
+	if p.State == Waiting && (allowed || p.Reason == ReasonBudgetInUse || slices.ContainsFunc(c.selected, isSurging)) {
 		p.ask = false
 	}
 	return p, nil
@@ -82,45 +85,31 @@ func evictable(pod *corev1.Pod, pdbs []*policyv1.PodDisruptionBudget) bool {
 	return status.ObservedGeneration >= pdb.Generation && status.DisruptionsAllowed > 0
 }
 
-// allotDisruptions makes pods wait their turn when a PDB allows fewer than want to go.
-func ration(plans []plan) {
-	spent := map[*policyv1.PodDisruptionBudget]int32{}
-	for i, p := range plans {
-		if p.State != Evicting || len(p.pdbs) != 1 || !isReady(p.pod) {
-			continue
-		}
-		pdb := p.pdbs[0]
-		if spent[pdb]++; spent[pdb] > pdb.Status.DisruptionsAllowed-p.falseRoom {
-			plans[i] = p.held(ReasonBudgetInUse, "waits its turn under budget "+pdb.Name)
-		}
-	}
-}
-
 func (r *reader) pdbConflict(ctx context.Context, p plan) (pdbConflict, error) {
-	s := pdbConflict{pod: p.pod, pdbs: p.pdbs}
+	c := pdbConflict{pod: p.pod, pdbs: p.pdbs}
 	var err error
-	if s.own, err = r.workloadOf(ctx, p.pod); err != nil {
-		return s, err
+	if c.own, err = r.workloadOf(ctx, p.pod); err != nil {
+		return c, err
 	}
 	for _, pdb := range p.pdbs {
 		pods, err := r.podsSelected(ctx, pdb.Namespace, pdb.Spec.Selector)
 		if err != nil {
-			return s, err
+			return c, err
 		}
-		s.selected = append(s.selected, pods...)
+		c.selected = append(c.selected, pods...)
 	}
-	for _, pod := range slices.Concat(s.selected, s.own.detached) {
-		if pod.UID == p.UID && isDetached(pod) && !isDetached(s.pod) { // The watch of the node's pods lags.
-			s.pod = pod
+	for _, pod := range slices.Concat(c.selected, c.own.detached) {
+		if pod.UID == p.UID && isDetached(pod) && !isDetached(c.pod) { // The watch of the node's pods lags.
+			c.pod = pod
 		}
 	}
-	if s.sharers, err = r.workloadsOf(ctx, s.selected); err != nil {
-		return s, err
+	if c.workloads, err = r.workloadsOf(ctx, c.selected); err != nil {
+		return c, err
 	}
-	if s.own.kind == "Deployment" {
-		s.claims, err = r.claimsOf(ctx, p.pod)
+	if c.own.kind == "Deployment" {
+		c.claims, err = r.claimsOf(ctx, p.pod)
 	}
-	return s, err
+	return c, err
 }
 
 func (r *reader) workloadsOf(ctx context.Context, pods []*corev1.Pod) ([]workload, error) {
@@ -139,4 +128,51 @@ func (r *reader) workloadsOf(ctx context.Context, pods []*corev1.Pod) ([]workloa
 		workloads = append(workloads, w)
 	}
 	return workloads, nil
+}
+
+// goesByScale is false for a whole-number minAvailable, which expects whatever pods exist.
+func goesByScale(pdb *policyv1.PodDisruptionBudget) bool {
+	return pdb.Spec.MaxUnavailable != nil || pdb.Spec.MinAvailable != nil && pdb.Spec.MinAvailable.Type == intstr.String
+}
+
+// desiredUnder is the healthy pods that a PDB should ask for. Its status may ask
+// for fewer: the disruption controller finds workloads through their pods, so it
+// forgets one whose only pod has gone until the next is created.
+func (r *reader) desiredUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudget) (int32, error) {
+	status := pdb.Status
+	if !goesByScale(pdb) {
+		return status.DesiredHealthy, nil
+	}
+	scale, err := r.scaleUnder(ctx, pdb)
+	if scale <= status.ExpectedPods {
+		return status.DesiredHealthy, err
+	}
+	// The API server has validated the amounts.
+	amount, _ := intstr.GetScaledValueFromIntOrPercent(cmp.Or(pdb.Spec.MaxUnavailable, pdb.Spec.MinAvailable), int(scale), true)
+	if pdb.Spec.MaxUnavailable != nil {
+		return scale - int32(amount), err
+	}
+	return int32(amount), err
+}
+
+// scaleUnder adds up the replicas of the workloads whose pods the PDB would select.
+func (r *reader) scaleUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudget) (scale int32, err error) {
+	add := func(template corev1.PodTemplateSpec, replicas *int32) {
+		if matches(pdb.Spec.Selector, template.Labels) {
+			scale += *cmp.Or(replicas, new(int32(1)))
+		}
+	}
+	apps, namespace := r.client.AppsV1(), pdb.Namespace
+	deployments, err := list[appsv1.Deployment](ctx, r, apps.Deployments(namespace), query{resource: "deployments", namespace: namespace})
+	if err != nil {
+		return 0, err
+	}
+	for _, deployment := range deployments {
+		add(deployment.Spec.Template, deployment.Spec.Replicas)
+	}
+	sets, err := list[appsv1.StatefulSet](ctx, r, apps.StatefulSets(namespace), query{resource: "statefulsets", namespace: namespace})
+	for _, set := range sets {
+		add(set.Spec.Template, set.Spec.Replicas)
+	}
+	return scale, err
 }

@@ -3,13 +3,16 @@ package drain
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/nodegate/nodegate/internal/kube"
 )
@@ -17,88 +20,88 @@ import (
 // pdbConflict is what is known about a pod that its PDBs will not let go. Its
 // methods are pure: they tell why the PDB is zero, and what may be done.
 type pdbConflict struct {
-	pod      *corev1.Pod
-	pdbs     []*policyv1.PodDisruptionBudget
-	own      workload
-	selected []*corev1.Pod // by any of the PDBs
-	sharers  []workload    // of the selected pods
-	claims   []*corev1.PersistentVolumeClaim
+	pod       *corev1.Pod
+	pdbs      []*policyv1.PodDisruptionBudget
+	own       workload
+	selected  []*corev1.Pod // by any of the PDBs
+	workloads []workload    // of the selected pods
+	claims    []*corev1.PersistentVolumeClaim
 }
 
-func (s pdbConflict) evaluate(p plan, opts Options, now time.Time) plan {
+func (c pdbConflict) evaluate(p plan, opts Options, now time.Time) plan {
 	actions := opts.OnBlocked
-	annotation := cmp.Or(s.pod.Annotations[OnBlockedAnnotation], s.own.onBlocked)
+	annotation := cmp.Or(c.pod.Annotations[OnBlockedAnnotation], c.own.onBlocked)
 	if annotation != "" {
 		var err error
 		if actions, err = ParseActions(annotation); err != nil {
-			return p.is(Blocked, ReasonBadAnnotation, fmt.Sprintf("%s, and %s is wrong: %v", s.refusal(), OnBlockedAnnotation, err),
-				"correct it on the pod or on "+s.own.String())
+			return p.is(Blocked, ReasonBadAnnotation, fmt.Sprintf("%s, and %s is wrong: %v", c.refusal(), OnBlockedAnnotation, err),
+				"correct it on the pod or on "+c.own.String())
 		}
 	}
 	// Nothing but the workload's own annotation overrules a guard.
-	chosen := s.choice() != ""
-	if guarded, is := s.guard(p); is && (!chosen || actions[0] == Wait) {
+	chosen := c.choice() != ""
+	if guarded, is := c.guard(p); is && (!chosen || actions[0] == Wait) {
 		return guarded
 	}
-	if !isReady(s.pod) {
-		return p.is(Waiting, ReasonUnhealthy, "is not Ready, and "+s.refusal()+" while its workload is unhealthy",
+	if !isReady(c.pod) {
+		return p.is(Waiting, ReasonUnhealthy, "is not Ready, and "+c.refusal()+" while its workload is unhealthy",
 			"mend the workload, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget")
 	}
-	failed := failedSurge(s.pod, opts.Started)
-	next := s.firstWorkingAction(p, actions, chosen, failed, now)
+	failed := failedSurge(c.pod, opts.Started)
+	next := c.firstWorkingAction(p, actions, chosen, failed, now)
 	// The spare pod of a failed surge takes a moment to go, and its going changes nothing.
-	if cause := s.reasonToWait(); cause != "" && (failed.Failed == "" || next.State != Blocked) {
-		return p.is(Waiting, ReasonBudgetInUse, s.refusal()+" for now: "+cause, "")
+	if cause := c.reasonToWait(); cause != "" && (failed.Failed == "" || next.State != Blocked) {
+		return p.is(Waiting, ReasonBudgetInUse, c.refusal()+" for now: "+cause, "")
 	}
 	return next
 }
 
 // choice is the annotation of the pod or its workload, unless that is only a default.
-func (s pdbConflict) choice() string {
-	if s.own.inBulk {
-		return s.pod.Annotations[OnBlockedAnnotation]
+func (c pdbConflict) choice() string {
+	if c.own.inBulk {
+		return c.pod.Annotations[OnBlockedAnnotation]
 	}
-	return cmp.Or(s.pod.Annotations[OnBlockedAnnotation], s.own.onBlocked)
+	return cmp.Or(c.pod.Annotations[OnBlockedAnnotation], c.own.onBlocked)
 }
 
-func (s pdbConflict) asksToWait() bool {
-	actions, err := ParseActions(s.choice())
+func (c pdbConflict) asksToWait() bool {
+	actions, err := ParseActions(c.choice())
 	return err == nil && slices.Equal(actions, []Action{Wait})
 }
 
-// reasonToWait is passingCause for a pod that is not surging itself.
-func (s pdbConflict) reasonToWait() string {
-	if i := slices.IndexFunc(s.selected, isSurging); i >= 0 {
-		return "pod " + s.selected[i].Name + " is being replaced"
+// reasonToWait is temporaryCause for a pod that is not surging itself.
+func (c pdbConflict) reasonToWait() string {
+	if i := slices.IndexFunc(c.selected, isSurging); i >= 0 {
+		return "pod " + c.selected[i].Name + " is being replaced"
 	}
-	return s.passingCause()
+	return c.temporaryCause()
 }
 
 // hasOwnRoom reports whether the PDB could spare a pod without those that are
 // about to go anyway: the ones that surge, and the surplus after a surge is undone.
-func (s pdbConflict) hasOwnRoom() bool {
-	lasting := countFunc(s.selected, func(pod *corev1.Pod) bool { return isReady(pod) && !isDetached(pod) })
-	for _, w := range s.sharers {
+func (c pdbConflict) hasOwnRoom() bool {
+	lasting := countFunc(c.selected, func(pod *corev1.Pod) bool { return isReady(pod) && !isDetached(pod) })
+	for _, w := range c.workloads {
 		if w.replicas != nil {
-			ready := countFunc(s.selected, func(pod *corev1.Pod) bool { return isReady(pod) && !isDetached(pod) && ownedBy(pod, w.controller) })
+			ready := countFunc(c.selected, func(pod *corev1.Pod) bool { return isReady(pod) && !isDetached(pod) && ownedBy(pod, w.controller) })
 			lasting -= max(0, ready-*w.replicas)
 		}
 	}
-	return lasting > s.pdbs[0].Status.DesiredHealthy
+	return lasting > c.pdbs[0].Status.DesiredHealthy
 }
 
 // spare is how many pods the PDB lets go when every workload under it is whole.
-func (s pdbConflict) spare() int32 {
-	pdb := s.pdbs[0]
+func (c pdbConflict) spare() int32 {
+	pdb := c.pdbs[0]
 	if goesByScale(pdb) {
 		return pdb.Status.ExpectedPods - pdb.Status.DesiredHealthy
 	}
-	whole, counted := countFunc(s.selected, isActive), map[string]bool{}
-	for _, w := range s.sharers {
+	whole, counted := countFunc(c.selected, isActive), map[string]bool{}
+	for _, w := range c.workloads {
 		if w.replicas == nil {
 			continue
 		}
-		whole -= countFunc(s.selected, func(pod *corev1.Pod) bool { return isActive(pod) && ownedBy(pod, w.controller) })
+		whole -= countFunc(c.selected, func(pod *corev1.Pod) bool { return isActive(pod) && ownedBy(pod, w.controller) })
 		if !counted[w.String()] { // A rollout has several ReplicaSets.
 			whole, counted[w.String()] = whole+*w.replicas, true
 		}
@@ -106,36 +109,36 @@ func (s pdbConflict) spare() int32 {
 	return whole - pdb.Status.DesiredHealthy
 }
 
-// passingCause says why the PDB may yet allow an eviction by itself. It is
+// temporaryCause says why the PDB may yet allow an eviction by itself. It is
 // empty only when the PDB is zero by arithmetic.
-func (s pdbConflict) passingCause() string {
-	for _, w := range append([]workload{s.own}, s.sharers...) {
+func (c pdbConflict) temporaryCause() string {
+	for _, w := range append([]workload{c.own}, c.workloads...) {
 		if shortfall := w.shortfall(); shortfall != "" {
 			return shortfall
 		}
 	}
-	if pod := firstUnready(s.selected); pod != nil {
+	if pod := firstUnready(c.selected); pod != nil {
 		return "pod " + pod.Name + " is not Ready"
 	}
-	for _, pod := range slices.Concat(s.selected, s.own.pods) {
+	for _, pod := range slices.Concat(c.selected, c.own.pods) {
 		if isMarked(pod) && pod.DeletionTimestamp != nil && !kube.PodFinished(pod) {
 			return "pod " + pod.Name + " is being deleted"
 		}
 	}
-	if !s.computable() {
+	if !c.computable() {
 		return ""
 	}
-	pdb, status := s.pdbs[0], s.pdbs[0].Status
-	for _, pod := range s.selected {
+	pdb, status := c.pdbs[0], c.pdbs[0].Status
+	for _, pod := range c.selected {
 		if _, debited := status.DisruptedPods[pod.Name]; debited && isActive(pod) {
 			return "an eviction of " + pod.Name + " was begun, and counts against it for up to two minutes"
 		}
 	}
 	switch {
-	case status.ObservedGeneration < pdb.Generation, status.CurrentHealthy != countReady(s.selected),
+	case status.ObservedGeneration < pdb.Generation, status.CurrentHealthy != countReady(c.selected),
 		status.CurrentHealthy > status.DesiredHealthy && status.ExpectedPods > 0:
 		return "its status has yet to catch up"
-	case s.own.replicas == nil && status.CurrentHealthy < max(status.ExpectedPods, status.DesiredHealthy):
+	case c.own.replicas == nil && status.CurrentHealthy < max(status.ExpectedPods, status.DesiredHealthy):
 		return "some of its pods are missing"
 	}
 	return ""
@@ -143,22 +146,22 @@ func (s pdbConflict) passingCause() string {
 
 // firstWorkingAction takes the first of the actions that can work. They were chosen for this
 // workload, or else are a general option.
-func (s pdbConflict) firstWorkingAction(p plan, actions []Action, chosen bool, failed surgeRecord, now time.Time) plan {
-	message := s.refusal()
-	if s.computable() {
-		message += " although " + s.own.String() + " is fully Ready"
+func (c pdbConflict) firstWorkingAction(p plan, actions []Action, chosen bool, failed surgeRecord, now time.Time) plan {
+	message := c.refusal()
+	if c.computable() {
+		message += " although " + c.own.String() + " is fully Ready"
 	}
-	obstacle := s.surgeObstacle(failed)
+	obstacle := c.surgeObstacle(failed)
 	deleteHelps := failed.Failed != surgeUseless && failed.Failed != surgeCameBack
 	for _, action := range actions {
 		switch {
 		case action == Surge && obstacle == "":
-			p.step, p.deployment = stepSurge, s.own.asController()
-			p.record = surgeRecord{Since: now.UTC(), Siblings: s.own.podsOn(s.pod.Spec.NodeName)}
+			p.step, p.deployment = stepSurge, c.own.asController()
+			p.record = surgeRecord{Since: now.UTC(), Siblings: c.own.podsOn(c.pod.Spec.NodeName)}
 			return p.is(Surging, ReasonBudgetTooTight, message+", so a replacement starts first", "")
 		case action == Surge:
 			message += "; no surge, as " + obstacle
-		case action == Delete && deleteHelps && (chosen || !s.mayBeQuorum() && !s.isPrimary()):
+		case action == Delete && deleteHelps && (chosen || !c.mayBeQuorum() && !c.isPrimary()):
 			p.step = stepDelete
 			return p.is(Deleting, ReasonBudgetTooTight, message+"; the pod is deleted in spite of it", "")
 		}
@@ -170,10 +173,10 @@ func (s pdbConflict) firstWorkingAction(p plan, actions []Action, chosen bool, f
 		return p.is(Blocked, ReasonComesBack, message, comesBackRemedy)
 	case obstacle == "":
 		remedy += ", or allow surge" + how
-	case s.mayBeQuorum():
+	case c.mayBeQuorum():
 		return p.is(Blocked, ReasonQuorum, message+"; it keeps state and has peers, so it may be part of a quorum",
 			"if the others can do without it, relax the budget")
-	case s.isPrimary():
+	case c.isPrimary():
 		return p.is(Blocked, ReasonQuorum, message+"; it keeps state and is labelled as a primary", "if it may be down for a while, relax the budget")
 	case deleteHelps:
 		remedy += ", or allow delete" + how
@@ -184,23 +187,152 @@ func (s pdbConflict) firstWorkingAction(p plan, actions []Action, chosen bool, f
 	return p.is(Blocked, ReasonBudgetTooTight, message, remedy)
 }
 
-func (s pdbConflict) refusal() string {
-	if len(s.pdbs) == 1 {
-		return "budget " + s.pdbs[0].Name + " allows no eviction"
+func (c pdbConflict) refusal() string {
+	if len(c.pdbs) == 1 {
+		return "budget " + c.pdbs[0].Name + " allows no eviction"
 	}
 	var names []string
-	for _, pdb := range s.pdbs {
+	for _, pdb := range c.pdbs {
 		names = append(names, pdb.Name)
 	}
 	return "budgets " + strings.Join(names, " and ") + " overlap, which allows no eviction"
 }
 
-func (s pdbConflict) computable() bool { return len(s.pdbs) == 1 && s.syncFailure() == "" }
+func (c pdbConflict) computable() bool { return len(c.pdbs) == 1 && c.syncFailure() == "" }
 
-func (s pdbConflict) syncFailure() string {
-	c := meta.FindStatusCondition(s.pdbs[0].Status.Conditions, policyv1.DisruptionAllowedCondition)
-	if c == nil || c.Reason != policyv1.SyncFailedReason {
+func (c pdbConflict) syncFailure() string {
+	condition := meta.FindStatusCondition(c.pdbs[0].Status.Conditions, policyv1.DisruptionAllowedCondition)
+	if condition == nil || condition.Reason != policyv1.SyncFailedReason {
 		return ""
 	}
-	return cmp.Or(c.Message, c.Reason)
+	return cmp.Or(condition.Message, condition.Reason)
+}
+
+// surgeObstacle says why a surge cannot work, if that is known.
+func (c pdbConflict) surgeObstacle(failed surgeRecord) string {
+	pdb := c.pdbs[0]
+	switch {
+	case failed.Failed != "":
+		return failed.Detail
+	case c.own.kind != "Deployment":
+		return "only a Deployment's pods can surge"
+	case c.own.strategy.Type == appsv1.RecreateDeploymentStrategyType:
+		return "its strategy is Recreate"
+	case !allowsSurge(c.own.strategy.RollingUpdate):
+		return "its maxSurge is 0"
+	case !c.computable():
+		return "one more pod would not help"
+	case pdb.Status.DesiredHealthy > pdb.Status.CurrentHealthy:
+		return fmt.Sprintf("the budget wants %d pods and there are %d", pdb.Status.DesiredHealthy, pdb.Status.CurrentHealthy)
+	}
+	if volume := tyingVolume(c.pod, c.claims); volume != "" {
+		return "volume " + volume + " cannot be shared with a pod on another node"
+	}
+	if rule := pinningRule(c.pod); rule != "" {
+		return rule
+	}
+	return ""
+}
+
+func allowsSurge(update *appsv1.RollingUpdateDeployment) bool {
+	if update == nil || update.MaxSurge == nil {
+		return true
+	}
+	extra, err := intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, 1, true)
+	return err == nil && extra > 0
+}
+
+// controllerLabels are those that Kubernetes adds to a template's.
+var controllerLabels = []string{hashLabel, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel}
+
+// guard recognises the PDBs that may be protecting more than availability,
+// and those that cannot be reasoned about.
+func (c pdbConflict) guard(p plan) (plan, bool) {
+	switch {
+	case c.selectsRole():
+		return p.is(Waiting, ReasonOperatorGuard, c.refusal()+" while the pod has its role, such as primary, in "+c.own.String(),
+			"if this lasts, move that role to another pod"), true
+	case c.operator() != "":
+		return c.operatorGuard(p), true
+	case len(c.pdbs) > 1:
+		return p.is(Blocked, ReasonBudgetOverlap, c.refusal(), "change their selectors so that only one selects the pod"), true
+	case c.syncFailure() != "":
+		return p.is(Blocked, ReasonBudgetBroken, c.refusal()+", as it cannot be computed: "+c.syncFailure(),
+			"give it a whole-number minAvailable, or narrow its selector"), true
+	case c.own.kind == "Job":
+		return p.is(Waiting, ReasonRunsToEnd, c.refusal()+" while "+c.own.String()+" runs", ""), true
+	case c.own.replicas == nil:
+		if cause := c.reasonToWait(); cause != "" {
+			return p.is(Waiting, ReasonBudgetInUse, c.refusal()+" for now: "+cause, ""), true
+		}
+		return p.is(Blocked, ReasonBudgetTooTight, c.refusal()+", and no Deployment, StatefulSet or ReplicaSet vouches for the pod",
+			"relax the budget, or annotate the pod "+OnBlockedAnnotation+"=delete"), true
+	}
+	return p, false
+}
+
+// operatorGuard waits for an operator that has data to move. One that runs a
+// stateless Deployment has nothing to prepare, and never lifts its PDB.
+func (c pdbConflict) operatorGuard(p plan) plan {
+	message := c.refusal() + ", on behalf of " + c.operator()
+	stateless := (c.own.kind == "Deployment" || c.own.kind == "ReplicaSet") && !keepsState(c.pod, c.claims)
+	if !stateless || c.isLonghorns() || !c.computable() || !isReady(c.pod) || c.reasonToWait() != "" {
+		return p.is(Waiting, ReasonOperatorGuard, message, "if this lasts, see why its operator keeps the pod")
+	}
+	action := Surge
+	if c.surgeObstacle(surgeRecord{}) != "" {
+		action = Delete
+	}
+	return p.is(Blocked, ReasonOperatorGuard, message+", although "+c.own.String()+" is fully Ready and keeps no data",
+		"add a replica through "+c.operator()+", or annotate "+c.own.String()+" with "+OnBlockedAnnotation+"="+string(action))
+}
+
+func (c pdbConflict) operator() string {
+	if c.isLonghorns() {
+		return "Longhorn"
+	}
+	operator := c.own.operator
+	for _, pdb := range c.pdbs {
+		operator = cmp.Or(operator, kube.OperatorOf(pdb))
+	}
+	return operator
+}
+
+// isLonghorns recognises two PDBs that have no owner, and that Longhorn deletes once every volume has detached.
+func (c pdbConflict) isLonghorns() bool {
+	return c.pod.Spec.ServiceAccountName == "longhorn-service-account" && slices.Contains([]string{"csi-attacher", "csi-provisioner"}, c.pdbs[0].Name)
+}
+
+// isPrimary recognises a primary with a workload of its own, as Bitnami's charts deploy one.
+func (c pdbConflict) isPrimary() bool {
+	return keepsState(c.pod, c.claims) && slices.ContainsFunc(slices.Collect(maps.Values(c.pod.Labels)), func(value string) bool {
+		return value == "primary" || value == "master" || value == "leader"
+	})
+}
+
+// selectsRole reports whether a PDB picks the pod by a label that it was given
+// while it ran, as Patroni labels a primary. Whoever gave it can move it.
+func (c pdbConflict) selectsRole() bool {
+	if len(c.own.labels) == 0 {
+		return false
+	}
+	created := maps.Clone(c.own.labels)
+	for _, key := range controllerLabels {
+		if value, has := c.pod.Labels[key]; has {
+			created[key] = value
+		}
+	}
+	return slices.ContainsFunc(c.pdbs, func(pdb *policyv1.PodDisruptionBudget) bool { return !matches(pdb.Spec.Selector, created) })
+}
+
+// mayBeQuorum reports whether the pod keeps state and has peers that do.
+// Nothing in the API tells a quorum from replicas that are independent.
+func (c pdbConflict) mayBeQuorum() bool {
+	statefulPeer := func(pod *corev1.Pod) bool { return pod.UID != c.pod.UID && isActive(pod) && keepsState(pod, nil) }
+	return keepsState(c.pod, c.claims) && (c.own.replicas != nil && *c.own.replicas > 1 || slices.ContainsFunc(c.selected, statefulPeer))
+}
+
+func keepsState(pod *corev1.Pod, claims []*corev1.PersistentVolumeClaim) bool {
+	owner := ownerOf(pod)
+	return owner != nil && owner.Kind == "StatefulSet" || tyingVolume(pod, claims) != ""
 }

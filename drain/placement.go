@@ -20,8 +20,8 @@ const sampleOfNodes = 50
 
 // tie says why a pod's replacement could not start on another node. The zero value is no tie.
 type tie struct {
-	cause   string
-	passing bool // a node that is out of service could take it
+	cause     string
+	temporary bool // a node that is out of service could take it
 }
 
 // pinningRule names what in the pod's own spec keeps its replacement on its node.
@@ -52,7 +52,7 @@ func tieAmong(nodes []*corev1.Node, pod *corev1.Pod, volumes []*corev1.NodeSelec
 		if admits(node, &pod.Spec) {
 			return tie{}
 		}
-		result = tie{cause: "the other nodes that suit it, such as " + node.Name + ", are out of service", passing: true}
+		result = tie{cause: "the other nodes that suit it, such as " + node.Name + ", are out of service", temporary: true}
 	}
 	return result
 }
@@ -105,7 +105,7 @@ func evaluateTies(ctx context.Context, r *reader, plans []plan) error {
 		if err != nil {
 			return err
 		}
-		verdictsOfTies(tied, len(group), spare)
+		evaluateTied(tied, len(group), spare)
 	}
 	return nil
 }
@@ -121,31 +121,31 @@ func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, sp
 		if t == (tie{}) {
 			continue
 		}
-		s, err := r.pdbConflict(ctx, *p)
+		c, err := r.pdbConflict(ctx, *p)
 		if err != nil {
 			return nil, 0, err
 		}
-		if s.operator() == "" && !s.selectsRole() && !s.asksToWait() && (s.own.replicas != nil || ownerOf(p.pod) == nil) {
-			tied, spare = append(tied, tiedPlan{p, t}), s.spare()
+		if c.operator() == "" && !c.selectsRole() && !c.asksToWait() && (c.own.replicas != nil || ownerOf(p.pod) == nil) {
+			tied, spare = append(tied, tiedPlan{p, t}), c.spare()
 		}
 	}
 	return tied, spare, nil
 }
 
-// verdictsOfTies judges the tied pods among the total that one PDB has on the node.
-func verdictsOfTies(tied []tiedPlan, total int, spare int32) {
+// evaluateTied evaluates the tied pods among the total that one PDB has on the node.
+func evaluateTied(tied []tiedPlan, total int, spare int32) {
 	// A surge disturbs nothing, so it may find out whether a node is added for it.
 	goes := slices.ContainsFunc(tied, func(t tiedPlan) bool {
 		return t.State == Evicting || t.State == Deleting || t.Reason == ReasonUnhealthy
 	})
 	limit := max(spare, 1) // A delete gets one pod past a PDB that spares none.
-	lasting := countFunc(tied, func(t tiedPlan) bool { return !t.passing })
+	lasting := countFunc(tied, func(t tiedPlan) bool { return !t.temporary })
 	for _, t := range tied {
 		message := fmt.Sprintf("%s; %d pods under budget %s cannot move, and it spares %d", t.cause, len(tied), t.Budgets[0], max(spare, 0))
 		switch {
-		case !t.passing && isReplica(t.pod) && ignoresCordon(t.pod) && lasting > spare:
+		case !t.temporary && isReplica(t.pod) && ignoresCordon(t.pod) && lasting > spare:
 			*t.plan = t.is(Blocked, ReasonComesBack, "would come back in spite of the cordon, as "+t.cause, comesBackRemedy)
-		case goes && lasting > limit && !t.passing:
+		case goes && lasting > limit && !t.temporary:
 			*t.plan = t.is(Blocked, ReasonNoOtherNode, message, noOtherNodeRemedy)
 		case goes && len(tied) > int(limit):
 			*t.plan = t.held(ReasonNoOtherNode, message)
@@ -153,4 +153,53 @@ func verdictsOfTies(tied []tiedPlan, total int, spare int32) {
 			t.goesLast = total > len(tied) && len(tied) >= int(spare)
 		}
 	}
+}
+
+// comesBackRemedy is for a pod whose replacement ignores the cordon.
+const comesBackRemedy = "keep its workload from tolerating the cordon or naming the node, or annotate its pods " +
+	RuleAnnotation + "=skip to let them go down with the node"
+
+// evaluateReturned evaluates the replicas that have come back to the node. Left there, they go down with it.
+func evaluateReturned(ctx context.Context, r *reader, plans []plan, pdbs []*policyv1.PodDisruptionBudget) error {
+	var returned []*corev1.Pod
+	for _, p := range plans {
+		if p.State == Skipped && p.Reason == ReasonComesBack && isReplica(p.pod) {
+			returned = append(returned, p.pod)
+		}
+	}
+	for i, p := range plans {
+		if !slices.Contains(returned, p.pod) {
+			continue
+		}
+		if p = p.under(pdbs); len(p.pdbs) == 0 {
+			continue
+		}
+		c, err := r.pdbConflict(ctx, p)
+		if err != nil {
+			return err
+		}
+		desired, err := r.desiredUnder(ctx, p.pdbs[0])
+		if err != nil {
+			return err
+		}
+		p.returned = true
+		plans[i] = c.evaluateReturnedPod(p, returned, desired)
+	}
+	return nil
+}
+
+// evaluateReturnedPod lets a pod stay only while its PDB is met by pods on other nodes.
+func (c pdbConflict) evaluateReturnedPod(p plan, returned []*corev1.Pod, desired int32) plan {
+	pdb := c.pdbs[0]
+	staying := countFunc(returned, func(pod *corev1.Pod) bool {
+		return pod.Namespace == pdb.Namespace && matches(pdb.Spec.Selector, pod.Labels)
+	})
+	elsewhere := countFunc(c.selected, func(pod *corev1.Pod) bool { return isReady(pod) && pod.Spec.NodeName != c.pod.Spec.NodeName })
+	switch {
+	case !c.computable() || staying > c.spare():
+		return p.is(Blocked, ReasonComesBack, p.Message, comesBackRemedy)
+	case elsewhere < desired:
+		return p.is(Waiting, ReasonBudgetInUse, "has come back in spite of the cordon, and budget "+pdb.Name+" cannot spare it yet", "")
+	}
+	return p
 }

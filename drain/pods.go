@@ -18,9 +18,9 @@ import (
 // systemPriority is that of system-cluster-critical, above any user's class.
 const systemPriority = 2_000_000_000
 
-// triage judges a pod by what it is. The state is Evicting for a pod that has
+// initialPlan evaluates a pod without regard to PDBs. The state is Evicting for a pod that has
 // to go and may, if its PDB agrees.
-func triage(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now time.Time) plan {
+func initialPlan(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now time.Time) plan {
 	p := plan{pod: pod, Verdict: Verdict{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, EmptyDir: hasEmptyDir(pod)}}
 	if reason, message := whyItStays(pod, opts, late); reason != "" {
 		return p.is(Skipped, reason, message, "")

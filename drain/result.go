@@ -2,6 +2,7 @@ package drain
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/internal/words"
+)
+
+var (
+	// ErrBlocked means that the cluster held [Run] back: the cordon was refused
+	// at admission, a pod needs an option that was not given, or pods were left
+	// at the deadline. The [Result] names them.
+	ErrBlocked = errors.New("blocked")
+	// ErrNotCordoned means that the node is schedulable, so evicted pods could
+	// return to it. [Run] gives it when someone uncordons the node meanwhile.
+	ErrNotCordoned = errors.New("the node is not cordoned")
+	// ErrNotUndone accompanies the error of a [Run] that may have left a surge
+	// or its cordon behind. Call [UndoSurges] and [Uncordon], or drain again.
+	ErrNotUndone = errors.New("the drain could not be undone")
+	// ErrPinned means that a pod can run nowhere but on the node that [Steer]
+	// was to keep it from.
+	ErrPinned = errors.New("the pod can run only on the target node")
 )
 
 // State is where a pod stands in a drain.
@@ -69,7 +86,7 @@ type Verdict struct {
 	UID       types.UID `json:"uid"`
 	State     State     `json:"state"`
 	Reason    Reason    `json:"reason,omitempty"`
-	// Budgets names the PodDisruptionBudgets that select the pod.
+	// Budgets names the PDBs that select the pod.
 	Budgets []string `json:"budgets,omitempty"`
 	// EmptyDir is set if the pod has such a volume, whose data goes with it.
 	EmptyDir bool `json:"emptyDir,omitempty"`

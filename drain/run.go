@@ -28,7 +28,7 @@ const (
 )
 
 // Run cordons the node and blocks until it is empty or ctx ends. It wakes on
-// watches, and rides out an API server that is away for a while.
+// watches, and keeps trying while the API server is unreachable.
 //
 // The result lists every pod that Run saw, those that left as [Gone]. On any
 // error Run has undone its surges and lifted its cordon, or the one that a killed
@@ -106,7 +106,7 @@ func (r *run) loop(ctx context.Context) error {
 			if r.report(result); result.Done {
 				return nil
 			}
-			r.rest(ctx, result.RetryAfter)
+			r.awaitChange(ctx, result.RetryAfter)
 		case ctx.Err() != nil:
 			err = nil
 		case errors.Is(err, ErrNotCordoned):
@@ -143,7 +143,7 @@ func (r *run) nothingUnseen(ctx context.Context, result Result) (bool, error) {
 	return err == nil && !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !result.has(pod.UID) }), err
 }
 
-func (r *run) rest(ctx context.Context, retryAfter time.Duration) {
+func (r *run) awaitChange(ctx context.Context, retryAfter time.Duration) {
 	if retryAfter > 0 {
 		r.workers = max(1, r.workers/2)
 	}
@@ -188,8 +188,8 @@ func (r *run) interrupted(ctx context.Context, lastFailure error) error {
 // the node as soon as it is uncordoned.
 func (r *run) undo(ctx context.Context) error {
 	err := errors.Join(
-		persist(ctx, func(ctx context.Context) error { return UndoSurges(ctx, r.client, r.node) }),
-		persist(ctx, func(ctx context.Context) error { return uncordon(ctx, r.client, r.node, r.opts.Owner, true) }),
+		retryUndo(ctx, func(ctx context.Context) error { return UndoSurges(ctx, r.client, r.node) }),
+		retryUndo(ctx, func(ctx context.Context) error { return uncordon(ctx, r.client, r.node, r.opts.Owner, true) }),
 	)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNotUndone, err)
@@ -197,8 +197,8 @@ func (r *run) undo(ctx context.Context) error {
 	return nil
 }
 
-// persist tries for undoTime, even though ctx has ended.
-func persist(ctx context.Context, try func(context.Context) error) error {
+// retryUndo tries for undoTime, even though ctx has ended.
+func retryUndo(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoTime)
 	defer cancel()
 	for {

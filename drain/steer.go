@@ -21,7 +21,7 @@ const controlPlaneRole = "node-role.kubernetes.io/control-plane"
 //
 // nodes are the cluster's nodes, of which Steer reads the metadata, spec
 // and Ready condition. If none but the target can take the pod now, it is made
-// to tolerate the control plane. With no nodes, Steer judges by the spec alone.
+// to tolerate the control plane. With no nodes, Steer goes by the spec alone.
 //
 // For a pod that can only ever run on the target, Steer returns [ErrPinned] and
 // leaves the spec as it was.

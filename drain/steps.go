@@ -30,7 +30,7 @@ func (s step) endsSurge() bool { return s == stepFinishSurge || s == stepUndoSur
 
 func isMarked(pod *corev1.Pod) bool { return pod.Annotations[deleteMark] != "" }
 
-// takeStep judges the pod once more, on live data, and acts if that agrees. It
+// takeStep evaluates the pod once more, on live data, and acts if that agrees. It
 // returns the plan as it then stands.
 func (d *drainer) takeStep(ctx context.Context, p plan) (plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -113,7 +113,7 @@ func (d *drainer) reevaluate(ctx context.Context, p plan) (plan, error) {
 		return p, err
 	}
 	p.step, p.unplaced = stepNone, false
-	return verdictsOfPDBs(ctx, live, p, pdbs, d.opts, time.Now())
+	return evaluatePod(ctx, live, p, pdbs, d.opts, time.Now())
 }
 
 // record tells the pod's owners what was done to it.
