@@ -55,7 +55,7 @@ type Facts struct {
 	Packages []Availability `json:"packages,omitempty"`
 	// Disks has the free space under each directory that an upgrade writes to.
 	Disks []Disk `json:"disks,omitempty"`
-	// StrayManifests are files that the kubelet runs as rivals of a static pod.
+	// StrayManifests are files that the kubelet runs as second definitions of a static pod.
 	StrayManifests []StrayManifest `json:"strayManifests,omitempty"`
 	// APIServerFlags are those in the manifest that kubeadm would not write unasked.
 	// It drops each of them that kubeadm-config lacks.
@@ -121,7 +121,7 @@ func ParseReport(message string) (Report, error) {
 }
 
 // Encode returns one line of JSON, shorter than [MaxReportBytes]. What matters
-// least is cut first. A mirror's password, which dnf prints in its errors, is left
+// least is cut first. A repository's password, which dnf prints in its errors, is left
 // out, since reports end up in a run's status.
 func (r Report) Encode() string {
 	r.Error, r.Output = redact(r.Error), redact(r.Output)

@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/host/system"
+	"github.com/nodegate/nodegate/internal/host/unit"
 )
 
 //go:embed program.sh
@@ -56,7 +59,7 @@ func DNFNode(t testing.TB, dnf string) *Node {
 }
 
 func newNode(t testing.TB, format, revision string, programs ...string) *Node {
-	n := &Node{t: t, Machine: system.Machine{Root: t.TempDir(), Log: t.Output(), Sleep: hurry}}
+	n := &Node{t: t, Machine: system.Machine{Root: t.TempDir(), Log: t.Output(), Sleep: shortSleep}}
 	for _, directory := range []string{"/var/tmp", "/run/systemd/system", "/fake/held", host.StateDirectory} {
 		n.must(os.MkdirAll(n.Path(directory), 0o700))
 	}
@@ -89,13 +92,13 @@ func (n *Node) awaitUnits() {
 			if !strings.Contains(string(command), n.Root) {
 				break
 			}
-			n.must(hurry(context.Background(), time.Second))
+			n.must(shortSleep(context.Background(), time.Second))
 		}
 	}
 }
 
-// hurry makes every wait a short one.
-func hurry(ctx context.Context, duration time.Duration) error {
+// shortSleep makes every wait a short one.
+func shortSleep(ctx context.Context, duration time.Duration) error {
 	return system.Local(nil).Sleep(ctx, min(duration, 20*time.Millisecond))
 }
 
@@ -182,5 +185,26 @@ func (n *Node) must(err error) {
 	n.t.Helper()
 	if err != nil {
 		n.t.Fatal(err)
+	}
+}
+
+// Main is a TestMain for tests that copy the test binary to a simulated node. Run
+// from there, the copy acts as "nodegate host", with that node as its root.
+func Main(m *testing.M, do unit.Doer) {
+	root, onNode := strings.CutSuffix(os.Args[0], host.Binary)
+	if !onNode || root == "" {
+		os.Exit(m.Run())
+	}
+	machine := system.Machine{Root: root, Log: os.Stderr, Sleep: shortSleep}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	var err error
+	if os.Args[2] == "work" {
+		err = unit.Work(ctx, machine, os.Args[3], do)
+	} else {
+		err = unit.Attach(ctx, machine, os.Stdin, os.Stdout)
+	}
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
 	}
 }

@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,10 +78,7 @@ func (a apt) offers(ctx context.Context, scratch string, files []sourceFile, nam
 		updateErr = errors.New(complaint)
 	}
 	table, err := a.machine.Query(ctx, "apt-cache", append([]string{"--config-file", config, "madison"}, names...)...)
-	if updateErr != nil {
-		err = updateErr
-	}
-	return parseMadison(table), err
+	return parseMadison(table), cmp.Or(updateErr, err)
 }
 
 // aptComplaint is apt's first warning or error, which names the cause; the rest follow from it.

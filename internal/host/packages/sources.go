@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/nodegate/nodegate/internal/host/system"
 )
@@ -146,22 +147,17 @@ func switchMinor(files []sourceFile, to uint, exists func(path string) bool) []s
 }
 
 func (e entry) moved(from, to uint, exists func(path string) bool) entry {
-	var replacements []string
+	var pairs [][]string // old and new
 	for _, address := range e.addresses {
-		replacements = append(replacements, address, movedAddress(address, from, to))
+		pairs = append(pairs, []string{address, movedAddress(address, from, to)})
 	}
 	for _, key := range e.keys {
-		replacements = append(replacements, key, movedKey(key, from, to, exists))
+		pairs = append(pairs, []string{key, movedKey(key, from, to, exists)})
 	}
-	// One pass, in which a key that lies under an address is matched as a whole.
-	e.text = strings.NewReplacer(longestFirst(replacements)...).Replace(e.text)
-	return e
-}
-
-func longestFirst(replacements []string) []string {
-	pairs := slices.Collect(slices.Chunk(replacements, 2))
+	// One pass, longest first, so that a key that lies under an address is matched as a whole.
 	slices.SortStableFunc(pairs, func(a, b []string) int { return len(b[0]) - len(a[0]) })
-	return slices.Concat(pairs...)
+	e.text = strings.NewReplacer(slices.Concat(pairs...)...).Replace(e.text)
+	return e
 }
 
 func movedAddress(address string, from, to uint) string {
@@ -203,4 +199,96 @@ func kubernetesOnly(files []sourceFile) []sourceFile {
 		return files
 	}
 	return kept
+}
+
+var (
+	oneLineEntry = regexp.MustCompile(`^\s*deb(?:-src)?\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+([^\s#]+)`)
+	// The words that mean false to apt or to dnf.
+	disabledWords = []string{"no", "false", "0", "off", "disable", "without"}
+)
+
+// parseOneLine reads apt's *.list format.
+func parseOneLine(text string) []entry {
+	var entries []entry
+	for line := range strings.Lines(text) {
+		next := entry{text: line}
+		if match := oneLineEntry.FindStringSubmatch(line); match != nil {
+			next.addresses = match[2:]
+			for option := range strings.FieldsSeq(match[1]) {
+				if keys, ok := strings.CutPrefix(option, "signed-by="); ok {
+					next.keys = words(keys)
+				}
+			}
+		}
+		entries = append(entries, next)
+	}
+	return entries
+}
+
+// parseDeb822 reads apt's *.sources format, in which a blank line ends an entry.
+func parseDeb822(text string) []entry {
+	var entries []entry
+	for _, paragraph := range split(text, func(previous, _ string) bool { return strings.Trim(previous, "\r\n") == "" }) {
+		fields := parseFields(paragraph, ":")
+		keys := slices.DeleteFunc(fields["signed-by"], func(word string) bool { return !isKeyFile(word) })
+		entries = append(entries, enabledEntry(paragraph, fields, slices.Concat(fields["uris"], fields["suites"]), keys))
+	}
+	return entries
+}
+
+// isKeyFile tells a path from a line of an embedded key, which can start with a slash too.
+func isKeyFile(word string) bool { return strings.HasPrefix(word, "/") && strings.Contains(word, ".") }
+
+// parseRepo reads dnf's *.repo format, in which a [name] starts an entry.
+func parseRepo(text string) []entry {
+	var entries []entry
+	for _, section := range split(text, func(_, line string) bool { return strings.HasPrefix(line, "[") }) {
+		fields := parseFields(section, "=")
+		addresses := slices.Concat(fields["baseurl"], fields["mirrorlist"], fields["metalink"])
+		entries = append(entries, enabledEntry(section, fields, addresses, fields["gpgkey"]))
+	}
+	return entries
+}
+
+func enabledEntry(text string, fields map[string][]string, addresses, keys []string) entry {
+	if enabled := fields["enabled"]; len(enabled) > 0 && slices.Contains(disabledWords, strings.ToLower(enabled[0])) {
+		return entry{text: text}
+	}
+	return entry{text: text, addresses: addresses, keys: keys}
+}
+
+// split cuts text before each line that starts a part.
+func split(text string, starts func(previous, line string) bool) []string {
+	var parts []string
+	var previous string
+	for line := range strings.Lines(text) {
+		if len(parts) == 0 || starts(previous, line) {
+			parts = append(parts, "")
+		}
+		parts[len(parts)-1] += line
+		previous = line
+	}
+	return parts
+}
+
+// parseFields gives the words of each "name<separator>value" line, and of the
+// indented lines that continue it, by lower-case name.
+func parseFields(text, separator string) map[string][]string {
+	fields := map[string][]string{}
+	var name string
+	for line := range strings.Lines(text) {
+		if trimmed := strings.TrimSpace(line); trimmed == "" || trimmed[0] == '#' || trimmed[0] == ';' {
+			continue
+		}
+		if line[0] != ' ' && line[0] != '\t' {
+			name, line, _ = strings.Cut(line, separator)
+			name = strings.ToLower(strings.TrimSpace(name))
+		}
+		fields[name] = append(fields[name], words(line)...)
+	}
+	return fields
+}
+
+func words(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == ',' })
 }

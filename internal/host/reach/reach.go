@@ -7,18 +7,22 @@
 package reach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"strings"
 	"time"
 
 	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/host/system"
 )
 
-// patience is how long past the task's timeout we wait for a node that has gone silent.
-const patience = 10 * time.Minute
+// silenceTimeout is how long past the task's timeout we wait for a node that has gone silent.
+const silenceTimeout = 10 * time.Minute
 
 // permanentError marks an error that trying again will not mend.
 type permanentError struct{ error }
@@ -26,7 +30,7 @@ type permanentError struct{ error }
 // Run does a task and copies its log to log. An error means that touch was lost: the
 // work may be going on, and running the same task again will find out.
 func Run(ctx context.Context, task host.Task, sshDirectory string, log io.Writer) (host.Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, task.Timeout.Duration+patience)
+	ctx, cancel := context.WithTimeout(ctx, task.Timeout.Duration+silenceTimeout)
 	defer cancel()
 
 	var answer string
@@ -46,14 +50,28 @@ func Run(ctx context.Context, task host.Task, sshDirectory string, log io.Writer
 	if parseErr == nil {
 		return report, nil
 	}
-	if err == nil {
-		err = parseErr
-	}
-	return host.Report{}, fmt.Errorf("lost touch with the node: %w", err)
+	return host.Report{}, fmt.Errorf("lost touch with the node: %w", cmp.Or(err, parseErr))
 }
 
 // lastLine passes over whatever a login script prints.
 func lastLine(output string) string {
 	output = strings.TrimSpace(output)
 	return output[strings.LastIndexByte(output, '\n')+1:]
+}
+
+// nodeRoot is the node's file system, with all its mounts, to a privileged pod with hostPID.
+const nodeRoot = "/proc/1/root"
+
+// fromPod runs this program again with the node's root as its own. That is enough
+// to reach systemd, and needs neither a mount nor a tool in the image.
+func fromPod(ctx context.Context, task host.Task, log io.Writer) (string, error) {
+	if _, err := os.Stat(nodeRoot + "/run/systemd/system"); err != nil {
+		return "", permanentError{fmt.Errorf("the node must run systemd, and the pod be privileged, as root, with hostPID: %w", err)}
+	}
+	cmd := exec.CommandContext(ctx, system.Self, "host", "attach")
+	system.Chroot(cmd, nodeRoot)
+	cmd.Env = []string{}
+	cmd.Stdin, cmd.Stderr = strings.NewReader(task.Encode()), log
+	answer, err := cmd.Output()
+	return string(answer), err
 }

@@ -125,9 +125,9 @@ func strayManifests(machine system.Machine) ([]host.StrayManifest, error) {
 	return strays, nil
 }
 
-// refuseRivalManifests repeats a check of preflight, which may be days old, and
+// refuseStrayManifests repeats a check of preflight, which may be days old, and
 // which comes before the hooks that are apt to leave such a copy.
-func refuseRivalManifests(machine system.Machine) error {
+func refuseStrayManifests(machine system.Machine) error {
 	strays, err := strayManifests(machine)
 	problems := []error{err}
 	for _, stray := range strays {

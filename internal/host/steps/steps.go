@@ -1,4 +1,7 @@
 // Package steps does a task on the node. Every step is safe to repeat.
+//
+// [Do] is its one entry. A probe only reads, and runs at once. A snapshot, an upgrade
+// and a reboot first take the node's lock, so that no two of them overlap.
 package steps
 
 import (
@@ -19,11 +22,11 @@ func Do(ctx context.Context, machine system.Machine, task host.Task, announce fu
 		return report, err
 	}
 
-	turn, err := awaitTurn(ctx, machine)
+	lock, err := awaitNodeLock(ctx, machine)
 	if err != nil {
 		return report, err
 	}
-	defer turn.Close()
+	defer lock.Close()
 
 	switch {
 	case task.Snapshot != nil:
@@ -36,13 +39,13 @@ func Do(ctx context.Context, machine system.Machine, task host.Task, announce fu
 	return report, err
 }
 
-// awaitTurn keeps a retry or a reboot from starting while kubeadm is still at work
+// awaitNodeLock keeps a retry or a reboot from starting while kubeadm is still at work
 // for an attempt that the controller has given up on.
-func awaitTurn(ctx context.Context, machine system.Machine) (*os.File, error) {
+func awaitNodeLock(ctx context.Context, machine system.Machine) (*os.File, error) {
 	for waited := false; ; waited = true {
-		turn, err := system.TryLock(machine.Path(host.StateDirectory, "lock"))
-		if turn != nil || err != nil {
-			return turn, err
+		lock, err := system.TryLock(machine.Path(host.StateDirectory, "lock"))
+		if lock != nil || err != nil {
+			return lock, err
 		}
 		if !waited {
 			machine.Logf("waiting for an earlier task on this node to end")

@@ -32,12 +32,24 @@ var failedCheck = regexp.MustCompile(`\[ERROR ([^\]]+)\]`)
 
 // upgrade follows https://kubernetes.io/docs/tasks/administer-cluster/kubeadm/kubeadm-upgrade/.
 func upgrade(ctx context.Context, machine system.Machine, spec host.Upgrade) error {
-	manager, release, err := findRelease(ctx, machine, spec.Version)
+	target, err := version.ParseGeneric(spec.Version)
 	if err != nil {
 		return err
 	}
+	manager, err := packages.Detect(ctx, machine)
+	if err != nil {
+		return err
+	}
+	if kubelet := manager.Installed(ctx, packages.Kubelet); kubelet != nil && kubelet.GreaterThan(target) {
+		return fmt.Errorf("refusing to downgrade the kubelet from v%s to %s", kubelet, spec.Version)
+	}
+	release, err := manager.Find(ctx, target)
+	if err != nil {
+		return err
+	}
+	// Nothing has changed so far, so the refusals above leave the node as it was.
 	for _, step := range []func() error{
-		func() error { return refuseRivalManifests(machine) },
+		func() error { return refuseStrayManifests(machine) },
 		func() error { return manager.UseRepository(ctx, release) },
 		func() error { return manager.Install(ctx, release, packages.Kubeadm) },
 		func() error { return checkKubeadm(ctx, machine, release.Version) },
@@ -53,23 +65,6 @@ func upgrade(ctx context.Context, machine system.Machine, spec host.Upgrade) err
 		machine.Logf("could not prune kubeadm's old backups: %v", err)
 	}
 	return nil
-}
-
-// findRelease changes nothing, so its refusals leave the node as it was.
-func findRelease(ctx context.Context, machine system.Machine, wanted string) (*packages.Manager, packages.Release, error) {
-	target, err := version.ParseGeneric(wanted)
-	if err != nil {
-		return nil, packages.Release{}, err
-	}
-	manager, err := packages.Detect(ctx, machine)
-	if err != nil {
-		return nil, packages.Release{}, err
-	}
-	if kubelet := manager.Installed(ctx, packages.Kubelet); kubelet != nil && kubelet.GreaterThan(target) {
-		return nil, packages.Release{}, fmt.Errorf("refusing to downgrade the kubelet from v%s to %s", kubelet, wanted)
-	}
-	release, err := manager.Find(ctx, target)
-	return manager, release, err
 }
 
 // checkKubeadm catches a copy in /usr/local/bin that hides the package's.
@@ -123,7 +118,7 @@ func restartKubelet(ctx context.Context, machine system.Machine) error {
 		return fmt.Errorf("waiting for the kubelet: %w", err)
 	}
 	if _, err := machine.Run(ctx, "systemctl", "is-active", "kubelet"); err != nil {
-		// Puts the kubelet's last words in the report; the error is the same without them.
+		// Puts the end of the kubelet's journal in the report; the error is the same without them.
 		_, _ = machine.Run(ctx, "journalctl", "--unit=kubelet", "--lines=15", "--output=cat", "--no-pager")
 		return fmt.Errorf("the kubelet did not stay up: %w", err)
 	}

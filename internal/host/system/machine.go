@@ -1,11 +1,17 @@
 // Package system is the on-node program's only way to a node's files and programs.
+//
+// A [Machine] looks for both under one root, which a test can point at a directory.
+// The functions beside it take real paths, and write, lock and measure files.
 package system
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -52,4 +58,88 @@ func (m Machine) BootID() (string, error) {
 		return "", fmt.Errorf("reading the boot ID: %w", err)
 	}
 	return strings.TrimSpace(string(data)), nil
+}
+
+const (
+	searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// stopGrace is how long a program has between SIGTERM and SIGKILL.
+	stopGrace = 30 * time.Second
+)
+
+// environment makes programs unattended, and their messages ones that we can read.
+var environment = []string{
+	"PATH=" + searchPath,
+	"HOME=/root",
+	"LC_ALL=C",
+	"DEBIAN_FRONTEND=noninteractive",
+	// Ubuntu's apt hook would restart unrelated services, the runtime among them.
+	"NEEDRESTART_SUSPEND=1",
+}
+
+// Has is whether a program is installed.
+func (m Machine) Has(program string) bool {
+	_, err := m.find(program)
+	return err == nil
+}
+
+// Run runs a program with no shell. Its output goes to the log as it comes, and
+// is returned too.
+func (m Machine) Run(ctx context.Context, program string, args ...string) (string, error) {
+	m.Logf("+ %s", strings.Join(append([]string{program}, args...), " "))
+	var output bytes.Buffer
+	both := io.MultiWriter(&output, m.Log)
+	err := m.run(ctx, program, args, both, both)
+	return output.String(), err
+}
+
+// Query runs a program for its standard output, and logs nothing. An error
+// includes what the program complained of.
+func (m Machine) Query(ctx context.Context, program string, args ...string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	err := m.run(ctx, program, args, &stdout, &stderr)
+	if complaint := strings.Join(strings.Fields(stderr.String()), " "); err != nil && complaint != "" {
+		err = fmt.Errorf("%w: %s", err, complaint)
+	}
+	return stdout.String(), err
+}
+
+// ExitCode is the code with which the program behind err exited, or -1 if it did not.
+func ExitCode(err error) int {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	}
+	return -1
+}
+
+func (m Machine) run(ctx context.Context, program string, args []string, stdout, stderr io.Writer) error {
+	path, err := m.find(program)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env = append(os.Environ(), environment...)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	cmd.WaitDelay = stopGrace
+	stopAsGroup(cmd)
+
+	switch err := cmd.Run(); {
+	case err == nil, errors.Is(err, exec.ErrWaitDelay): // A daemon that it started kept the pipe open.
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("%s: %w", program, context.Cause(ctx))
+	default:
+		return fmt.Errorf("%s: %w", program, err)
+	}
+}
+
+func (m Machine) find(program string) (string, error) {
+	if filepath.IsAbs(program) {
+		return exec.LookPath(m.Path(program))
+	}
+	for _, directory := range filepath.SplitList(searchPath) {
+		if path, err := exec.LookPath(m.Path(directory, program)); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not installed in %s", program, searchPath)
 }

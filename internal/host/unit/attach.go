@@ -43,7 +43,7 @@ func Attach(ctx context.Context, machine system.Machine, in io.Reader, out io.Wr
 	}
 	report, err := attach(ctx, machine, task, write)
 	if err == nil && report.Error != "" && task.Reboot != nil {
-		report, err = excuseShutdown(ctx, machine, *task.Reboot, report)
+		report, err = ignoreFailureInShutdown(ctx, machine, *task.Reboot, report)
 	}
 	if err != nil {
 		return err
@@ -62,9 +62,9 @@ func attach(ctx context.Context, machine system.Machine, task host.Task, early f
 	return r.follow(ctx, early)
 }
 
-// excuseShutdown takes back the failure of a reboot if the node goes down all the same.
+// ignoreFailureInShutdown takes back the failure of a reboot if the node goes down all the same.
 // A shutdown, ours or anyone's, stops the unit, breaks systemctl's connection and refuses new units.
-func excuseShutdown(ctx context.Context, machine system.Machine, spec host.Reboot, failure host.Report) (host.Report, error) {
+func ignoreFailureInShutdown(ctx context.Context, machine system.Machine, spec host.Reboot, failure host.Report) (host.Report, error) {
 	bootID, err := machine.BootID()
 	if err != nil {
 		return host.Report{}, err
@@ -151,7 +151,7 @@ func (r record) follow(ctx context.Context, early func(host.Report) error) (host
 	}
 }
 
-// tellEarly passes on a success alone: a failure is the worker's last word, and comes at its end.
+// tellEarly passes on a success alone: a failure is final, and comes when the worker ends.
 func (r record) tellEarly(early func(host.Report) error) error {
 	report, err := r.report()
 	if err != nil || report.Error != "" {
