@@ -134,7 +134,7 @@ func (d *drainer) ask(ctx context.Context, pod *corev1.Pod, dryRun []string) err
 func (d *drainer) deleteOptions(pod *corev1.Pod) metav1.DeleteOptions {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
 	if grace := d.opts.GracePeriod; grace != nil {
-		// Rounded up, because zero does not wait for the kubelet at groups.
+		// Rounded up, because zero does not wait for the kubelet at all.
 		options.GracePeriodSeconds = new(int64(math.Ceil(grace.Seconds())))
 	}
 	return options

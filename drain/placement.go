@@ -132,7 +132,7 @@ func (r *reader) tiedIn(ctx context.Context, group []*plan) (tied []tiedPlan, sp
 	return tied, spare, nil
 }
 
-// evaluateTied evaluates the tied pods among the total that one PDB has on the node.
+// evaluateTied gives verdicts to the tied pods among the total that one PDB has on the node.
 func evaluateTied(tied []tiedPlan, total int, spare int32) {
 	// A surge disturbs nothing, so it may find out whether a node is added for it.
 	goes := slices.ContainsFunc(tied, func(t tiedPlan) bool {
@@ -159,7 +159,7 @@ func evaluateTied(tied []tiedPlan, total int, spare int32) {
 const comesBackRemedy = "keep its workload from tolerating the cordon or naming the node, or annotate its pods " +
 	RuleAnnotation + "=skip to let them go down with the node"
 
-// evaluateReturned evaluates the replicas that have come back to the node. Left there, they go down with it.
+// evaluateReturned gives verdicts to the replicas that have come back to the node. Left there, they go down with it.
 func evaluateReturned(ctx context.Context, r *reader, plans []plan, pdbs []*policyv1.PodDisruptionBudget) error {
 	var returned []*corev1.Pod
 	for _, p := range plans {

@@ -118,7 +118,7 @@ func restartKubelet(ctx context.Context, machine system.Machine) error {
 		return fmt.Errorf("waiting for the kubelet: %w", err)
 	}
 	if _, err := machine.Run(ctx, "systemctl", "is-active", "kubelet"); err != nil {
-		// Puts the end of the kubelet's journal in the report; the error is the same without them.
+		// Puts the end of the kubelet's journal in the report; the error is the same without it.
 		_, _ = machine.Run(ctx, "journalctl", "--unit=kubelet", "--lines=15", "--output=cat", "--no-pager")
 		return fmt.Errorf("the kubelet did not stay up: %w", err)
 	}
