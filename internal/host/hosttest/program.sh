@@ -5,7 +5,12 @@ root=${0%/usr/bin/*}
 state=$root/fake
 program=${0##*/}
 call="$program $*"
-printf '%s\n' "$call" | tr '\n' ' ' | sed 's/ *$//' | awk 1 >>"$state/calls"
+# Starting processes is most of what a test costs, so the common paths use the shell's builtins.
+case $call in
+*'
+'* | *' ') printf '%s\n' "$call" | tr '\n' ' ' | sed 's/ *$//' | awk 1 ;;
+*) printf '%s\n' "$call" ;;
+esac >>"$state/calls"
 
 # once succeeds the first time that it is given a name.
 once() { mkdir "$state/once-$1" 2>/dev/null; }
@@ -15,8 +20,9 @@ await() { until [ -e "$root$1" ]; do [ -d "$state" ] || exit 1; sleep 0.05; done
 
 # offered prints "name version" for each package in the repositories that the files name.
 offered() {
+	sources=$(grep -hsv '^#' "$@")
 	while read -r url name version; do
-		cat "$@" 2>/dev/null | grep -v '^#' | grep -qF "$url" && echo "$name $version"
+		case $sources in *"$url"*) echo "$name $version" ;; esac
 	done <"$state/repositories"
 }
 

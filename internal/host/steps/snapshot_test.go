@@ -50,15 +50,25 @@ func freeAddress(t *testing.T) string {
 
 // startEtcd runs a real etcd that demands a client certificate, as kubeadm's does.
 func startEtcd(t *testing.T, node *hosttest.Node, data string) *etcd.Client {
-	g, endpoint := NewWithT(t), "https://"+freeAddress(t)
+	g, address := NewWithT(t), freeAddress(t)
+	endpoint := "https://" + address
 	server := exec.CommandContext(t.Context(), programs.Etcd.Path("etcd"), "--data-dir", node.Path(data), "--unsafe-no-fsync", "--name", "the-node",
 		"--listen-client-urls", endpoint, "--advertise-client-urls", endpoint, "--listen-peer-urls", "http://127.0.0.1:0",
 		"--cert-file", node.Path(certificateFile), "--key-file", node.Path(keyFile),
+		"--heartbeat-interval", "10", "--election-timeout", "100", // It elects itself only after the timeout.
 		"--client-cert-auth", "--trusted-ca-file", node.Path(certificateFile), "--log-level", "error")
 	server.Stderr = t.Output()
 	g.Expect(server.Start()).To(Succeed())
 	t.Cleanup(func() { _ = server.Wait() })
 
+	// A client whose first connection is refused waits a second before the next.
+	g.Eventually(func() error {
+		conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}, time.Minute).Should(Succeed())
 	client, err := dialEtcd(node.Machine, parseFlags(etcdFlags), endpoint)
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { _ = client.Close() })
