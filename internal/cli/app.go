@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -20,6 +21,7 @@ import (
 
 const (
 	defaultNamespace = "nodegate"
+	defaultRelease   = "nodegate"
 	// requestTimeout bounds a few requests, since a connection to a rebooting API server just goes quiet.
 	requestTimeout = 30 * time.Second
 )
@@ -28,61 +30,45 @@ const (
 type app struct {
 	in          io.Reader
 	out, errOut io.Writer
+	output      format
 	kube        *genericclioptions.ConfigFlags
 	// warnings is nil where they go to the log.
 	warnings rest.WarningHandler
-}
 
-func newApp(in io.Reader, out, errOut io.Writer) *app {
-	return &app{in: in, out: out, errOut: errOut, kube: genericclioptions.NewConfigFlags(true)}
+	// connect sets these. The client knows nodegate's own kinds as well as the built-in ones.
+	config    *rest.Config
+	clientset kubernetes.Interface
+	client    client.WithWatch
 }
 
 // namespace is where nodegate is installed. The kubeconfig's namespace is
 // where the user works, which says nothing about that.
 func (a *app) namespace() string {
-	if *a.kube.Namespace != "" {
-		return *a.kube.Namespace
-	}
-	return defaultNamespace
+	return cmp.Or(*a.kube.Namespace, defaultNamespace)
 }
 
-func (a *app) restConfig() (*rest.Config, error) {
+// connect makes the clients from the kubeconfig. It sends no request.
+func (a *app) connect() error {
 	config, err := a.kube.ToRESTConfig()
 	// With no configuration at all, kubectl's loader falls back to this address.
 	unconfigured := err == nil && config.Host == clientcmd.ClusterDefaults.Server && *a.kube.APIServer == ""
 	if unconfigured || clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
+		return errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	// The API server's priority and fairness paces us better than a fixed rate.
 	config.QPS = -1
 	config.WarningHandler = a.warnings
 	config.UserAgent = "nodegate/" + buildVersion()
-	return config, nil
-}
-
-func (a *app) clientset() (kubernetes.Interface, error) {
-	config, err := a.restConfig()
-	if err != nil {
-		return nil, err
+	a.config = config
+	if a.clientset, err = kubernetes.NewForConfig(config); err != nil {
+		return err
 	}
-	return kubernetes.NewForConfig(config)
-}
-
-// client knows nodegate's own kinds as well as the built-in ones.
-func (a *app) client() (client.WithWatch, error) {
-	config, err := a.restConfig()
-	if err != nil {
-		return nil, err
-	}
-	return client.NewWithWatch(config, client.Options{Scheme: newScheme()})
-}
-
-func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
 	utilruntime.Must(v1alpha1.AddToScheme(scheme))
-	return scheme
+	a.client, err = client.NewWithWatch(config, client.Options{Scheme: scheme})
+	return err
 }

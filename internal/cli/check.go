@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/admission"
@@ -29,7 +30,6 @@ type checkOptions struct {
 	wait       span
 	policyFile string
 	at         instant
-	output     format
 }
 
 func newCheckCommand(a *app) *cobra.Command {
@@ -49,7 +49,7 @@ policy would only warn.`,
   nodegate check worker-1 --operation lock --for-user system:serviceaccount:kube-system:kured
   nodegate check --policy policy.yaml --operation reboot --at 2027-01-04T03:00:00Z`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeInTurn(a.nodeNames),
+		ValidArgsFunction: completeByPosition(a.nodeNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				if o.node = nodeName(args[0]); o.node == "" {
@@ -66,10 +66,9 @@ policy would only warn.`,
 	flags.Var(&o.wait, "wait", "Wait this long for the gates to open")
 	flags.StringVar(&o.policyFile, "policy", "", "Use this policy (- for standard input) and read its sources directly; needs no install")
 	flags.Var(&o.at, "at", "Decide as if it were this time, on today's data")
-	o.output.addFlag(cmd)
 	offerFlagValues(cmd, "operation", "cordon", "job", "lock", "upgrade", "reboot")
 	cmd.MarkFlagsMutuallyExclusive("wait", "at")
-	return cmd
+	return a.withOutputFlag(cmd)
 }
 
 // explainImpersonation helps those who take kubectl's --as for --for-user.
@@ -102,10 +101,10 @@ func (a *app) check(ctx context.Context, o *checkOptions) error {
 		return err
 	}
 	verdict = a.awaitOpen(ctx, time.Duration(o.wait), verdict, decide)
-	if o.output != formatText {
-		err = o.output.print(a.out, verdict)
+	if a.output != formatText {
+		err = a.print(verdict)
 	} else {
-		err = printVerdict(a.out, &verdict, o.at.or(time.Now()))
+		err = printVerdict(a.out, &verdict, ptr.Deref(o.at.time, time.Now()))
 	}
 	return cmp.Or(err, exitFor(verdict.State))
 }
@@ -126,7 +125,6 @@ func (a *app) newCheck(ctx context.Context, o *checkOptions) (*admission.Check, 
 	if err != nil {
 		return nil, fmt.Errorf("--operation: %w", err)
 	}
-	c := &admission.Check{Namespace: a.namespace(), Node: o.node, Request: gates.Request{Operation: operation}}
 	forAnother := o.user != "" || o.groups != nil
 	if operation.IsOwnWork() && forAnother {
 		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon, job or lock", operation)
@@ -135,9 +133,10 @@ func (a *app) newCheck(ctx context.Context, o *checkOptions) (*admission.Check, 
 	if err != nil {
 		return nil, err
 	}
-	if c.Client, err = a.clientset(); err != nil {
+	if err := a.connect(); err != nil {
 		return nil, err
 	}
+	c := &admission.Check{Client: a.clientset, Namespace: a.namespace(), Node: o.node, Request: gates.Request{Operation: operation}}
 	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if forAnother {
@@ -146,7 +145,7 @@ func (a *app) newCheck(ctx context.Context, o *checkOptions) (*admission.Check, 
 		return nil, err
 	}
 	c.Exempt = policy == nil && !operation.IsOwnWork() && admission.IsExempt(bounded, c.Client, c.Namespace, c.Request.User)
-	c.Read, err = a.stateSource(ctx, c.Client, policy)
+	c.Read, err = a.stateSource(ctx, policy)
 	return c, err
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/client-go/kubernetes"
-
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/admission"
 	"github.com/nodegate/nodegate/internal/sleep"
@@ -31,11 +29,11 @@ func (a *app) policyToCheck(path string) (*gates.Policy, error) {
 	return policy, nil
 }
 
-func (a *app) stateSource(ctx context.Context, client kubernetes.Interface, policy *gates.Policy) (stateSource, error) {
+func (a *app) stateSource(ctx context.Context, policy *gates.Policy) (stateSource, error) {
 	if policy == nil {
-		return a.publishedState(client), nil
+		return a.publishedState(), nil
 	}
-	collector := gates.NewCollector(client, policy, gates.Options{Namespace: a.namespace()})
+	collector := gates.NewCollector(a.clientset, policy, gates.Options{Namespace: a.namespace()})
 	go collector.Run(ctx)
 	// A source that has not answered by then reads as unknown.
 	if err := sleep.Until(ctx, collector.Synced(), requestTimeout); err != nil {
@@ -46,16 +44,16 @@ func (a *app) stateSource(ctx context.Context, client kubernetes.Interface, poli
 	}, nil
 }
 
-func (a *app) publishedState(client kubernetes.Interface) stateSource {
+func (a *app) publishedState() stateSource {
 	warned := ""
 	return func(ctx context.Context) (*admission.Published, error) {
-		published, err := admission.ReadPublished(ctx, client, a.namespace())
+		published, err := admission.ReadPublished(ctx, a.clientset, a.namespace())
 		if errors.Is(err, admission.ErrNotPublished) {
 			return nil, fmt.Errorf("%w; pass the --namespace that it is installed in, or --policy FILE to check without it", err)
 		}
 		if err == nil && published.Policy != nil && published.PolicyProblem != warned {
 			if warned = published.PolicyProblem; warned != "" {
-				fmt.Fprintln(a.errOut, "warning: the last good policy is in force, because", printable(warned))
+				a.warn("the last good policy is in force, because " + warned)
 			}
 		}
 		return published, err

@@ -23,8 +23,8 @@ func completeEach(list candidates) cobra.CompletionFunc {
 	}
 }
 
-// completeInTurn completes one argument from each list.
-func completeInTurn(lists ...candidates) cobra.CompletionFunc {
+// completeByPosition completes one argument from each list.
+func completeByPosition(lists ...candidates) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if len(args) >= len(lists) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -49,7 +49,7 @@ func (a *app) nodeNames(ctx context.Context) (names []string) {
 // runNames offers the runs that keep returns.
 func (a *app) runNames(keep func(runList) runList) candidates {
 	return func(ctx context.Context) []string {
-		_, runs, _ := a.connectToRuns(ctx)
+		runs, _ := a.connectToRuns(ctx)
 		return keep(runs).names()
 	}
 }

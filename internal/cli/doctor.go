@@ -15,8 +15,7 @@ import (
 const doctorTimeout = time.Minute
 
 func newDoctorCommand(a *app) *cobra.Command {
-	var output format
-	cmd := &cobra.Command{
+	return a.withOutputFlag(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check the install, and look for what will get in a drain's way",
 		Long: `Check the install, and look for what will get in a drain's way.
@@ -29,31 +28,24 @@ Exit codes: 0 nothing worse than a warning, 1 an error, 2 a check failed,
 		Example: `  nodegate doctor
   nodegate doctor -n platform -o json`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), output) },
-	}
-	output.addFlag(cmd)
-	return cmd
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context()) },
+	})
 }
 
-func (a *app) doctor(ctx context.Context, output format) error {
-	clientset, err := a.clientset()
-	if err != nil {
-		return err
-	}
-	reader, err := a.client()
-	if err != nil {
+func (a *app) doctor(ctx context.Context) error {
+	if err := a.connect(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, doctorTimeout)
 	defer cancel()
-	facts, err := doctor.Gather(ctx, clientset, reader, a.namespace())
+	facts, err := doctor.Gather(ctx, a.clientset, a.client, a.namespace())
 	if err != nil {
 		return err
 	}
 	report := doctor.Examine(facts)
-	if output == formatText {
+	if a.output == formatText {
 		printFindings(a.out, report.Findings)
-	} else if err := output.print(a.out, report); err != nil {
+	} else if err := a.print(report); err != nil {
 		return err
 	}
 	return map[doctor.Level]error{doctor.Fail: exitBlocked, doctor.Unknown: exitUnknown}[report.Level]

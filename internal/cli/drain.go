@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/internal/admission"
@@ -27,9 +25,16 @@ const (
 	drainUndone = "Its surges are undone, and its cordon if that was ours."
 )
 
+// drainCommand holds kubectl drain's flags and our own. readFlags completes opts from the others.
 type drainCommand struct {
 	*app
-	drainFlags
+	opts drain.Options
+
+	onBlocked, dryRun         string
+	nodeSelector, podSelector string
+	timeout                   span
+	graceSeconds, skipSeconds int32
+	ignoreDaemonSets          bool
 }
 
 func newDrainCommand(a *app) *cobra.Command {
@@ -56,47 +61,46 @@ Exit codes: 0 drained, 1 an error, 2 blocked.`,
 		ValidArgsFunction: completeEach(a.nodeNames),
 		RunE:              func(cmd *cobra.Command, args []string) error { return c.run(cmd.Context(), args) },
 	}
-	c.add(cmd)
-	return cmd
+	c.addFlags(cmd)
+	return a.withOutputFlag(cmd)
 }
 
 func (c *drainCommand) run(ctx context.Context, args []string) error {
 	if (len(args) == 0) == (c.nodeSelector == "") {
 		return errors.New("name a node or pass --selector, but not both; see 'nodegate drain --help'")
 	}
-	if err := c.read(); err != nil {
+	if err := c.readFlags(); err != nil {
 		return err
 	}
 	// A closed pipe must not kill a drain in the middle of a surge.
 	signal.Ignore(syscall.SIGPIPE)
-	client, err := c.clientset()
-	if err != nil {
+	if err := c.connect(); err != nil {
 		return err
 	}
-	nodes, err := c.nodes(ctx, client, args)
+	nodes, err := c.nodes(ctx, args)
 	if err != nil {
 		return err
 	}
 	if c.dryRun != "none" && c.dryRun != "false" {
-		return c.forecastAll(ctx, client, nodes)
+		return c.forecastAll(ctx, nodes)
 	}
 	for _, node := range nodes {
-		if err := c.drain(ctx, client, node); err != nil {
+		if err := c.drain(ctx, node); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *drainCommand) nodes(ctx context.Context, client kubernetes.Interface, args []string) ([]string, error) {
+func (c *drainCommand) nodes(ctx context.Context, args []string) ([]string, error) {
 	names := distinct(args, nodeName)
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	if c.nodeSelector == "" {
 		// A misspelt name is found before the nodes ahead of it are drained.
-		return names, findNodes(ctx, client, names[1:])
+		return names, c.findNodes(ctx, names[1:])
 	}
-	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: c.nodeSelector})
+	nodes, err := c.clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: c.nodeSelector})
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
 	}
@@ -116,66 +120,65 @@ func (c *drainCommand) withTimeout(ctx context.Context) (context.Context, contex
 	return context.WithTimeout(ctx, time.Duration(c.timeout))
 }
 
-func (c *drainCommand) forecastAll(ctx context.Context, client kubernetes.Interface, nodes []string) error {
-	var outcome error
+func (c *drainCommand) forecastAll(ctx context.Context, nodes []string) (outcome error) {
 	for _, node := range nodes {
-		result, err := c.forecast(ctx, client, node)
-		if err != nil {
+		if blocked, err := c.forecast(ctx, node); err != nil {
 			return err
-		}
-		refusal := c.tryCordon(ctx, client, node)
-		if refusal != nil && !apierrors.IsForbidden(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) {
-			return fmt.Errorf("trying the cordon of %s: %w", node, refusal)
-		}
-		if c.output == formatText {
-			err = printDrainForecast(c.out, result)
-		} else {
-			err = c.printResult(result, refusal)
-		}
-		if err != nil {
-			return err
-		}
-		if refusal != nil {
-			fmt.Fprintf(c.errOut, "node/%s would not be cordoned: %s\n", node, printableLines(refusal.Error()))
-		}
-		if refusal != nil || len(result.In(drain.Blocked)) > 0 {
+		} else if blocked {
 			outcome = exitBlocked
 		}
 	}
 	return outcome
 }
 
+// forecast prints what a drain of the node would do, and reports whether anything would block it.
+func (c *drainCommand) forecast(ctx context.Context, node string) (blocked bool, err error) {
+	bounded, cancel := c.withTimeout(ctx)
+	defer cancel()
+	result, err := drain.Forecast(bounded, c.clientset, node, c.opts)
+	if err != nil {
+		return false, err
+	}
+	refusal := c.tryCordon(ctx, node)
+	if refusal != nil && !apierrors.IsForbidden(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) {
+		return false, fmt.Errorf("trying the cordon of %s: %w", node, refusal)
+	}
+	if c.output == formatText {
+		err = printDrainForecast(c.out, result)
+	} else {
+		err = c.printResult(result, refusal)
+	}
+	if err == nil && refusal != nil {
+		fmt.Fprintf(c.errOut, "node/%s would not be cordoned: %s\n", node, printableLines(refusal.Error()))
+	}
+	return refusal != nil || len(result.In(drain.Blocked)) > 0, err
+}
+
 // tryCordon is for --dry-run=server alone, since a forecast needs no right to write.
-func (c *drainCommand) tryCordon(ctx context.Context, client kubernetes.Interface, node string) error {
+func (c *drainCommand) tryCordon(ctx context.Context, node string) error {
 	if c.dryRun != "server" {
 		return nil
 	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
-	_, err := client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), dryRun)
+	_, err := c.clientset.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), dryRun)
 	return err
 }
 
-func (c *drainCommand) forecast(ctx context.Context, client kubernetes.Interface, node string) (drain.Result, error) {
-	ctx, cancel := c.withTimeout(ctx)
-	defer cancel()
-	return drain.Forecast(ctx, client, node, c.opts)
-}
-
-func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, node string) error {
+func (c *drainCommand) drain(ctx context.Context, node string) error {
 	asking, asked := context.WithTimeout(ctx, requestTimeout)
 	defer asked()
-	if why := admission.HeldByAnother(asking, client, c.namespace(), node); why != "" {
+	if why := admission.HeldByAnother(asking, c.clientset, c.namespace(), node); why != "" {
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printable(why))
 		return exitBlocked
 	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
-	progress := newDrainProgress(c.textBeside(c.output))
+	progress := newDrainProgress(c.textOut())
 	opts := c.opts
 	opts.Progress = progress.update
-	result, err := drain.Run(ctx, client, node, opts)
+	result, err := drain.Run(ctx, c.clientset, node, opts)
 	progress.finish(result)
 	if c.output != formatText && result.Pods != nil {
 		if err := c.printResult(result, err); err != nil {
@@ -183,47 +186,4 @@ func (c *drainCommand) drain(ctx context.Context, client kubernetes.Interface, n
 		}
 	}
 	return c.explain(result, err)
-}
-
-// printResult prints one document for each node.
-func (c *drainCommand) printResult(result drain.Result, stoppedBy error) error {
-	document := struct {
-		drain.Result
-		Error string `json:"error,omitempty"`
-	}{Result: result}
-	if stoppedBy != nil {
-		document.Error = stoppedBy.Error()
-	}
-	if c.output == formatYAML {
-		fmt.Fprintln(c.out, "---")
-	}
-	return c.output.print(c.out, document)
-}
-
-func (c *drainCommand) explain(result drain.Result, err error) error {
-	if err == nil {
-		return nil
-	}
-	_, cordonRefused := errors.AsType[*apierrors.StatusError](err)
-	switch {
-	case errors.Is(err, context.Canceled) && errors.Is(err, drain.ErrNotUndone):
-		return fmt.Errorf("node/%s is not drained: interrupted: %w", result.Node, err)
-	case errors.Is(err, context.Canceled):
-		fmt.Fprintf(c.errOut, "node/%s is not drained: interrupted. %s\n", result.Node, drainUndone)
-		return exitError
-	case !errors.Is(err, drain.ErrBlocked):
-		return err
-	case cordonRefused || errors.Is(err, drain.ErrNotUndone):
-		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", result.Node, printableLines(err.Error()))
-	case errors.Is(err, context.DeadlineExceeded):
-		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. %s\n", result.Node, &c.timeout, drainUndone)
-		printDrainObstacles(c.errOut, slices.DeleteFunc(result.Remaining(), func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonHeld }))
-		if len(result.Volumes) > 0 {
-			fmt.Fprintln(c.errOut, result.Summary())
-		}
-	default:
-		fmt.Fprintf(c.errOut, "node/%s is not drained, and nothing was changed.\n", result.Node)
-		printDrainObstacles(c.errOut, result.In(drain.Blocked))
-	}
-	return exitBlocked
 }

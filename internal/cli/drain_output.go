@@ -2,11 +2,15 @@ package cli
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodegate/nodegate/drain"
 )
@@ -115,4 +119,47 @@ func (p *drainProgress) finish(result drain.Result) {
 	if result.Done {
 		fmt.Fprintf(p.out, "node/%s drained in %s\n", result.Node, time.Since(p.started).Round(100*time.Millisecond))
 	}
+}
+
+// printResult prints one document for each node.
+func (c *drainCommand) printResult(result drain.Result, stoppedBy error) error {
+	document := struct {
+		drain.Result
+		Error string `json:"error,omitempty"`
+	}{Result: result}
+	if stoppedBy != nil {
+		document.Error = stoppedBy.Error()
+	}
+	if c.output == formatYAML {
+		fmt.Fprintln(c.out, "---")
+	}
+	return c.print(document)
+}
+
+func (c *drainCommand) explain(result drain.Result, err error) error {
+	if err == nil {
+		return nil
+	}
+	_, cordonRefused := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case errors.Is(err, context.Canceled) && errors.Is(err, drain.ErrNotUndone):
+		return fmt.Errorf("node/%s is not drained: interrupted: %w", result.Node, err)
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintf(c.errOut, "node/%s is not drained: interrupted. %s\n", result.Node, drainUndone)
+		return exitError
+	case !errors.Is(err, drain.ErrBlocked):
+		return err
+	case cordonRefused || errors.Is(err, drain.ErrNotUndone):
+		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", result.Node, printableLines(err.Error()))
+	case errors.Is(err, context.DeadlineExceeded):
+		fmt.Fprintf(c.errOut, "node/%s is not drained after %s. %s\n", result.Node, &c.timeout, drainUndone)
+		printDrainObstacles(c.errOut, slices.DeleteFunc(result.Remaining(), func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonHeld }))
+		if len(result.Volumes) > 0 {
+			fmt.Fprintln(c.errOut, result.Summary())
+		}
+	default:
+		fmt.Fprintf(c.errOut, "node/%s is not drained, and nothing was changed.\n", result.Node)
+		printDrainObstacles(c.errOut, result.In(drain.Blocked))
+	}
+	return exitBlocked
 }

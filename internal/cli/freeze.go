@@ -21,5 +21,5 @@ that was already admitted finishes, and a rule that warns only warns.`,
 		RunE:              func(cmd *cobra.Command, nodes []string) error { return a.createOverride(cmd.Context(), &o, nodes) },
 	}
 	o.addFlags(cmd)
-	return cmd
+	return a.withOutputFlag(cmd)
 }

@@ -27,7 +27,6 @@ func newImportCommand(a *app) *cobra.Command {
 type kuredImport struct {
 	file, name string
 	schedule   bool
-	output     format
 }
 
 func newImportKuredCommand(a *app) *cobra.Command {
@@ -58,8 +57,7 @@ is named on standard error.`,
 	cmd.Flags().StringVarP(&options.file, "filename", "f", "", "The manifest to read, in place of FILE")
 	cmd.Flags().StringVar(&options.name, "name", "", "The DaemonSet's name, if several run kured")
 	cmd.Flags().BoolVar(&options.schedule, "schedule", false, "Print the UpgradeSchedule that takes over kured's reboots, not the policy")
-	options.output.addFlag(cmd)
-	return cmd
+	return a.withOutputFlag(cmd)
 }
 
 func (a *app) importKured(ctx context.Context, options kuredImport) error {
@@ -73,9 +71,11 @@ func (a *app) importKured(ctx context.Context, options kuredImport) error {
 	}
 	var nodes []corev1.Node
 	if options.schedule && options.file == "" {
-		if nodes, err = a.nodesForTaints(ctx); err != nil {
-			return err
+		list, err := a.clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return fmt.Errorf("listing nodes, to see which taints keep kured off: %w", err)
 		}
+		nodes = list.Items
 	}
 	result, err := installation.Import(nodes)
 	if err != nil {
@@ -88,8 +88,8 @@ func (a *app) importKured(ctx context.Context, options kuredImport) error {
 	if options.schedule {
 		document = result.Schedule
 	}
-	if options.output == formatJSON {
-		return options.output.print(a.out, document)
+	if a.output == formatJSON {
+		return a.print(document)
 	}
 	return kured.WriteYAML(a.out, document)
 }
@@ -102,25 +102,12 @@ func (a *app) findKured(ctx context.Context, file string) ([]kured.Installation,
 		}
 		return kured.InManifest(data, *a.kube.Namespace)
 	}
-	clientset, err := a.clientset()
-	if err != nil {
+	if err := a.connect(); err != nil {
 		return nil, err
 	}
-	sets, err := clientset.AppsV1().DaemonSets(*a.kube.Namespace).List(ctx, metav1.ListOptions{})
+	sets, err := a.clientset.AppsV1().DaemonSets(*a.kube.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing DaemonSets: %w", err)
 	}
 	return kured.InDaemonSets(sets.Items)
-}
-
-func (a *app) nodesForTaints(ctx context.Context) ([]corev1.Node, error) {
-	clientset, err := a.clientset()
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("listing nodes, to see which taints keep kured off: %w", err)
-	}
-	return nodes.Items, nil
 }

@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -23,8 +22,20 @@ import (
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
+// runLogs prints the logs of a run's pods, each once.
+type runLogs struct {
+	*app
+	node   string
+	follow bool
+	tail   int64
+
+	shown map[types.UID]bool
+	// failureShown is true once the log of the Job that failed has been printed.
+	failureShown bool
+}
+
 func newLogsCommand(a *app) *cobra.Command {
-	logs := &runLogs{out: a.out, errOut: a.errOut, shown: map[types.UID]bool{}}
+	logs := &runLogs{app: a, shown: map[types.UID]bool{}}
 	cmd := &cobra.Command{
 		Use:   "logs [RUN] [NODE]",
 		Short: "Print what the Jobs of a run printed",
@@ -39,16 +50,16 @@ RUN defaults to the run that has not ended, or else the last one.`,
   nodegate logs v1-34-3 worker-1 --tail 50
   nodegate logs --follow`,
 		Args:              cobra.MaximumNArgs(2),
-		ValidArgsFunction: completeInTurn(a.runNames(runList.real), a.nodeNames),
-		RunE:              func(cmd *cobra.Command, args []string) error { return a.logs(cmd.Context(), args, logs) },
+		ValidArgsFunction: completeByPosition(a.runNames(runList.real), a.nodeNames),
+		RunE:              func(cmd *cobra.Command, args []string) error { return logs.run(cmd.Context(), args) },
 	}
 	cmd.Flags().BoolVarP(&logs.follow, "follow", "f", false, "Keep printing, Job after Job, until the run ends or fails")
 	cmd.Flags().Int64Var(&logs.tail, "tail", -1, "Print only so many lines from the end of each log")
 	return cmd
 }
 
-func (a *app) logs(ctx context.Context, args []string, logs *runLogs) error {
-	c, runs, err := a.connectToRuns(ctx)
+func (l *runLogs) run(ctx context.Context, args []string) error {
+	runs, err := l.connectToRuns(ctx)
 	if err != nil {
 		return err
 	}
@@ -57,22 +68,18 @@ func (a *app) logs(ctx context.Context, args []string, logs *runLogs) error {
 	if err != nil {
 		return err
 	}
-	clientset, err := a.clientset()
-	if err != nil {
+	l.node = node
+	if err := l.printPods(ctx, run); err != nil {
 		return err
 	}
-	logs.pods, logs.node = clientset.CoreV1().Pods(a.namespace()), node
-	if err := logs.printPods(ctx, run); err != nil {
-		return err
+	if l.follow {
+		l.keepPrinting(ctx, run)
 	}
-	if logs.follow {
-		logs.keepPrinting(ctx, c, run)
-	}
-	if logs.printSavedFailure(run.Status.Failure) || len(logs.shown) > 0 || ctx.Err() != nil {
+	if l.printSavedFailure(run.Status.Failure) || len(l.shown) > 0 || ctx.Err() != nil {
 		return nil //nolint:nilerr // Ctrl-C is the usual way to stop following.
 	}
 	return fmt.Errorf("run %s has no pod%s in namespace %s: none has started, or it has been removed; the host and ssh executors leave every log on the node, under %s",
-		run.Name, forNode(node), a.namespace(), host.StateDirectory)
+		run.Name, forNode(node), l.namespace(), host.StateDirectory)
 }
 
 func forNode(node string) string {
@@ -82,27 +89,14 @@ func forNode(node string) string {
 	return " for " + node
 }
 
-// runLogs prints the logs of a run's pods, each once.
-type runLogs struct {
-	out, errOut io.Writer
-	pods        corev1client.PodInterface
-	node        string
-	follow      bool
-	tail        int64
-
-	shown map[types.UID]bool
-	// failureShown is true once the log of the Job that failed has been printed.
-	failureShown bool
-}
-
 // keepPrinting sits out errors, as the API server is away for a part of every upgrade.
-func (l *runLogs) keepPrinting(ctx context.Context, c client.Client, run *v1alpha1.ClusterUpgrade) {
+func (l *runLogs) keepPrinting(ctx context.Context, run *v1alpha1.ClusterUpgrade) {
 	for !runSettled(run) {
 		if sleep.For(ctx, followPause) != nil {
 			return
 		}
 		latest := &v1alpha1.ClusterUpgrade{}
-		if err := c.Get(ctx, client.ObjectKeyFromObject(run), latest); isRunGone(err) {
+		if err := l.client.Get(ctx, client.ObjectKeyFromObject(run), latest); isRunGone(err) {
 			return
 		} else if err == nil && l.printPods(ctx, latest) == nil {
 			*run = *latest
@@ -111,7 +105,7 @@ func (l *runLogs) keepPrinting(ctx context.Context, c client.Client, run *v1alph
 }
 
 func (l *runLogs) printPods(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
-	list, err := l.pods.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.RunLabel + "=" + run.Name})
+	list, err := l.clientset.CoreV1().Pods(l.namespace()).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.RunLabel + "=" + run.Name})
 	if err != nil {
 		return fmt.Errorf("listing the run's pods: %w", err)
 	}
@@ -144,7 +138,7 @@ func (l *runLogs) printContainer(ctx context.Context, pod *corev1.Pod, container
 	report := terminationReport(pod, container)
 	lines, err := l.stream(ctx, pod.Name, container)
 	if err != nil && ctx.Err() == nil {
-		fmt.Fprintln(l.errOut, "warning: reading the pod's log:", printable(err.Error()))
+		l.warn("reading the pod's log: " + err.Error())
 	}
 	if lines == 0 && report.Output != "" {
 		fmt.Fprintln(l.out, printableLines(strings.TrimRight(report.Output, "\n")))
@@ -160,7 +154,7 @@ func (l *runLogs) stream(ctx context.Context, pod, container string) (lines int,
 	if l.tail >= 0 {
 		options.TailLines = &l.tail
 	}
-	log, err := l.pods.GetLogs(pod, options).Stream(ctx)
+	log, err := l.clientset.CoreV1().Pods(l.namespace()).GetLogs(pod, options).Stream(ctx)
 	if err != nil {
 		return 0, err
 	}

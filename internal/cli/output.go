@@ -33,24 +33,36 @@ func (f *format) Set(value string) error {
 	return nil
 }
 
-func (f *format) addFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "Print the result as json or yaml")
+// withOutputFlag gives cmd the flag that sets a.output.
+func (a *app) withOutputFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().VarP(&a.output, "output", "o", "Print the result as json or yaml")
 	offerFlagValues(cmd, "output", string(formatJSON), string(formatYAML))
+	return cmd
 }
 
 // print writes value as JSON or YAML.
-func (f *format) print(out io.Writer, value any) error {
+func (a *app) print(value any) error {
 	data, err := json.MarshalIndent(value, "", "  ")
 	data = append(data, '\n')
-	if err == nil && *f == formatYAML {
+	if err == nil && a.output == formatYAML {
 		data, err = yaml.JSONToYAML(data)
 	}
 	if err != nil {
 		return fmt.Errorf("encoding the result: %w", err)
 	}
-	_, err = out.Write(data)
+	_, err = a.out.Write(data)
 	return err
 }
+
+// textOut is where text for people goes, which must not mix with JSON or YAML.
+func (a *app) textOut() io.Writer {
+	if a.output == formatText {
+		return a.out
+	}
+	return a.errOut
+}
+
+func (a *app) warn(text string) { fmt.Fprintln(a.errOut, "warning:", printable(text)) }
 
 // printable makes outside text safe for one line of a terminal: it can neither
 // send escape sequences, nor reorder or forge lines.

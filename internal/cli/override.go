@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
@@ -29,7 +29,6 @@ type overrideOptions struct {
 	length      span
 	from, until instant
 	reason      string
-	output      format
 }
 
 func newOverrideCommand(a *app) *cobra.Command {
@@ -55,7 +54,7 @@ Each use is an Event. No override opens a freeze.`,
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "Apply to every node")
 	o.addFlags(cmd)
-	return cmd
+	return a.withOutputFlag(cmd)
 }
 
 func (o *overrideOptions) addFlags(cmd *cobra.Command) {
@@ -65,24 +64,23 @@ func (o *overrideOptions) addFlags(cmd *cobra.Command) {
 	flags.Var(&o.until, "until", "When it ends: RFC 3339, a local date and time, or a date, which begins at 00:00 UTC")
 	flags.Var(&o.from, "from", "When it begins, if not now")
 	flags.StringVar(&o.reason, "reason", "", "Why; shown in refusals, Events and notifications")
-	o.output.addFlag(cmd)
 }
 
 func (o *overrideOptions) spec(nodes []string, now time.Time) (v1alpha1.GateOverrideSpec, error) {
 	// The API keeps whole seconds; rounding up never cuts a short override to nothing.
-	start := o.from.or(now.Truncate(time.Second).Add(time.Second))
-	end := o.until.or(start.Add(time.Duration(o.length)))
+	start := ptr.Deref(o.from.time, now.Truncate(time.Second).Add(time.Second))
+	end := ptr.Deref(o.until.time, start.Add(time.Duration(o.length)))
 	spec := v1alpha1.GateOverrideSpec{
 		State: o.state, Gates: distinct(o.gates, strings.TrimSpace), Nodes: distinct(nodes, nodeName),
 		Until: metav1.NewTime(end), Reason: strings.TrimSpace(o.reason),
 	}
-	if o.from.isSet() {
+	if o.from.time != nil {
 		spec.From = new(metav1.NewTime(start))
 	}
 	switch {
-	case o.until.isSet() == (o.length > 0):
+	case (o.until.time != nil) == (o.length > 0):
 		return spec, errors.New("say when it ends, with either --for or --until")
-	case !end.After(now) || o.from.isSet() && !end.After(start):
+	case !end.After(now) || o.from.time != nil && !end.After(start):
 		return spec, fmt.Errorf("it would end at %s, before it takes effect", end.Format(time.RFC3339))
 	case spec.Reason == "":
 		return spec, errors.New("say why, with --reason")
@@ -110,35 +108,30 @@ func (a *app) createOverride(ctx context.Context, o *overrideOptions, nodes []st
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	clientset, err := a.clientset()
-	if err != nil {
+	if err := a.connect(); err != nil {
 		return err
 	}
-	if err := cmp.Or(findNodes(ctx, clientset, spec.Nodes), a.findGates(ctx, clientset, spec.Gates)); err != nil {
+	if err := cmp.Or(a.findNodes(ctx, spec.Nodes), a.findGates(ctx, spec.Gates)); err != nil {
 		return err
 	}
 	override, err := a.storeOverride(ctx, spec)
 	if err != nil {
 		return err
 	}
-	a.awaitPublished(ctx, clientset, override.Name)
-	if o.output != formatText {
-		return o.output.print(a.out, forExport(override, "GateOverride"))
+	a.awaitPublished(ctx, override.Name)
+	if a.output != formatText {
+		return a.print(forExport(override, "GateOverride"))
 	}
 	_, err = fmt.Fprintf(a.out, "gateoverride/%s %s.\nTo end it sooner: kubectl delete gateoverride %[1]s\n", override.Name, printable(describeOverride(&override.Spec)))
 	return err
 }
 
 func (a *app) storeOverride(ctx context.Context, spec v1alpha1.GateOverrideSpec) (*v1alpha1.GateOverride, error) {
-	client, err := a.client()
-	if err != nil {
-		return nil, err
-	}
 	override := &v1alpha1.GateOverride{ObjectMeta: metav1.ObjectMeta{GenerateName: "override-"}, Spec: spec}
 	if spec.State == v1alpha1.OverrideClosed {
 		override.GenerateName = "freeze-"
 	}
-	switch err := client.Create(ctx, override); {
+	switch err := a.client.Create(ctx, override); {
 	case meta.IsNoMatchError(err):
 		return nil, errors.New("this cluster has no GateOverride resource: install nodegate's chart first")
 	case apierrors.IsInternalError(err):
@@ -150,8 +143,8 @@ func (a *app) storeOverride(ctx context.Context, spec v1alpha1.GateOverrideSpec)
 }
 
 // findGates catches a mistyped name, for a user who may read the published policy.
-func (a *app) findGates(ctx context.Context, clientset kubernetes.Interface, names []string) error {
-	published, _ := admission.ReadPublished(ctx, clientset, a.namespace())
+func (a *app) findGates(ctx context.Context, names []string) error {
+	published, _ := admission.ReadPublished(ctx, a.clientset, a.namespace())
 	if published == nil || published.Policy == nil {
 		return nil
 	}
@@ -164,9 +157,9 @@ func (a *app) findGates(ctx context.Context, clientset kubernetes.Interface, nam
 }
 
 // awaitPublished gives the server a moment, so that the user's next command finds the override in force.
-func (a *app) awaitPublished(ctx context.Context, clientset kubernetes.Interface, name string) {
+func (a *app) awaitPublished(ctx context.Context, name string) {
 	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Second, true, func(ctx context.Context) (bool, error) {
-		published, err := admission.ReadPublished(ctx, clientset, a.namespace())
+		published, err := admission.ReadPublished(ctx, a.clientset, a.namespace())
 		return err == nil && slices.ContainsFunc(published.Snapshot.Overrides, func(o gates.Override) bool { return o.Name == name }), err
 	})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ Exits 2 if a check blocks the upgrade.`,
 	}
 	flags.add(cmd)
 	flags.addUpgrade(cmd)
-	return cmd
+	return a.withOutputFlag(cmd)
 }
 
 func (a *app) plan(ctx context.Context, flags *runFlags) error {
@@ -46,16 +47,15 @@ func (a *app) plan(ctx context.Context, flags *runFlags) error {
 	if run.Spec.Version == "" && (run.Spec.Reboot == "" || run.Spec.Reboot == v1alpha1.RebootNever) {
 		return errors.New("say what to plan: --to VERSION, or --reboot IfRequired")
 	}
-	c, _, err := a.connectToRuns(ctx)
+	if _, err := a.connectToRuns(ctx); err != nil {
+		return err
+	}
+	plan, err := a.makePlan(ctx, run.Spec)
 	if err != nil {
 		return err
 	}
-	plan, err := a.makePlan(ctx, c, run.Spec)
-	if err != nil {
-		return err
-	}
-	if flags.output != formatText {
-		err = flags.output.print(a.out, plan)
+	if a.output != formatText {
+		err = a.print(plan)
 	} else if err = printPlan(a.out, plan); err == nil {
 		fmt.Fprintln(a.out, "\nNothing was changed.")
 	}
@@ -66,15 +66,15 @@ func (a *app) plan(ctx context.Context, flags *runFlags) error {
 }
 
 // makePlan has the controller run preflight on a plan-only copy of spec, which it then deletes.
-func (a *app) makePlan(ctx context.Context, c client.WithWatch, spec v1alpha1.ClusterUpgradeSpec) (*v1alpha1.Plan, error) {
+func (a *app) makePlan(ctx context.Context, spec v1alpha1.ClusterUpgradeSpec) (*v1alpha1.Plan, error) {
 	spec.PlanOnly, spec.Paused, spec.Abort = true, false, false
 	run := &v1alpha1.ClusterUpgrade{ObjectMeta: metav1.ObjectMeta{GenerateName: "plan-"}, Spec: spec}
-	if err := c.Create(ctx, run); err != nil {
+	if err := a.client.Create(ctx, run); err != nil {
 		return nil, fmt.Errorf("asking for a plan: %w", err)
 	}
-	defer a.deletePlan(ctx, c, run)
+	defer a.deletePlan(ctx, a.client, run)
 
-	follower := &runFollower{client: c, run: run, notices: a.errOut}
+	follower := &runFollower{client: a.client, run: run, notices: a.errOut}
 	follower.seen = planWaiter(follower, time.Now())
 	if err := follower.follow(ctx); ctx.Err() != nil {
 		return nil, errors.New("interrupted; nothing was changed")
@@ -123,7 +123,7 @@ func printPlan(out io.Writer, plan *v1alpha1.Plan) error {
 	if shown := plan.Nodes[:min(len(plan.Nodes), plannedRowsShown)]; len(shown) > 0 {
 		rows := [][]string{{"STEP", "NODE", "POOL", "DOES", "EVICTS"}}
 		for i, node := range shown {
-			rows = append(rows, []string{strconv.Itoa(i + 1), node.Name, dashIfEmpty(node.Pool), node.Does, strconv.Itoa(int(node.Evictions))})
+			rows = append(rows, []string{strconv.Itoa(i + 1), node.Name, cmp.Or(node.Pool, "-"), node.Does, strconv.Itoa(int(node.Evictions))})
 		}
 		fmt.Fprintln(out)
 		if err := printTable(out, rows); err != nil {

@@ -32,7 +32,7 @@ with no names, those that have /var/run/reboot-required are.
 	flags.add(cmd)
 	cmd.Flags().StringVar(&flags.reboot, "when", "", "IfRequired or Always (default Always for named nodes, otherwise IfRequired)")
 	offerFlagValues(cmd, "when", "IfRequired", "Always")
-	return cmd
+	return a.withOutputFlag(cmd)
 }
 
 func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) error {
@@ -54,19 +54,15 @@ func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) err
 		spec.Reboot = v1alpha1.RebootIfRequired
 	}
 	if len(nodes) > 0 {
-		if spec.Nodes, err = a.selectNamedNodes(ctx, nodes); err != nil {
+		all, err := a.listNodes(ctx)
+		if err != nil {
+			return err
+		}
+		if spec.Nodes, err = hostnameSelector(all, distinct(nodes, nodeName)); err != nil {
 			return err
 		}
 	}
 	return a.startRun(ctx, run, time.Now().UTC().Format("reboot-20060102-1504"), flags)
-}
-
-func (a *app) selectNamedNodes(ctx context.Context, names []string) (*metav1.LabelSelector, error) {
-	nodes, err := a.listNodes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return hostnameSelector(nodes, distinct(names, nodeName))
 }
 
 // hostnameSelector selects exactly the named nodes. The hostname label need not equal the name, nor be unique.

@@ -1,4 +1,10 @@
-// Package cli is the nodegate command line, one file per command.
+// Package cli is the nodegate command line. It parses arguments and prints; packages
+// gates, drain, admission, runclient, doctor and server do the work.
+//
+// Each command has a constructor, which holds its help and flags, and a method of app,
+// which runs it. That checks its input, calls connect if it needs the cluster, and prints
+// text or what --output asks for. Text from outside goes through printable. A command that
+// has explained its own failure returns an exitCode, and [Main] prints any other error.
 package cli
 
 import (
@@ -16,6 +22,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -39,7 +46,7 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 	// Without a logger, controller-runtime prints a stack trace when it has something to say.
 	log.SetLogger(klog.Background())
 
-	root := newRootCommand(newApp(in, out, errOut))
+	root := newRootCommand(&app{in: in, out: out, errOut: errOut, kube: genericclioptions.NewConfigFlags(true)})
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl nodegate"}
 	}

@@ -18,13 +18,11 @@ import (
 type runList []v1alpha1.ClusterUpgrade
 
 // connectToRuns is how every run command begins, so that each fails early and alike without an install.
-func (a *app) connectToRuns(ctx context.Context) (client.WithWatch, runList, error) {
-	c, err := a.client()
-	if err != nil {
-		return nil, nil, err
+func (a *app) connectToRuns(ctx context.Context) (runList, error) {
+	if err := a.connect(); err != nil {
+		return nil, err
 	}
-	runs, err := runclient.List(ctx, c)
-	return c, runs, err
+	return runclient.List(ctx, a.client)
 }
 
 // real leaves out plans, which change nothing.
@@ -84,9 +82,12 @@ func (l runList) runAndNode(args []string) (run, node string) {
 	return "", args[0]
 }
 
-// printRun writes a run as kubectl get -o would.
-func printRun(a *app, output format, run *v1alpha1.ClusterUpgrade) error {
-	return output.print(a.out, forExport(run, "ClusterUpgrade"))
+// printRun writes a run as kubectl get -o would, and nothing without --output.
+func (a *app) printRun(run *v1alpha1.ClusterUpgrade) error {
+	if a.output == formatText {
+		return nil
+	}
+	return a.print(forExport(run, "ClusterUpgrade"))
 }
 
 // forExport puts back the kind that a typed client drops, and hides what kubectl hides.

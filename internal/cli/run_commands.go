@@ -15,8 +15,6 @@ import (
 	"github.com/nodegate/nodegate/internal/runstate"
 )
 
-const optionalRunHelp = "\n\nRUN may be left out when only one run has not ended."
-
 func newRunCommands(a *app) []*cobra.Command {
 	return []*cobra.Command{
 		a.plainRunCommand(runstate.Pause, &cobra.Command{
@@ -44,89 +42,84 @@ An abort cannot be taken back, but a new run picks up from there.`,
 	}
 }
 
-// plainRunCommand completes a command whose only argument is the run.
+// commandReader reads from the arguments which run is meant, if they say, and what it is told.
+type commandReader func(ctx context.Context, runs runList, args []string) (name string, command runstate.Command)
+
+// runCommand completes a command that edits the spec of a run.
+func (a *app) runCommand(cmd *cobra.Command, read commandReader) *cobra.Command {
+	cmd.Long += "\n\nRUN may be left out when only one run has not ended."
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return a.giveCommand(cmd.Context(), args, read) }
+	return a.withOutputFlag(cmd)
+}
+
+// plainRunCommand is runCommand where the only argument is the run.
 func (a *app) plainRunCommand(command runstate.Command, cmd *cobra.Command) *cobra.Command {
-	var output format
-	output.addFlag(cmd)
-	cmd.Long += optionalRunHelp
 	cmd.Args = cobra.MaximumNArgs(1)
-	cmd.ValidArgsFunction = completeInTurn(a.runNames(runList.unfinished))
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, runs, err := a.connectToRuns(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return a.giveCommand(cmd.Context(), c, runs, strings.Join(args, ""), command, output)
+	cmd.ValidArgsFunction = completeByPosition(a.runNames(runList.unfinished))
+	return a.runCommand(cmd, func(_ context.Context, _ runList, args []string) (string, runstate.Command) {
+		return strings.Join(args, ""), command
+	})
+}
+
+func (a *app) giveCommand(ctx context.Context, args []string, read commandReader) error {
+	runs, err := a.connectToRuns(ctx)
+	if err != nil {
+		return err
 	}
-	return cmd
+	name, command := read(ctx, runs, args)
+	chosen, err := runs.choose(name, runs.unfinished())
+	if err != nil {
+		return err
+	}
+	run, outcome, err := runclient.Give(ctx, a.client, chosen.Name, command)
+	if err != nil {
+		return err
+	}
+	if a.output == formatText {
+		fmt.Fprintf(a.out, "clusterupgrade.nodegate.dev/%s %s\n", run.Name, printable(outcome))
+	}
+	return a.printRun(run)
 }
 
 func newRetryCommand(a *app) *cobra.Command {
-	var output format
 	cmd := &cobra.Command{
 		Use:   "retry [RUN] [NODE]",
 		Short: "Repeat the step that failed, or take a skipped node back",
 		Long: `Repeat the step that failed, or a drain that timed out. With NODE, stop skipping that node.
-A run that failed only because of skipped nodes takes them all back.` + optionalRunHelp,
+A run that failed only because of skipped nodes takes them all back.`,
 		Example:           "  nodegate retry\n  nodegate retry v1-34-3 worker-3",
 		Args:              cobra.MaximumNArgs(2),
-		ValidArgsFunction: completeInTurn(a.runNames(runList.unfinished), a.nodeNames),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, runs, err := a.connectToRuns(cmd.Context())
-			if err != nil {
-				return err
-			}
-			name, node := runs.runAndNode(args)
-			return a.giveCommand(cmd.Context(), c, runs, name, runstate.Retry(node), output)
-		},
+		ValidArgsFunction: completeByPosition(a.runNames(runList.unfinished), a.nodeNames),
 	}
-	output.addFlag(cmd)
-	return cmd
+	return a.runCommand(cmd, func(_ context.Context, runs runList, args []string) (string, runstate.Command) {
+		name, node := runs.runAndNode(args)
+		return name, runstate.Retry(node)
+	})
 }
 
 func newSkipCommand(a *app) *cobra.Command {
-	var output format
 	var reason string
 	cmd := &cobra.Command{
 		Use:   "skip [RUN] NODE --reason TEXT",
 		Short: "Pass over a node and go on with the others",
 		Long: `Pass over a node and go on with the others. The run does not succeed until that node
 is finished, by hand or after nodegate retry. If it fails verification, it stays cordoned.
-A lost node stops filling the budget, also after its run was aborted.` + optionalRunHelp,
+A lost node stops filling the budget, also after its run was aborted.`,
 		Example:           `  nodegate skip v1-34-3 worker-3 --reason "Longhorn is rebuilding"`,
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: completeInTurn(a.runNames(runList.unfinished), a.nodeNames),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		ValidArgsFunction: completeByPosition(a.runNames(runList.unfinished), a.nodeNames),
+		PreRunE: func(*cobra.Command, []string) error {
 			if strings.TrimSpace(reason) == "" {
 				return errors.New("say why the node is skipped, with --reason")
 			}
-			ctx, node := cmd.Context(), args[len(args)-1]
-			c, runs, err := a.connectToRuns(ctx)
-			if err != nil {
-				return err
-			}
-			// A command needs no right to read nodes, so only a clear "not found" counts.
-			gone := apierrors.IsNotFound(c.Get(ctx, client.ObjectKey{Name: node}, &corev1.Node{}))
-			return a.giveCommand(ctx, c, runs, strings.Join(args[:len(args)-1], ""), runstate.Skip(node, reason, gone), output)
+			return nil
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "Why the node is skipped")
-	output.addFlag(cmd)
-	return cmd
-}
-
-func (a *app) giveCommand(ctx context.Context, c client.Client, runs runList, name string, command runstate.Command, output format) error {
-	chosen, err := runs.choose(name, runs.unfinished())
-	if err != nil {
-		return err
-	}
-	run, outcome, err := runclient.Give(ctx, c, chosen.Name, command)
-	if err != nil {
-		return err
-	}
-	if output != formatText {
-		return printRun(a, output, run)
-	}
-	fmt.Fprintf(a.out, "clusterupgrade.nodegate.dev/%s %s\n", run.Name, printable(outcome))
-	return nil
+	return a.runCommand(cmd, func(ctx context.Context, _ runList, args []string) (string, runstate.Command) {
+		node := args[len(args)-1]
+		// A command needs no right to read nodes, so only a clear "not found" counts.
+		gone := apierrors.IsNotFound(a.client.Get(ctx, client.ObjectKey{Name: node}, &corev1.Node{}))
+		return strings.Join(args[:len(args)-1], ""), runstate.Skip(node, reason, gone)
+	})
 }

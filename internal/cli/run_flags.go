@@ -29,7 +29,6 @@ type runFlags struct {
 	onBlocked      []string
 	force          bool
 	skipSnapshot   bool
-	output         format
 	// given tells --force=false from no flag.
 	given func(flag string) bool
 }
@@ -50,7 +49,6 @@ func (f *runFlags) add(cmd *cobra.Command) {
 	flags.Var(&f.drainTimeout, "drain-timeout", "How long a drain may take before the node is put back (default 30m)")
 	flags.StringSliceVar(&f.onBlocked, "on-blocked", nil, "What to try, in order, for a pod whose budget can never allow an eviction: wait, surge, delete (default surge)")
 	flags.BoolVar(&f.force, "force", false, "Also evict pods that no controller would replace")
-	f.output.addFlag(cmd)
 	offerFlagValues(cmd, "on-blocked", "wait", "surge", "delete")
 }
 

@@ -1,20 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/nodegate/nodegate/api/v1alpha1"
 )
 
 // followRun prints a line for each change until the run settles, then its status, and returns its exit code.
-func (a *app) followRun(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, output format) error {
-	text, last := &liveWriter{out: a.textBeside(output)}, ""
-	follower := runFollower{client: c, run: run, notices: text, seen: func(run *v1alpha1.ClusterUpgrade) error {
+func (a *app) followRun(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
+	text, last := &liveWriter{out: a.textOut()}, ""
+	follower := runFollower{client: a.client, run: run, notices: text, seen: func(run *v1alpha1.ClusterUpgrade) error {
 		if line := progressLine(text, run, time.Now()); line != last && !runSettled(run) {
 			printTimedLine(text, line)
 			last = line
@@ -35,20 +34,7 @@ func (a *app) followRun(ctx context.Context, c client.WithWatch, run *v1alpha1.C
 	}
 	fmt.Fprintln(text)
 	describeRun(text, run, time.Now())
-	if output != formatText {
-		if err := printRun(a, output, run); err != nil {
-			return err
-		}
-	}
-	return runExit(run)
-}
-
-// textBeside is where text for people goes, which must not mix with JSON or YAML.
-func (a *app) textBeside(output format) io.Writer {
-	if output == formatText {
-		return a.out
-	}
-	return a.errOut
+	return cmp.Or(a.printRun(run), runExit(run))
 }
 
 func runExit(run *v1alpha1.ClusterUpgrade) error {

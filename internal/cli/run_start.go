@@ -38,7 +38,7 @@ func (f *startFlags) add(cmd *cobra.Command) {
 
 // startRun plans, asks, creates and follows. A run without a name gets a free one like usualName.
 func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualName string, flags *startFlags) error {
-	c, runs, err := a.connectToRuns(ctx)
+	runs, err := a.connectToRuns(ctx)
 	if err != nil {
 		return err
 	}
@@ -47,24 +47,31 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 		return err
 	}
 	// A bad name or setting should not come to light only after the question.
-	if err := c.Create(ctx, run.DeepCopy(), client.DryRunAll); err != nil {
+	if err := a.client.Create(ctx, run.DeepCopy(), client.DryRunAll); err != nil {
 		return fmt.Errorf("checking the run: %w", err)
 	}
-	text := a.textBeside(flags.output)
-	if start, err := a.reviewPlan(ctx, c, run, flags); err != nil || !start {
+	switch plan, err := a.showPlan(ctx, run); {
+	case err != nil:
 		return err
+	case plan.Blocked() || plan.NodeCount == 0:
+		return a.endAtPlan(run, plan)
+	case !flags.yes:
+		fmt.Fprintf(a.errOut, "Start run %s? [y/N] ", run.Name)
+		if err := awaitYes(ctx, a.in); err != nil {
+			return err
+		}
 	}
-	if err := c.Create(ctx, run); err != nil {
+	if err := a.client.Create(ctx, run); err != nil {
 		return fmt.Errorf("creating the run: %w", err)
 	}
-	fmt.Fprintf(text, "clusterupgrade.nodegate.dev/%s created\n", run.Name)
+	fmt.Fprintf(a.textOut(), "clusterupgrade.nodegate.dev/%s created\n", run.Name)
 	switch {
 	case flags.wait:
-		return a.followRun(ctx, c, run, flags.output)
-	case flags.output != formatText:
-		return printRun(a, flags.output, run)
+		return a.followRun(ctx, run)
+	case a.output != formatText:
+		return a.printRun(run)
 	}
-	fmt.Fprintf(text, "Follow it with: nodegate status --watch %s\n", run.Name)
+	fmt.Fprintf(a.out, "Follow it with: nodegate status --watch %s\n", run.Name)
 	return nil
 }
 
@@ -76,7 +83,7 @@ func (l runList) freeName(usual string) string {
 	return name
 }
 
-// admit refuses to queue a run, since the plan that was agreed to would be stale when its turn came.
+// admit refuses to queue a run, since the plan that was agreed to would be stale by the time that it started.
 func (l runList) admit(run *v1alpha1.ClusterUpgrade) error {
 	switch unfinished := l.unfinished(); {
 	case run.Spec.PlanOnly:
@@ -93,56 +100,33 @@ func (l runList) admit(run *v1alpha1.ClusterUpgrade) error {
 	return nil
 }
 
-// reviewPlan shows where the run would go and what it would do, and reports whether to start it.
-func (a *app) reviewPlan(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, flags *startFlags) (bool, error) {
-	text := a.textBeside(flags.output)
-	fmt.Fprintln(text, printable(a.contextLine()))
-	plan, err := a.makePlan(ctx, c, run.Spec)
+// showPlan prints where the run would go and what it would do.
+func (a *app) showPlan(ctx context.Context, run *v1alpha1.ClusterUpgrade) (*v1alpha1.Plan, error) {
+	text := a.textOut()
+	// It has been read by now. Without a kubeconfig there is only the server.
+	kubeconfig, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
+	fmt.Fprintln(text, printable(fmt.Sprintf("Context: %s (%s)", cmp.Or(*a.kube.Context, kubeconfig.CurrentContext, "none"), a.config.Host)))
+	plan, err := a.makePlan(ctx, run.Spec)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	if err := printPlan(text, plan); err != nil {
-		return false, err
+		return nil, err
 	}
 	fmt.Fprintln(text)
-	if plan.Blocked() || plan.NodeCount == 0 {
-		return false, a.endAtPlan(run, plan, flags.output)
-	}
-	if flags.yes {
-		return true, nil
-	}
-	fmt.Fprintf(a.errOut, "Start run %s? [y/N] ", run.Name)
-	return true, awaitYes(ctx, a.in)
+	return plan, nil
 }
 
 // endAtPlan reports a run that is not worth creating. Scripts get the shape and
 // the phase that they would get from a run, but no name.
-func (a *app) endAtPlan(run *v1alpha1.ClusterUpgrade, plan *v1alpha1.Plan, output format) error {
-	fmt.Fprintln(a.textBeside(output), "No run was started.")
-	if output != formatText {
-		run.Name = ""
-		run.Status = v1alpha1.ClusterUpgradeStatus{Phase: v1alpha1.PhaseSucceeded, Reason: v1alpha1.ReasonSucceeded, Plan: *plan}
-		if plan.Blocked() {
-			run.Status.Phase, run.Status.Reason = v1alpha1.PhaseFailed, v1alpha1.ReasonPreflightFailed
-		}
-		if err := printRun(a, output, run); err != nil {
-			return err
-		}
-	}
+func (a *app) endAtPlan(run *v1alpha1.ClusterUpgrade, plan *v1alpha1.Plan) error {
+	fmt.Fprintln(a.textOut(), "No run was started.")
+	run.Name = ""
+	run.Status = v1alpha1.ClusterUpgradeStatus{Phase: v1alpha1.PhaseSucceeded, Reason: v1alpha1.ReasonSucceeded, Plan: *plan}
 	if plan.Blocked() {
-		return exitBlocked
+		run.Status.Phase, run.Status.Reason = v1alpha1.PhaseFailed, v1alpha1.ReasonPreflightFailed
 	}
-	return nil
-}
-
-func (a *app) contextLine() string {
-	// Both have been read by now. Without a kubeconfig there is only the server.
-	kubeconfig, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
-	line := "Context: " + cmp.Or(*a.kube.Context, kubeconfig.CurrentContext, "none")
-	if config, err := a.restConfig(); err == nil {
-		line += " (" + config.Host + ")"
-	}
-	return line
+	return cmp.Or(a.printRun(run), runExit(run))
 }
 
 func awaitYes(ctx context.Context, in io.Reader) error {

@@ -9,8 +9,6 @@ import (
 	"github.com/nodegate/nodegate/internal/server"
 )
 
-const defaultRelease = "nodegate"
-
 func newServeCommand(a *app) *cobra.Command {
 	var o server.Options
 	cmd := &cobra.Command{
@@ -19,16 +17,11 @@ func newServeCommand(a *app) *cobra.Command {
 		Example: `  nodegate serve --namespace nodegate --upgrader=false`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := a.restConfig()
-			if err != nil {
-				return err
-			}
-			clientset, err := a.clientset()
-			if err != nil {
+			if err := a.connect(); err != nil {
 				return err
 			}
 			o.Namespace, o.Version, o.InCluster = a.namespace(), buildVersion(), a.inCluster()
-			return server.Run(cmd.Context(), config, clientset, newScheme(), &o)
+			return server.Run(cmd.Context(), a.config, a.clientset, a.client.Scheme(), &o)
 		},
 	}
 	flags := cmd.Flags()

@@ -17,7 +17,6 @@ import (
 )
 
 func newStatusCommand(a *app) *cobra.Command {
-	var output format
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [RUN]",
@@ -30,45 +29,44 @@ With no name it shows the runs that have not ended, or else the last one, and th
   nodegate status --watch
   nodegate status v1-34-3 -o yaml`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeInTurn(a.runNames(runList.real)),
+		ValidArgsFunction: completeByPosition(a.runNames(runList.real)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.status(cmd.Context(), strings.Join(args, ""), watch, output)
+			return a.status(cmd.Context(), strings.Join(args, ""), watch)
 		},
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Follow the run until it ends or fails")
-	output.addFlag(cmd)
-	return cmd
+	return a.withOutputFlag(cmd)
 }
 
-func (a *app) status(ctx context.Context, name string, watch bool, output format) error {
-	c, runs, err := a.connectToRuns(ctx)
+func (a *app) status(ctx context.Context, name string, watch bool) error {
+	runs, err := a.connectToRuns(ctx)
 	if err != nil {
 		return err
 	}
 	if name == "" && !watch {
-		return a.overview(ctx, c, runs.current(), output)
+		return a.overview(ctx, runs.current())
 	}
 	run, err := runs.choose(name, runs.current())
 	switch {
 	case err != nil:
 		return err
 	case watch:
-		return a.followRun(ctx, c, run, output)
-	case output != formatText:
-		return printRun(a, output, run)
+		return a.followRun(ctx, run)
+	case a.output != formatText:
+		return a.printRun(run)
 	}
 	describeRun(a.out, run, time.Now())
 	return nil
 }
 
-func (a *app) overview(ctx context.Context, c client.Client, runs runList, output format) error {
+func (a *app) overview(ctx context.Context, runs runList) error {
 	var schedules v1alpha1.UpgradeScheduleList
-	if err := c.List(ctx, &schedules); err != nil {
+	if err := a.client.List(ctx, &schedules); err != nil {
 		// The runs are what was asked for.
-		fmt.Fprintln(a.errOut, "warning: listing schedules:", printable(err.Error()))
+		a.warn("listing schedules: " + err.Error())
 	}
-	if output != formatText {
-		return output.print(a.out, overviewList(runs, schedules.Items))
+	if a.output != formatText {
+		return a.print(overviewList(runs, schedules.Items))
 	}
 	now := time.Now()
 	switch {
@@ -116,10 +114,8 @@ func printSchedules(out io.Writer, schedules []v1alpha1.UpgradeSchedule, now tim
 		if ready := meta.FindStatusCondition(schedule.Status.Conditions, v1alpha1.ReadyCondition); ready != nil {
 			result = ready.Message
 		}
-		rows = append(rows, []string{schedule.Name, string(schedule.Spec.Mode), next, dashIfEmpty(schedule.Status.Available), result})
+		rows = append(rows, []string{schedule.Name, string(schedule.Spec.Mode), next, cmp.Or(schedule.Status.Available, "-"), result})
 	}
 	fmt.Fprintln(out)
 	return printTable(out, rows)
 }
-
-func dashIfEmpty(text string) string { return cmp.Or(text, "-") }

@@ -22,21 +22,37 @@ func describeRun(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) {
 	status := &run.Status
 	phase := cmp.Or(status.Phase, v1alpha1.PhasePending)
 	fmt.Fprintf(out, "%s  %s%s\n", run.Name, paint(out, phaseColour(phase), printable(string(phase))), printable(runHeadline(run, now)))
-	printTopic(out, "target", []string{runTarget(run, now)})
-	printTopic(out, "stalled", stalledLines(status, now))
-	printTopic(out, "nodes", activeNodeLines(run, now))
-	printTopic(out, "blockers", blockerLines(status))
-	printTopic(out, "failed", failureLines(status))
-	printTopic(out, "output", outputLines(status.Failure))
-	printTopic(out, "retrying", backoffLines(status.Backoff, now))
-	printTopic(out, "parked", parkedLines(status.Parked))
-	printTopic(out, "skipped", skippedLines(run.Spec.Skip))
-	printTopic(out, "snapshot", snapshotLines(status.Snapshot, now))
-	printTopic(out, "notes", status.Notes)
-	printTopic(out, "next", nextCommands(run))
+	printTopic(out, "target", runTarget(run, now))
+	if meta.IsStatusConditionTrue(status.Conditions, v1alpha1.StalledCondition) && status.LastProgressTime != nil {
+		printTopic(out, "stalled", "no progress for "+roughDuration(now.Sub(status.LastProgressTime.Time)))
+	}
+	printTopic(out, "nodes", activeNodeLines(run, now)...)
+	printTopic(out, "blockers", blockerLines(status)...)
+	// The headline may have told of the failure already.
+	if failure := status.Failure; failure != nil && !strings.Contains(status.Message, failure.Message) {
+		printTopic(out, "failed", strings.TrimPrefix(failure.Node+"/"+failure.Step, "/")+": "+failure.Message)
+	}
+	if failure := status.Failure; failure != nil && strings.TrimSpace(failure.Output) != "" {
+		lines := strings.Split(strings.TrimSpace(failure.Output), "\n")
+		printTopic(out, "output", lines[max(len(lines)-linesPerTopic, 0):]...)
+	}
+	if backoff := status.Backoff; backoff != nil {
+		printTopic(out, "retrying", backoff.Node+" in "+roughDuration(backoff.Until.Sub(now)))
+	}
+	printTopic(out, "parked", scaledDownLines(status.Parked)...)
+	printTopic(out, "skipped", skippedLines(run.Spec.Skip)...)
+	if snapshot := status.Snapshot; snapshot != nil {
+		place := "by Job " + snapshot.Job
+		if snapshot.Path != "" {
+			place = fmt.Sprintf("%s on %s, %.1f MB", snapshot.Path, snapshot.Node, float64(snapshot.Bytes)/1e6)
+		}
+		printTopic(out, "snapshot", place+", taken "+roughDuration(now.Sub(snapshot.Time.Time))+" ago")
+	}
+	printTopic(out, "notes", status.Notes...)
+	printTopic(out, "next", nextCommands(run)...)
 }
 
-func printTopic(out io.Writer, topic string, lines []string) {
+func printTopic(out io.Writer, topic string, lines ...string) {
 	label := topic + ":"
 	for i, line := range lines {
 		if i == linesPerTopic {
@@ -97,13 +113,6 @@ func runTarget(run *v1alpha1.ClusterUpgrade, now time.Time) string {
 	return target + ", took " + roughDuration(status.CompletionTime.Sub(status.StartTime.Time))
 }
 
-func stalledLines(status *v1alpha1.ClusterUpgradeStatus, now time.Time) []string {
-	if !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.StalledCondition) || status.LastProgressTime == nil {
-		return nil
-	}
-	return []string{"no progress for " + roughDuration(now.Sub(status.LastProgressTime.Time))}
-}
-
 func activeNodeLines(run *v1alpha1.ClusterUpgrade, now time.Time) (lines []string) {
 	for i := range run.Status.Active {
 		node := &run.Status.Active[i]
@@ -134,31 +143,7 @@ func blockerLines(status *v1alpha1.ClusterUpgradeStatus) (lines []string) {
 	return lines
 }
 
-// failureLines adds the failure unless the headline has already told of it.
-func failureLines(status *v1alpha1.ClusterUpgradeStatus) []string {
-	failure := status.Failure
-	if failure == nil || strings.Contains(status.Message, failure.Message) {
-		return nil
-	}
-	return []string{strings.TrimPrefix(failure.Node+"/"+failure.Step, "/") + ": " + failure.Message}
-}
-
-func outputLines(failure *v1alpha1.Failure) []string {
-	if failure == nil || strings.TrimSpace(failure.Output) == "" {
-		return nil
-	}
-	lines := strings.Split(strings.TrimSpace(failure.Output), "\n")
-	return lines[max(len(lines)-linesPerTopic, 0):]
-}
-
-func backoffLines(backoff *v1alpha1.Backoff, now time.Time) []string {
-	if backoff == nil {
-		return nil
-	}
-	return []string{fmt.Sprintf("%s in %s", backoff.Node, roughDuration(backoff.Until.Sub(now)))}
-}
-
-func parkedLines(workloads []v1alpha1.ParkedWorkload) (lines []string) {
+func scaledDownLines(workloads []v1alpha1.ParkedWorkload) (lines []string) {
 	for _, w := range workloads {
 		lines = append(lines, fmt.Sprintf("%s %s/%s, to be scaled back to %d", w.Kind, w.Namespace, w.Name, w.Replicas))
 	}
@@ -170,17 +155,6 @@ func skippedLines(skipped []v1alpha1.SkippedNode) (lines []string) {
 		lines = append(lines, strings.TrimSuffix(skip.Node+": "+skip.Reason, ": "))
 	}
 	return lines
-}
-
-func snapshotLines(snapshot *v1alpha1.SnapshotStatus, now time.Time) []string {
-	if snapshot == nil {
-		return nil
-	}
-	place := "by Job " + snapshot.Job
-	if snapshot.Path != "" {
-		place = fmt.Sprintf("%s on %s, %.1f MB", snapshot.Path, snapshot.Node, float64(snapshot.Bytes)/1e6)
-	}
-	return []string{fmt.Sprintf("%s, taken %s ago", place, roughDuration(now.Sub(snapshot.Time.Time)))}
 }
 
 // nextCommands are the commands that would move the run on, the likeliest first.

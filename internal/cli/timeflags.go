@@ -25,10 +25,9 @@ func (s *span) Set(value string) error { return (*timetext.Duration)(s).Unmarsha
 type instant struct{ time *time.Time }
 
 func (i *instant) Type() string { return "time" }
-func (i *instant) isSet() bool  { return i.time != nil }
 
 func (i *instant) String() string {
-	if !i.isSet() {
+	if i.time == nil {
 		return ""
 	}
 	return i.time.Format(time.RFC3339)
@@ -41,11 +40,4 @@ func (i *instant) Set(value string) error {
 	}
 	i.time = &parsed
 	return nil
-}
-
-func (i *instant) or(fallback time.Time) time.Time {
-	if !i.isSet() {
-		return fallback
-	}
-	return *i.time
 }

@@ -38,5 +38,5 @@ func newUpgradeCommand(a *app) *cobra.Command {
 	}
 	flags.add(cmd)
 	flags.addUpgrade(cmd)
-	return cmd
+	return a.withOutputFlag(cmd)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +13,7 @@ import (
 )
 
 func newValidateCommand(a *app) *cobra.Command {
-	var output format
-	cmd := &cobra.Command{
+	return a.withOutputFlag(&cobra.Command{
 		Use:   "validate FILE",
 		Short: "Check a policy file, offline",
 		Long: `Check a policy, bare or inside a ConfigMap, and report all its faults at once.
@@ -27,35 +27,30 @@ No cluster is needed. FILE may be - for standard input.`,
 			}
 			return nil
 		},
-		RunE: func(_ *cobra.Command, args []string) error { return a.validate(args[0], output) },
-	}
-	output.addFlag(cmd)
-	return cmd
+		RunE: func(_ *cobra.Command, args []string) error { return a.validate(args[0]) },
+	})
 }
 
-func (a *app) validate(file string, output format) error {
+func (a *app) validate(file string) error {
 	data, err := a.readFileUpTo(file, gates.MaxPolicySize)
 	if err != nil {
 		return err
 	}
 	policy, err := gates.Parse(data)
 	if problems, invalid := errors.AsType[gates.Problems](err); invalid {
-		return a.reportProblems(file, problems, output)
+		return a.reportProblems(file, problems)
 	}
-	if output != formatText {
-		return output.print(a.out, policy)
+	if a.output != formatText {
+		return a.print(policy)
 	}
 	_, err = fmt.Fprintf(a.out, "%s is valid (gates: %d, rules: %d, action: %s)\n", inputName(file), len(policy.Gates), len(policy.Rules), policy.Action)
 	return err
 }
 
 // reportProblems uses the file:line form that editors and CI systems link.
-func (a *app) reportProblems(file string, problems gates.Problems, output format) error {
-	if output != formatText {
-		if err := output.print(a.out, map[string]gates.Problems{"problems": problems}); err != nil {
-			return err
-		}
-		return exitError
+func (a *app) reportProblems(file string, problems gates.Problems) error {
+	if a.output != formatText {
+		return cmp.Or[error](a.print(map[string]gates.Problems{"problems": problems}), exitError)
 	}
 	for _, problem := range problems {
 		place := inputName(file)

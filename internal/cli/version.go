@@ -28,21 +28,18 @@ type versionInfo struct {
 }
 
 func newVersionCommand(a *app) *cobra.Command {
-	var output format
-	cmd := &cobra.Command{
+	return a.withOutputFlag(&cobra.Command{
 		Use:     "version",
 		Short:   "Print the version of this binary",
 		Example: "  nodegate version -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			info := versionInfo{Version: buildVersion(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
-			if output != formatText {
-				return output.print(a.out, info)
+			if a.output != formatText {
+				return a.print(info)
 			}
 			_, err := fmt.Fprintf(a.out, "nodegate %s (%s, %s)\n", info.Version, info.Go, info.Platform)
 			return err
 		},
-	}
-	output.addFlag(cmd)
-	return cmd
+	})
 }

@@ -31,6 +31,9 @@ Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never 
 		Example: "  nodegate wind-down\n  nodegate wind-down --timeout 1h",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := a.connect(); err != nil {
+				return err
+			}
 			if upgrader {
 				if err := a.endRuns(cmd.Context(), time.Duration(timeout)); err != nil {
 					return err
@@ -45,11 +48,7 @@ Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never 
 }
 
 func (a *app) endRuns(ctx context.Context, timeout time.Duration) error {
-	c, err := a.client()
-	if err != nil {
-		return err
-	}
-	runs, err := runclient.WindDown(ctx, c, timeout, func(name string) { fmt.Fprintf(a.out, "Aborted run %s.\n", name) })
+	runs, err := runclient.WindDown(ctx, a.client, timeout, func(name string) { fmt.Fprintf(a.out, "Aborted run %s.\n", name) })
 	if err != nil || len(runs) == 0 {
 		return err
 	}
@@ -64,13 +63,9 @@ If its pods cannot run, see "Uninstall" in docs/install.md.`)
 }
 
 func (a *app) printCordons(ctx context.Context) error {
-	clientset, err := a.clientset()
-	if err != nil {
-		return err
-	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	nodes, err := clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=true"})
+	nodes, err := a.clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=true"})
 	if err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}
