@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/internal/runclient"
 )
 
 // completionTimeout keeps a cluster that does not answer from freezing the shell.
@@ -47,9 +49,9 @@ func (a *app) nodeNames(ctx context.Context) (names []string) {
 }
 
 // runNames offers the runs that keep returns.
-func (a *app) runNames(keep func(runList) runList) candidates {
+func (a *app) runNames(keep func(runclient.Runs) runclient.Runs) candidates {
 	return func(ctx context.Context) []string {
 		runs, _ := a.connectToRuns(ctx)
-		return keep(runs).names()
+		return keep(runs).Names()
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/runclient"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -50,7 +51,7 @@ RUN defaults to the run that has not ended, or else the last one.`,
   nodegate logs v1-34-3 worker-1 --tail 50
   nodegate logs --follow`,
 		Args:              cobra.MaximumNArgs(2),
-		ValidArgsFunction: completeByPosition(a.runNames(runList.real), a.nodeNames),
+		ValidArgsFunction: completeByPosition(a.runNames(runclient.Runs.WithoutPlans), a.nodeNames),
 		RunE:              func(cmd *cobra.Command, args []string) error { return logs.run(cmd.Context(), args) },
 	}
 	cmd.Flags().BoolVarP(&logs.follow, "follow", "f", false, "Keep printing, Job after Job, until the run ends or fails")
@@ -63,8 +64,8 @@ func (l *runLogs) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	name, node := runs.runAndNode(args)
-	run, err := runs.choose(name, runs.current())
+	name, node := runAndNode(runs, args)
+	run, err := runs.Choose(name, runs.Current())
 	if err != nil {
 		return err
 	}
@@ -91,12 +92,12 @@ func forNode(node string) string {
 
 // keepPrinting sits out errors, as the API server is away for a part of every upgrade.
 func (l *runLogs) keepPrinting(ctx context.Context, run *v1alpha1.ClusterUpgrade) {
-	for !runSettled(run) {
-		if sleep.For(ctx, followPause) != nil {
+	for !runclient.Settled(run) {
+		if sleep.For(ctx, runclient.PollInterval) != nil {
 			return
 		}
 		latest := &v1alpha1.ClusterUpgrade{}
-		if err := l.client.Get(ctx, client.ObjectKeyFromObject(run), latest); isRunGone(err) {
+		if err := l.client.Get(ctx, client.ObjectKeyFromObject(run), latest); runclient.IsGone(err) {
 			return
 		} else if err == nil && l.printPods(ctx, latest) == nil {
 			*run = *latest
@@ -115,7 +116,7 @@ func (l *runLogs) printPods(ctx context.Context, run *v1alpha1.ClusterUpgrade) e
 	for i := range list.Items {
 		pod := &list.Items[i]
 		node := pod.Annotations[v1alpha1.TargetNodeAnnotation]
-		notYet := l.follow && pod.Status.Phase == corev1.PodPending && !runSettled(run)
+		notYet := l.follow && pod.Status.Phase == corev1.PodPending && !runclient.Settled(run)
 		if l.shown[pod.UID] || l.node != "" && l.node != node || notYet {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
@@ -98,4 +99,8 @@ func printTable(out io.Writer, rows [][]string) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	return table.Flush()
+}
+
+func printTimedLine(out io.Writer, line string) {
+	fmt.Fprintf(out, "%s  %s\n", time.Now().Format(time.TimeOnly), line)
 }

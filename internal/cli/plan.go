@@ -8,13 +8,11 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
 	"github.com/nodegate/nodegate/internal/words"
 )
 
@@ -65,54 +63,8 @@ func (a *app) plan(ctx context.Context, flags *runFlags) error {
 	return err
 }
 
-// makePlan has the controller run preflight on a plan-only copy of spec, which it then deletes.
 func (a *app) makePlan(ctx context.Context, spec v1alpha1.ClusterUpgradeSpec) (*v1alpha1.Plan, error) {
-	spec.PlanOnly, spec.Paused, spec.Abort = true, false, false
-	run := &v1alpha1.ClusterUpgrade{ObjectMeta: metav1.ObjectMeta{GenerateName: "plan-"}, Spec: spec}
-	if err := a.client.Create(ctx, run); err != nil {
-		return nil, fmt.Errorf("asking for a plan: %w", err)
-	}
-	defer a.deletePlan(ctx, a.client, run)
-
-	follower := &runFollower{client: a.client, run: run, notices: a.errOut}
-	follower.seen = planWaiter(follower, time.Now())
-	if err := follower.follow(ctx); ctx.Err() != nil {
-		return nil, errors.New("interrupted; nothing was changed")
-	} else if err != nil {
-		return nil, err
-	}
-	if run.Status.Phase != v1alpha1.PhaseSucceeded && !run.Status.Plan.Blocked() {
-		return nil, fmt.Errorf("the plan could not be made: %s", run.Status.Message)
-	}
-	return &run.Status.Plan, nil
-}
-
-// planWaiter gives up on a controller that never answers, and says now and then what a slow plan waits for.
-func planWaiter(f *runFollower, began time.Time) func(*v1alpha1.ClusterUpgrade) error {
-	last, quietUntil := "", began.Add(3*time.Second)
-	return func(run *v1alpha1.ClusterUpgrade) error {
-		now, message := time.Now(), "Checking: "+run.Status.Message
-		if run.Status.Phase == "" {
-			// The controller could not answer while the API server was away.
-			if min(now.Sub(began), now.Sub(f.backAt)) > controllerPatience {
-				return fmt.Errorf("no controller answered within %s; %s", controllerPatience, noControllerHint)
-			}
-			message = "Waiting for the controller."
-		}
-		if now.After(quietUntil) && message != last && !runSettled(run) {
-			printTimedLine(f.notices, printable(message))
-			last, quietUntil = message, now.Add(followRound)
-		}
-		return nil
-	}
-}
-
-func (a *app) deletePlan(ctx context.Context, c client.Client, run *v1alpha1.ClusterUpgrade) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), followRound)
-	defer cancel()
-	if err := c.Delete(ctx, run, client.Preconditions{UID: &run.UID}); client.IgnoreNotFound(err) != nil {
-		fmt.Fprintf(a.errOut, "warning: the plan was left behind (kubectl delete clusterupgrade %s): %s\n", run.Name, printable(err.Error()))
-	}
+	return runclient.Plan(ctx, a.client, spec, func(line string) { printTimedLine(a.errOut, printable(line)) }, a.warn)
 }
 
 // plannedRowsShown keeps a plan and its findings on one screen.

@@ -1,24 +1,11 @@
 package cli
 
 import (
-	"io"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 )
-
-func TestPlanGivesUpOnlyOnAControllerThatNeverAnswered(t *testing.T) {
-	g := NewWithT(t)
-	steady, longAgo := &runFollower{notices: io.Discard}, time.Now().Add(-time.Hour)
-	g.Expect(planWaiter(steady, time.Now())(runFromYAML(t, "{}"))).To(Succeed())
-	g.Expect(planWaiter(steady, longAgo)(runFromYAML(t, "status: {phase: Running}"))).To(Succeed())
-	g.Expect(planWaiter(steady, longAgo)(runFromYAML(t, "{}"))).To(MatchError(ContainSubstring("no controller answered")))
-
-	afterAnOutage := &runFollower{notices: io.Discard, backAt: time.Now()}
-	g.Expect(planWaiter(afterAnOutage, longAgo)(runFromYAML(t, "{}"))).To(Succeed())
-}
 
 func TestPlanCountsTheNodesThatItDoesNotListAndEndsWithTheFindings(t *testing.T) {
 	g := NewWithT(t)

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
 )
 
 func newRebootCommand(a *app) *cobra.Command {
@@ -58,33 +56,9 @@ func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) err
 		if err != nil {
 			return err
 		}
-		if spec.Nodes, err = hostnameSelector(all, distinct(nodes, nodeName)); err != nil {
+		if spec.Nodes, err = runclient.HostnameSelector(all, distinct(nodes, nodeName)); err != nil {
 			return err
 		}
 	}
 	return a.startRun(ctx, run, time.Now().UTC().Format("reboot-20060102-1504"), flags)
-}
-
-// hostnameSelector selects exactly the named nodes. The hostname label need not equal the name, nor be unique.
-func hostnameSelector(nodes []metav1.PartialObjectMetadata, names []string) (*metav1.LabelSelector, error) {
-	var hostnames []string
-	for _, name := range names {
-		i := slices.IndexFunc(nodes, func(node metav1.PartialObjectMetadata) bool { return node.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("there is no node named %q", name)
-		}
-		hostname := nodes[i].Labels[corev1.LabelHostname]
-		if hostname == "" {
-			return nil, fmt.Errorf("node %s has no %s label: label it and use --selector", name, corev1.LabelHostname)
-		}
-		hostnames = append(hostnames, hostname)
-	}
-	for i := range nodes {
-		if node := &nodes[i]; slices.Contains(hostnames, node.Labels[corev1.LabelHostname]) && !slices.Contains(names, node.Name) {
-			return nil, fmt.Errorf("node %s would be rebooted too, as it has the same %s label: use --selector", node.Name, corev1.LabelHostname)
-		}
-	}
-	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-		{Key: corev1.LabelHostname, Operator: metav1.LabelSelectorOpIn, Values: hostnames},
-	}}, nil
 }

@@ -43,7 +43,7 @@ An abort cannot be taken back, but a new run picks up from there.`,
 }
 
 // commandReader reads from the arguments which run is meant, if they say, and what it is told.
-type commandReader func(ctx context.Context, runs runList, args []string) (name string, command runstate.Command)
+type commandReader func(ctx context.Context, runs runclient.Runs, args []string) (name string, command runstate.Command)
 
 // runCommand completes a command that edits the spec of a run.
 func (a *app) runCommand(cmd *cobra.Command, read commandReader) *cobra.Command {
@@ -55,8 +55,8 @@ func (a *app) runCommand(cmd *cobra.Command, read commandReader) *cobra.Command 
 // plainRunCommand is runCommand where the only argument is the run.
 func (a *app) plainRunCommand(command runstate.Command, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.MaximumNArgs(1)
-	cmd.ValidArgsFunction = completeByPosition(a.runNames(runList.unfinished))
-	return a.runCommand(cmd, func(_ context.Context, _ runList, args []string) (string, runstate.Command) {
+	cmd.ValidArgsFunction = completeByPosition(a.runNames(runclient.Runs.Unfinished))
+	return a.runCommand(cmd, func(_ context.Context, _ runclient.Runs, args []string) (string, runstate.Command) {
 		return strings.Join(args, ""), command
 	})
 }
@@ -67,7 +67,7 @@ func (a *app) giveCommand(ctx context.Context, args []string, read commandReader
 		return err
 	}
 	name, command := read(ctx, runs, args)
-	chosen, err := runs.choose(name, runs.unfinished())
+	chosen, err := runs.Choose(name, runs.Unfinished())
 	if err != nil {
 		return err
 	}
@@ -89,10 +89,10 @@ func newRetryCommand(a *app) *cobra.Command {
 A run that failed only because of skipped nodes takes them all back.`,
 		Example:           "  nodegate retry\n  nodegate retry v1-34-3 worker-3",
 		Args:              cobra.MaximumNArgs(2),
-		ValidArgsFunction: completeByPosition(a.runNames(runList.unfinished), a.nodeNames),
+		ValidArgsFunction: completeByPosition(a.runNames(runclient.Runs.Unfinished), a.nodeNames),
 	}
-	return a.runCommand(cmd, func(_ context.Context, runs runList, args []string) (string, runstate.Command) {
-		name, node := runs.runAndNode(args)
+	return a.runCommand(cmd, func(_ context.Context, runs runclient.Runs, args []string) (string, runstate.Command) {
+		name, node := runAndNode(runs, args)
 		return name, runstate.Retry(node)
 	})
 }
@@ -107,7 +107,7 @@ is finished, by hand or after nodegate retry. If it fails verification, it stays
 A lost node stops filling the budget, also after its run was aborted.`,
 		Example:           `  nodegate skip v1-34-3 worker-3 --reason "Longhorn is rebuilding"`,
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: completeByPosition(a.runNames(runList.unfinished), a.nodeNames),
+		ValidArgsFunction: completeByPosition(a.runNames(runclient.Runs.Unfinished), a.nodeNames),
 		PreRunE: func(*cobra.Command, []string) error {
 			if strings.TrimSpace(reason) == "" {
 				return errors.New("say why the node is skipped, with --reason")
@@ -116,7 +116,7 @@ A lost node stops filling the budget, also after its run was aborted.`,
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "Why the node is skipped")
-	return a.runCommand(cmd, func(ctx context.Context, _ runList, args []string) (string, runstate.Command) {
+	return a.runCommand(cmd, func(ctx context.Context, _ runclient.Runs, args []string) (string, runstate.Command) {
 		node := args[len(args)-1]
 		// A command needs no right to read nodes, so only a clear "not found" counts.
 		gone := apierrors.IsNotFound(a.client.Get(ctx, client.ObjectKey{Name: node}, &corev1.Node{}))

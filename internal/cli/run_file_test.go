@@ -8,8 +8,6 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -111,20 +109,6 @@ func TestBadRunFlagNamesItsCause(t *testing.T) {
 		_, err := buildRunFromFlags("pools: [{name: canary}]", flag)
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
 	}
-}
-
-func TestRebootSelectsExactlyTheNamedNodes(t *testing.T) {
-	g := NewWithT(t)
-	var nodes []metav1.PartialObjectMetadata
-	for name, hostname := range map[string]string{"a.internal": "a", "b1": "b", "b2": "b", "bare": ""} {
-		nodes = append(nodes, metav1.PartialObjectMetadata{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: hostname}},
-		})
-	}
-	g.Expect(hostnameSelector(nodes, []string{"a.internal"})).To(WithTransform(metav1.FormatLabelSelector, Equal("kubernetes.io/hostname in (a)")))
-	g.Expect(hostnameSelector(nodes, []string{"b1"})).Error().To(MatchError(ContainSubstring("b2 would be rebooted too")))
-	g.Expect(hostnameSelector(nodes, []string{"bare"})).Error().To(MatchError(ContainSubstring("has no kubernetes.io/hostname label")))
-	g.Expect(hostnameSelector(nodes, []string{"a"})).Error().To(MatchError(`there is no node named "a"`))
 }
 
 func TestAVersionAsAnArgumentIsPointedToItsFlag(t *testing.T) {

@@ -8,22 +8,22 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
 )
 
 // followRun prints a line for each change until the run settles, then its status, and returns its exit code.
 func (a *app) followRun(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
 	text, last := &liveWriter{out: a.textOut()}, ""
-	follower := runFollower{client: a.client, run: run, notices: text, seen: func(run *v1alpha1.ClusterUpgrade) error {
-		if line := progressLine(text, run, time.Now()); line != last && !runSettled(run) {
+	notify := func(line string) { printTimedLine(text, printable(line)) }
+	err := runclient.Follow(ctx, a.client, run, notify, func(run *v1alpha1.ClusterUpgrade) {
+		if line := progressLine(text, run, time.Now()); line != last && !runclient.Settled(run) {
 			printTimedLine(text, line)
 			last = line
 		}
 		if status := run.Status; status.Since != nil {
 			text.setFooter(status.Since.Time, fmt.Sprintf("%s. Ctrl-C stops following, not the run.", status.Reason))
 		}
-		return nil
-	}}
-	err := follower.follow(ctx)
+	})
 	text.removeFooter()
 	if ctx.Err() != nil {
 		fmt.Fprintf(a.errOut, "\nStopped following. The run goes on in the cluster.\n"+
@@ -50,7 +50,7 @@ func runExit(run *v1alpha1.ClusterUpgrade) error {
 func progressLine(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) string {
 	status := run.Status
 	if status.Phase == "" {
-		return unansweredText(run, now)
+		return runclient.Unanswered(run, now)
 	}
 	reason := paint(out, phaseColour(status.Phase), fmt.Sprintf("%-16s", printable(string(status.Reason))))
 	line := fmt.Sprintf("%-7s %s %s", printable(status.Progress), reason, printable(status.Message))
@@ -58,13 +58,4 @@ func progressLine(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) st
 		line += "  (to go on: nodegate resume " + run.Name + ")"
 	}
 	return line
-}
-
-const noControllerHint = "check that nodegate's pods run with upgrader.enabled: nodegate doctor"
-
-func unansweredText(run *v1alpha1.ClusterUpgrade, now time.Time) string {
-	if now.Sub(run.CreationTimestamp.Time) < controllerPatience {
-		return "Waiting for the controller."
-	}
-	return "No controller has answered; " + noControllerHint
 }

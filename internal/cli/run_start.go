@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,8 +41,8 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 	if err != nil {
 		return err
 	}
-	run.Name = cmp.Or(flags.name, run.Name, runs.freeName(usualName))
-	if err := runs.admit(run); err != nil {
+	run.Name = cmp.Or(flags.name, run.Name, runs.FreeName(usualName))
+	if err := runs.CheckNew(run); err != nil {
 		return err
 	}
 	// A bad name or setting should not come to light only after the question.
@@ -72,31 +71,6 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 		return a.printRun(run)
 	}
 	fmt.Fprintf(a.out, "Follow it with: nodegate status --watch %s\n", run.Name)
-	return nil
-}
-
-func (l runList) freeName(usual string) string {
-	name := usual
-	for n := 2; l.has(name); n++ {
-		name = usual + "-" + strconv.Itoa(n)
-	}
-	return name
-}
-
-// admit refuses to queue a run, since the plan that was agreed to would be stale by the time that it started.
-func (l runList) admit(run *v1alpha1.ClusterUpgrade) error {
-	switch unfinished := l.unfinished(); {
-	case run.Spec.PlanOnly:
-		return errors.New("the file sets planOnly: use nodegate plan")
-	case run.Spec.Abort:
-		return errors.New("the file sets abort, which would end the run at once")
-	case len(unfinished) > 0:
-		other := unfinished[0]
-		return fmt.Errorf("run %[1]s has not ended (%[2]s): see nodegate status %[1]s, or end it with nodegate abort %[1]s",
-			other.Name, cmp.Or(other.Status.Phase, v1alpha1.PhasePending))
-	case l.has(run.Name):
-		return fmt.Errorf("a run named %s exists: delete it, or pass another --name", run.Name)
-	}
 	return nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
 )
 
 func newStatusCommand(a *app) *cobra.Command {
@@ -29,7 +30,7 @@ With no name it shows the runs that have not ended, or else the last one, and th
   nodegate status --watch
   nodegate status v1-34-3 -o yaml`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeByPosition(a.runNames(runList.real)),
+		ValidArgsFunction: completeByPosition(a.runNames(runclient.Runs.WithoutPlans)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.status(cmd.Context(), strings.Join(args, ""), watch)
 		},
@@ -44,9 +45,9 @@ func (a *app) status(ctx context.Context, name string, watch bool) error {
 		return err
 	}
 	if name == "" && !watch {
-		return a.overview(ctx, runs.current())
+		return a.overview(ctx, runs.Current())
 	}
-	run, err := runs.choose(name, runs.current())
+	run, err := runs.Choose(name, runs.Current())
 	switch {
 	case err != nil:
 		return err
@@ -59,7 +60,7 @@ func (a *app) status(ctx context.Context, name string, watch bool) error {
 	return nil
 }
 
-func (a *app) overview(ctx context.Context, runs runList) error {
+func (a *app) overview(ctx context.Context, runs runclient.Runs) error {
 	var schedules v1alpha1.UpgradeScheduleList
 	if err := a.client.List(ctx, &schedules); err != nil {
 		// The runs are what was asked for.
@@ -89,7 +90,7 @@ type objectList struct {
 	Items []client.Object `json:"items"`
 }
 
-func overviewList(runs runList, schedules []v1alpha1.UpgradeSchedule) objectList {
+func overviewList(runs runclient.Runs, schedules []v1alpha1.UpgradeSchedule) objectList {
 	list := objectList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []client.Object{}}
 	for i := range runs {
 		list.Items = append(list.Items, forExport(&runs[i], "ClusterUpgrade"))

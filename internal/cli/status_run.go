@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
 	"github.com/nodegate/nodegate/internal/runstate"
 )
 
@@ -81,7 +82,7 @@ func runHeadline(run *v1alpha1.ClusterUpgrade, now time.Time) string {
 	status := &run.Status
 	switch {
 	case status.Phase == "":
-		return ": " + unansweredText(run, now)
+		return ": " + runclient.Unanswered(run, now)
 	case status.Since == nil:
 		return ": " + status.Message
 	case status.Phase.Ended():

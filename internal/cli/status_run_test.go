@@ -85,14 +85,6 @@ func TestStatusSaysWhenNoControllerHasAnswered(t *testing.T) {
 	g.Expect(describeAtNoon(runFromYAML(t, "metadata: {creationTimestamp: 2026-12-01T11:00:00Z}"))).To(ContainSubstring("No controller has answered"))
 }
 
-func TestFailureThatWasJustRetriedDoesNotEndTheFollowing(t *testing.T) {
-	g := NewWithT(t)
-	run := runFromYAML(t, "{metadata: {generation: 1}, status: {phase: Failed, observedGeneration: 1}}")
-	g.Expect(runSettled(run)).To(BeTrue())
-	run.Generation++
-	g.Expect(runSettled(run)).To(BeFalse())
-}
-
 func TestStatusCountsNoNodesWhenNoneIsDoneOrLeft(t *testing.T) {
 	NewWithT(t).Expect(describeAtNoon(runFromYAML(t, `
 spec: {version: v1.34.3, abort: true}

@@ -23,7 +23,7 @@ const (
 
 // WindDown aborts every run, tells of each, and waits until none needs the controller. It returns those
 // that still do when the time is up. It lists again and again, since a schedule may start a run meanwhile.
-func WindDown(ctx context.Context, c client.Client, timeout time.Duration, aborted func(name string)) ([]v1alpha1.ClusterUpgrade, error) {
+func WindDown(ctx context.Context, c client.Client, timeout time.Duration, aborted func(name string)) (Runs, error) {
 	runs, err := List(ctx, c)
 	if errors.Is(err, ErrNotInstalled) {
 		return nil, nil
@@ -75,7 +75,7 @@ func isTickNear(ctx context.Context, c client.Reader) bool {
 	})
 }
 
-func abortAll(ctx context.Context, c client.Client, runs []v1alpha1.ClusterUpgrade, aborted func(name string)) error {
+func abortAll(ctx context.Context, c client.Client, runs Runs, aborted func(name string)) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, run := range kube.PointersTo(runs) {
