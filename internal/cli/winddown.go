@@ -72,8 +72,8 @@ func (a *app) printCordons(ctx context.Context) error {
 	if len(nodes.Items) == 0 {
 		fmt.Fprintln(a.out, "No node is cordoned.")
 	}
-	for _, cordon := range doctor.Cordons(nodes.Items) {
-		fmt.Fprintln(a.out, "Still cordoned:", printable(cordon.Describe(time.Now())))
+	for i := range nodes.Items {
+		fmt.Fprintln(a.out, "Still cordoned:", printable(doctor.DescribeCordon(&nodes.Items[i], time.Now())))
 	}
 	return nil
 }

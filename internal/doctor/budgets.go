@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
-type budget = policyv1.PodDisruptionBudget
-
-func (g gatherer) budgets(ctx context.Context) ([]budget, error) {
+func (g gatherer) pdbs(ctx context.Context) ([]policyv1.PodDisruptionBudget, error) {
 	list, err := g.clientset.PolicyV1().PodDisruptionBudgets(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -24,15 +24,15 @@ func (g gatherer) budgets(ctx context.Context) ([]budget, error) {
 	return list.Items, nil
 }
 
-// overlaps reads pods' metadata only, one namespace at a time, and only where there are two budgets.
-func (g gatherer) overlaps(ctx context.Context, budgets []budget) ([]string, error) {
-	byNamespace := map[string][]budget{}
-	for _, b := range budgets {
-		byNamespace[b.Namespace] = append(byNamespace[b.Namespace], b)
+// overlaps reads pods' metadata only, one namespace at a time, and only where there are two PDBs.
+func (g gatherer) overlaps(ctx context.Context, pdbs []policyv1.PodDisruptionBudget) ([]string, error) {
+	byNamespace := map[string][]policyv1.PodDisruptionBudget{}
+	for _, pdb := range pdbs {
+		byNamespace[pdb.Namespace] = append(byNamespace[pdb.Namespace], pdb)
 	}
 	names := sets.New[string]()
-	for namespace, budgets := range byNamespace {
-		if len(budgets) < 2 {
+	for namespace, pdbs := range byNamespace {
+		if len(pdbs) < 2 {
 			continue
 		}
 		pods := &metav1.PartialObjectMetadataList{}
@@ -40,23 +40,23 @@ func (g gatherer) overlaps(ctx context.Context, budgets []budget) ([]string, err
 		if err := g.client.List(ctx, pods, client.InNamespace(namespace)); err != nil {
 			return nil, err
 		}
-		names.Insert(overlapping(budgets, pods.Items)...)
+		names.Insert(overlapping(pdbs, pods.Items)...)
 	}
 	return sets.List(names), nil
 }
 
-// overlapping names each set of budgets that selects one pod.
-func overlapping(budgets []budget, pods []metav1.PartialObjectMetadata) []string {
-	selectors := make([]labels.Selector, len(budgets))
-	for i := range budgets {
-		selectors[i], _ = metav1.LabelSelectorAsSelector(budgets[i].Spec.Selector) // An invalid one selects nothing.
+// overlapping names each set of PDBs that selects one pod.
+func overlapping(pdbs []policyv1.PodDisruptionBudget, pods []metav1.PartialObjectMetadata) []string {
+	selectors := make([]labels.Selector, len(pdbs))
+	for i := range pdbs {
+		selectors[i], _ = metav1.LabelSelectorAsSelector(pdbs[i].Spec.Selector) // An invalid one selects nothing.
 	}
 	var groups []string
 	for p := range pods {
 		var names []string
 		for i, selector := range selectors {
 			if selector != nil && selector.Matches(labels.Set(pods[p].Labels)) {
-				names = append(names, budgets[i].Name)
+				names = append(names, pdbs[i].Name)
 			}
 		}
 		if len(names) > 1 {
@@ -66,47 +66,39 @@ func overlapping(budgets []budget, pods []metav1.PartialObjectMetadata) []string
 	return groups
 }
 
-func checkBudgets(f *Facts) []Finding {
+func checkPDBs(f *Facts) []Finding {
 	var tight, broken, guarded []string
-	findings := cannotTell(f.budgets.err, f.overlaps.err)
-	for i := range f.budgets.value {
-		switch b := &f.budgets.value[i]; {
-		case operatorOwns(b): // It is zero on purpose, until the operator has made way.
-			if isTight(b) {
-				guarded = append(guarded, nameOf(b))
+	for i := range f.pdbs.value {
+		switch pdb := &f.pdbs.value[i]; {
+		case kube.OperatorOf(pdb) != "": // It is zero on purpose, until the operator has made way.
+			if isTight(pdb) {
+				guarded = append(guarded, nameOf(pdb))
 			}
-		case cannotBeComputed(b):
-			broken = append(broken, nameOf(b))
-		case isTight(b):
-			tight = append(tight, nameOf(b))
+		case cannotBeComputed(pdb):
+			broken = append(broken, nameOf(pdb))
+		case isTight(pdb):
+			tight = append(tight, nameOf(pdb))
 		}
 	}
-	warn := func(names []string, fault, remedy string) {
-		if len(names) > 0 {
-			findings = append(findings, found(Warn, remedy, "%s: %s", fault, firstFew(names))...)
-		}
-	}
-	warn(tight, "these allow no eviction even with every pod Ready",
-		"add a replica or use maxUnavailable: 1; `nodegate drain NODE --dry-run` shows which pods it can move anyway, and the remedy for the rest")
-	warn(f.overlaps.value, "these select the same pod, which can then never be evicted", "change their selectors so that only one does")
-	warn(broken, "these cannot be computed", "give each a whole-number minAvailable, or narrow its selector")
+	findings := slices.Concat(
+		cannotTell(f.pdbs.err, f.overlaps.err),
+		warnOf(tight, "add a replica or use maxUnavailable: 1; `nodegate drain NODE --dry-run` shows which pods it can move anyway, and the remedy for the rest",
+			"these allow no eviction even with every pod Ready: %s"),
+		warnOf(f.overlaps.value, "change their selectors so that only one does", "these select the same pod, which can then never be evicted: %s"),
+		warnOf(broken, "give each a whole-number minAvailable, or narrow its selector", "these cannot be computed: %s"),
+	)
 	if len(guarded) > 0 {
 		return orFine(findings, "only operators' budgets allow no eviction (%d checked); `nodegate drain NODE --dry-run` shows whether these block a drain: %s",
-			len(f.budgets.value), firstFew(guarded))
+			len(f.pdbs.value), firstFew(guarded))
 	}
-	return orFine(findings, "no PodDisruptionBudget blocks a drain for ever (%d checked)", len(f.budgets.value))
+	return orFine(findings, "no PodDisruptionBudget blocks a drain for ever (%d checked)", len(f.pdbs.value))
 }
 
-func isTight(b *budget) bool {
-	return b.Status.ExpectedPods > 0 && b.Status.DesiredHealthy >= b.Status.ExpectedPods && b.Status.DisruptionsAllowed == 0
+func isTight(pdb *policyv1.PodDisruptionBudget) bool {
+	return pdb.Status.ExpectedPods > 0 && pdb.Status.DesiredHealthy >= pdb.Status.ExpectedPods && pdb.Status.DisruptionsAllowed == 0
 }
 
-func cannotBeComputed(b *budget) bool {
-	condition := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition)
+func cannotBeComputed(pdb *policyv1.PodDisruptionBudget) bool {
+	condition := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition)
 	return condition != nil && condition.Reason == policyv1.SyncFailedReason
-}
-
-// operatorOwns looks for a custom resource among the owners: only their groups have dots.
-func operatorOwns(b *budget) bool {
-	return slices.ContainsFunc(b.OwnerReferences, func(owner metav1.OwnerReference) bool { return strings.Contains(owner.APIVersion, ".") })
 }

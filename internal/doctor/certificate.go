@@ -61,7 +61,7 @@ func checkCertificate(f *Facts) []Finding {
 	if left < expiresSoon {
 		return found(Warn, remedy, "it expires at %s and has not been renewed", chain[0].NotAfter.Format(time.RFC3339))
 	}
-	return fine("trusted by %s, good for %s", words.Count(len(bundles), "webhook"), days(left))
+	return fine("trusted by %s, good for %s", words.Count(len(bundles), "webhook"), words.Count(int(left/(24*time.Hour)), "day"))
 }
 
 func (f *Facts) caBundles() map[string][]byte {

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // forgottenAfter matches the alert NodegateNodeCordonedTooLong.
@@ -18,47 +18,32 @@ const forgottenAfter = 4 * time.Hour
 
 func checkCordons(f *Facts) []Finding {
 	var forgotten []string
-	for _, cordon := range Cordons(f.nodes.value) {
-		if cordon.since.IsZero() || f.now.Sub(cordon.since) > forgottenAfter {
-			forgotten = append(forgotten, cordon.Describe(f.now))
+	for _, node := range kube.PointersTo(f.nodes.value) {
+		if !node.Spec.Unschedulable {
+			continue
+		}
+		if _, since := cordonOf(node); since.IsZero() || f.now.Sub(since) > forgottenAfter {
+			forgotten = append(forgotten, DescribeCordon(node, f.now))
 		}
 	}
 	if len(forgotten) > 0 {
-		return found(Warn, "uncordon each that is back in order; leave the others out of the budget's selector",
-			"long cordons use up the budget: %s", firstFew(forgotten))
+		return warnOf(forgotten, "uncordon each that is back in order; leave the others out of the budget's selector", "long cordons use up the budget: %s")
 	}
 	return orFine(cannotTell(f.nodes.err), "no node has been cordoned for over %.0f hours", forgottenAfter.Hours())
 }
 
-// Cordon is a node that is cordoned.
-type Cordon struct {
-	node, by string
-	since    time.Time
-}
-
-// Describe names the node, who cordoned it and how long ago.
-func (c Cordon) Describe(now time.Time) string {
-	if c.since.IsZero() {
-		return fmt.Sprintf("%s (by %s, time not recorded)", c.node, c.by)
+// DescribeCordon names a cordoned node, who cordoned it and how long ago. The node must still have its managed fields.
+func DescribeCordon(node *corev1.Node, now time.Time) string {
+	who, since := cordonOf(node)
+	if since.IsZero() {
+		return fmt.Sprintf("%s (by %s, time not recorded)", node.Name, who)
 	}
-	return fmt.Sprintf("%s (by %s, %s ago)", c.node, c.by, duration.HumanDuration(now.Sub(c.since)))
-}
-
-// Cordons finds the cordons among nodes that still have their managed fields.
-func Cordons(nodes []corev1.Node) (cordons []Cordon) {
-	for i := range nodes {
-		if nodes[i].Spec.Unschedulable {
-			cordons = append(cordons, cordonOf(&nodes[i]))
-		}
-	}
-	return cordons
+	return fmt.Sprintf("%s (by %s, %s ago)", node.Name, who, duration.HumanDuration(now.Sub(since)))
 }
 
 // cordonOf goes by the API server's records. A field manager's time moves with
 // its later writes, so the taint's is preferred.
-func cordonOf(node *corev1.Node) Cordon {
-	var who string
-	var since time.Time
+func cordonOf(node *corev1.Node) (who string, since time.Time) {
 	for _, entry := range node.ManagedFields {
 		fields, err := json.Marshal(entry.FieldsV1)
 		if err == nil && entry.Time != nil && bytes.Contains(fields, []byte(`"f:unschedulable"`)) {
@@ -70,5 +55,5 @@ func cordonOf(node *corev1.Node) Cordon {
 			since = taint.TimeAdded.Time
 		}
 	}
-	return Cordon{node: node.Name, by: cmp.Or(drain.CordonOwner(node), who, "someone"), since: since}
+	return cmp.Or(kube.CordonOwner(node), who, "someone"), since
 }

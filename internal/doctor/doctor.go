@@ -1,11 +1,14 @@
-// Package doctor checks an install and the cluster around it. Gather reads the
-// facts and changes nothing; Examine judges them and reads nothing.
+// Package doctor checks an install and the cluster around it. [Gather] reads the
+// facts and changes nothing; [Examine] judges them and reads nothing.
+//
+// A fact keeps the error of its read, so what cannot be read makes its own checks
+// unknown, and never OK. Each check is in one file with the reads that only it needs.
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/nodegate/nodegate/internal/words"
 )
@@ -48,7 +51,7 @@ var checks = []struct {
 	{"gates", checkGates},
 	{"permissions", checkPermissions},
 	{"host-executor", checkHostExecutor},
-	{"budgets", checkBudgets},
+	{"budgets", checkPDBs},
 	{"cordons", checkCordons},
 	{"out-of-service", checkOutOfService},
 	{"neighbours", checkNeighbours},
@@ -78,12 +81,18 @@ func found(level Level, remedy, format string, args ...any) []Finding {
 	return []Finding{{Level: level, Message: fmt.Sprintf(format, args...), Remedy: remedy}}
 }
 
+// warnOf warns of the names, if there are any. The format has one verb, for them.
+func warnOf(names []string, remedy, format string) []Finding {
+	if len(names) == 0 {
+		return nil
+	}
+	return found(Warn, remedy, format, firstFew(names))
+}
+
 // cannotTell reports the first failed read, and nothing if there is none.
 func cannotTell(errs ...error) []Finding {
-	for _, err := range errs {
-		if err != nil {
-			return found(Unknown, "", "could not check: %v", err)
-		}
+	if err := cmp.Or(errs...); err != nil {
+		return found(Unknown, "", "could not check: %v", err)
 	}
 	return nil
 }
@@ -97,5 +106,3 @@ func orFine(findings []Finding, format string, args ...any) []Finding {
 
 // firstFew keeps a line short however large the cluster.
 func firstFew(items []string) string { return words.Some(items, 5) }
-
-func days(d time.Duration) string { return words.Count(int(d/(24*time.Hour)), "day") }

@@ -101,12 +101,12 @@ func TestChecks(t *testing.T) {
 			publish(f, `gates: [{name: alerts, alerts: {prometheus: {url: "http://localhost:9090"}}}]`)
 			f.prometheus.value = readyOn("node3")
 		}, Warn, "one replica, on node3"},
-		"budgets at zero for now, or on an operator's behalf": {checkBudgets, func(f *Facts) {
-			f.budgets.value = decode[[]policyv1.PodDisruptionBudget](`[{status: {expectedPods: 3, desiredHealthy: 2, currentHealthy: 2}}, {},
+		"PDBs at zero for now, or on an operator's behalf": {checkPDBs, func(f *Facts) {
+			f.pdbs.value = decode[[]policyv1.PodDisruptionBudget](`[{status: {expectedPods: 3, desiredHealthy: 2, currentHealthy: 2}}, {},
   {metadata: {ownerReferences: [{apiVersion: longhorn.io/v1beta2}]}, status: {expectedPods: 1, desiredHealthy: 1}}]`)
 		}, OK, "3 checked"},
-		"a budget that cannot be computed": {checkBudgets, func(f *Facts) {
-			f.budgets.value = decode[[]policyv1.PodDisruptionBudget](`[{metadata: {namespace: a, name: b}, status: {conditions: [{type: DisruptionAllowed, reason: SyncFailed}]}}]`)
+		"a PDB that cannot be computed": {checkPDBs, func(f *Facts) {
+			f.pdbs.value = decode[[]policyv1.PodDisruptionBudget](`[{metadata: {namespace: a, name: b}, status: {conditions: [{type: DisruptionAllowed, reason: SyncFailed}]}}]`)
 		}, Warn, "cannot be computed: a/b"},
 		"a fresh cordon": {checkCordons, func(f *Facts) {
 			f.nodes.value[0].Spec = corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: corev1.TaintNodeUnschedulable, TimeAdded: new(metav1.Now())}}}
@@ -142,7 +142,7 @@ func TestWhatCouldNotBeReadIsNeverOK(t *testing.T) {
 	f, denied := newFacts(), errors.New("denied")
 	for _, err := range []*error{
 		&f.pods.err, &f.nodes.err, &f.validating.err, &f.mutating.err, &f.certificate.err, &f.policy.err,
-		&f.published.err, &f.denied.err, &f.hostPod.err, &f.budgets.err, &f.kureds.err,
+		&f.published.err, &f.denied.err, &f.hostPod.err, &f.pdbs.err, &f.kureds.err,
 	} {
 		*err = denied
 	}
@@ -152,11 +152,11 @@ func TestWhatCouldNotBeReadIsNeverOK(t *testing.T) {
 	g.Expect(report.Findings).To(And(HaveLen(len(checks)), HaveEach(HaveField("Message", "could not check: denied"))))
 }
 
-func TestOnlyThisClustersMachinesWithATimeoutAreImpatient(t *testing.T) {
+func TestOnlyThisClustersMachinesWithATimeoutAreNamed(t *testing.T) {
 	machine := func(name, spec string) unstructured.Unstructured {
 		return decode[unstructured.Unstructured](`{apiVersion: v1, kind: Machine, metadata: {name: ` + name + `}, spec: {` + spec + `}}`)
 	}
-	NewWithT(t).Expect(impatient([]unstructured.Unstructured{
+	NewWithT(t).Expect(withDrainTimeout([]unstructured.Unstructured{
 		machine("new", "providerID: ours, deletion: {nodeDrainTimeoutSeconds: 60}"),
 		machine("old", "providerID: ours, nodeDrainTimeout: 1m"),
 		machine("patient", "providerID: ours, nodeDrainTimeout: 0s"),

@@ -46,7 +46,7 @@ type Facts struct {
 	denied      read[[]string]
 	hostPod     read[string]
 	hostUsers   read[[]string]
-	budgets     read[[]policyv1.PodDisruptionBudget]
+	pdbs        read[[]policyv1.PodDisruptionBudget]
 	overlaps    read[[]string]
 	kureds      read[[]kured.Installation]
 	machines    read[[]string]
@@ -90,23 +90,23 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 	g, f := gatherer{clientset, reader, found}, &Facts{install: found}
 	registration, get := clientset.AdmissionregistrationV1(), metav1.GetOptions{}
 	f.nodes.set(g.nodes(ctx))
-	inParallel(
-		func() { f.pods.set(g.pods(ctx, namespace, metav1.FormatLabelSelector(found.Spec.Selector))) },
-		func() { f.probe = g.probe(ctx, f.nodes.value) },
-		func() { f.machines.set(g.impatientMachines(ctx, f.nodes.value)) },
-		func() { f.validating.set(registration.ValidatingWebhookConfigurations().Get(ctx, found.Name, get)) },
-		func() { f.mutating.set(registration.MutatingWebhookConfigurations().Get(ctx, found.Name, get)) },
-		func() { f.certificate.set(g.certificate(ctx)) },
-		func() { f.policy.set(clientset.CoreV1().ConfigMaps(namespace).Get(ctx, admission.PolicyName, get)) },
-		func() { f.published.set(admission.ReadPublished(ctx, clientset, namespace)) },
-		func() { f.prometheus.set(g.pods(ctx, metav1.NamespaceAll, nameLabel+"=prometheus")) },
-		func() { f.denied.set(g.deniedPermissions(ctx)) },
-		func() { f.hostPod.set(g.hostPodRefusal(ctx)); f.hostUsers.set(g.hostUsers(ctx)) },
-		func() { f.budgets.set(g.budgets(ctx)); f.overlaps.set(g.overlaps(ctx, f.budgets.value)) },
-		func() { f.kureds.set(g.kureds(ctx)) },
-		func() { f.slotless.set(g.slotlessNamespaces(ctx)) },
-		func() { f.fleetlocks.set(g.fleetlocks(ctx)) },
-	)
+	var reads sync.WaitGroup
+	reads.Go(func() { f.pods.set(g.pods(ctx, namespace, metav1.FormatLabelSelector(found.Spec.Selector))) })
+	reads.Go(func() { f.probe = g.probe(ctx, f.nodes.value) })
+	reads.Go(func() { f.machines.set(g.machinesWithDrainTimeout(ctx, f.nodes.value)) })
+	reads.Go(func() { f.validating.set(registration.ValidatingWebhookConfigurations().Get(ctx, found.Name, get)) })
+	reads.Go(func() { f.mutating.set(registration.MutatingWebhookConfigurations().Get(ctx, found.Name, get)) })
+	reads.Go(func() { f.certificate.set(g.certificate(ctx)) })
+	reads.Go(func() { f.policy.set(clientset.CoreV1().ConfigMaps(namespace).Get(ctx, admission.PolicyName, get)) })
+	reads.Go(func() { f.published.set(admission.ReadPublished(ctx, clientset, namespace)) })
+	reads.Go(func() { f.prometheus.set(g.pods(ctx, metav1.NamespaceAll, nameLabel+"=prometheus")) })
+	reads.Go(func() { f.denied.set(g.deniedPermissions(ctx)) })
+	reads.Go(func() { f.hostPod.set(g.hostPodRefusal(ctx)); f.hostUsers.set(g.hostUsers(ctx)) })
+	reads.Go(func() { f.pdbs.set(g.pdbs(ctx)); f.overlaps.set(g.overlaps(ctx, f.pdbs.value)) })
+	reads.Go(func() { f.kureds.set(g.kureds(ctx)) })
+	reads.Go(func() { f.slotless.set(g.slotlessNamespaces(ctx)) })
+	reads.Go(func() { f.fleetlocks.set(g.fleetlocks(ctx)) })
+	reads.Wait()
 	f.now = time.Now()
 	// An interrupt is not a finding about the cluster; a deadline is.
 	if err := ctx.Err(); errors.Is(err, context.Canceled) {
@@ -116,14 +116,6 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, reader client.R
 }
 
 func (r *read[T]) set(value T, err error) { r.value, r.err = value, err }
-
-func inParallel(tasks ...func()) {
-	var group sync.WaitGroup
-	for _, task := range tasks {
-		group.Go(task)
-	}
-	group.Wait()
-}
 
 func findInstall(ctx context.Context, clientset kubernetes.Interface, namespace string) (install, error) {
 	ours := metav1.ListOptions{LabelSelector: nameLabel + "=nodegate"}

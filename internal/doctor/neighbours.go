@@ -41,20 +41,20 @@ func (g gatherer) fleetlocks(ctx context.Context) ([]string, error) {
 	return names, nil
 }
 
-// impatientMachines names the Cluster API Machines of this cluster's own nodes
-// that have a drain timeout. Those of a cluster managed from elsewhere are out of sight.
-func (g gatherer) impatientMachines(ctx context.Context, nodes []corev1.Node) ([]string, error) {
+// machinesWithDrainTimeout names the Cluster API Machines of this cluster's own nodes
+// that have one. Those of a cluster managed from elsewhere are out of sight.
+func (g gatherer) machinesWithDrainTimeout(ctx context.Context, nodes []corev1.Node) ([]string, error) {
 	for _, version := range []string{"v1beta2", "v1beta1"} {
 		machines := &unstructured.UnstructuredList{}
 		machines.SetGroupVersionKind(schema.GroupVersionKind{Group: "cluster.x-k8s.io", Version: version, Kind: "MachineList"})
 		if err := g.client.List(ctx, machines); !meta.IsNoMatchError(err) {
-			return impatient(machines.Items, nodes), err
+			return withDrainTimeout(machines.Items, nodes), err
 		}
 	}
 	return nil, nil
 }
 
-func impatient(machines []unstructured.Unstructured, nodes []corev1.Node) []string {
+func withDrainTimeout(machines []unstructured.Unstructured, nodes []corev1.Node) []string {
 	providerIDs := map[string]bool{}
 	for i := range nodes {
 		providerIDs[nodes[i].Spec.ProviderID] = nodes[i].Spec.ProviderID != ""
@@ -93,18 +93,14 @@ func checkNeighbours(f *Facts) []Finding {
 	for i := range f.kureds.value {
 		findings = append(findings, checkKured(&f.kureds.value[i])...)
 	}
-	if len(f.machines.value) > 0 {
-		findings = append(findings, found(Warn, "remove the timeout, or give Cluster API's user a rule with action: allow",
-			"Cluster API deletes a Machine undrained when a refusal outlasts its drain timeout: %s", firstFew(f.machines.value))...)
-	}
-	if len(f.fleetlocks.value) > 0 {
-		findings = append(findings, found(Warn, "turn the nodes' own reboots off, and let a Reboots schedule do them",
-			"poseidon/fleetlock (%s) lets a node reboot whatever becomes of its cordon, so no gate holds it", firstFew(f.fleetlocks.value))...)
-	}
-	if len(f.slotless.value) > 0 {
-		findings = append(findings, found(Warn, "list each namespace that you trust in webhook.jobNamespaces",
-			"upgrade Jobs take no slot, so several can start at once, in: %s", firstFew(f.slotless.value))...)
-	}
+	findings = slices.Concat(findings,
+		warnOf(f.machines.value, "remove the timeout, or give Cluster API's user a rule with action: allow",
+			"Cluster API deletes a Machine undrained when a refusal outlasts its drain timeout: %s"),
+		warnOf(f.fleetlocks.value, "turn the nodes' own reboots off, and let a Reboots schedule do them",
+			"poseidon/fleetlock (%s) lets a node reboot whatever becomes of its cordon, so no gate holds it"),
+		warnOf(f.slotless.value, "list each namespace that you trust in webhook.jobNamespaces",
+			"upgrade Jobs take no slot, so several can start at once, in: %s"),
+	)
 	return orFine(findings, "found no tool that goes ahead undrained when its cordon is refused")
 }
 

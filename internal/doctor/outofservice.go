@@ -30,7 +30,7 @@ func checkOutOfService(f *Facts) []Finding {
 	if f.published.err != nil {
 		return cannotTell(f.published.err)
 	}
-	if budget, node := overdrawnBudget(published, out); node != "" {
+	if budget, node := exceededBudget(published, out); node != "" {
 		return found(Fail, remedy, "budget %s has no room for %s, which is out of service: %s", budget.Name, node, budget.Evidence)
 	}
 	return fine("%s out of service; no budget is exceeded", words.Count(len(out), "node"))
@@ -63,9 +63,9 @@ func controlPlanes(nodes []*corev1.Node) (names []string) {
 	return names
 }
 
-// overdrawnBudget finds a budget that would refuse a node which is out already.
+// exceededBudget finds a budget that would refuse a node which is out already.
 // An override lets a node past a budget, but does not make the budget larger.
-func overdrawnBudget(published *admission.Published, out []*corev1.Node) (budget gates.Result, node string) {
+func exceededBudget(published *admission.Published, out []*corev1.Node) (budget gates.Result, node string) {
 	if published.Policy == nil || published.Snapshot == nil {
 		return gates.Result{}, "" // checkGates fails on that.
 	}

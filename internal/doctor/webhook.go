@@ -30,7 +30,8 @@ type probe struct {
 
 func (g gatherer) probe(ctx context.Context, nodes []corev1.Node) probe {
 	drainTaints := strings.Split(g.install.flag("drain-taints"), ",")
-	i := slices.IndexFunc(nodes, func(node corev1.Node) bool { return inService(&node, drainTaints) })
+	// The API server would not ask about the cordon of a node that is out of service.
+	i := slices.IndexFunc(nodes, func(node corev1.Node) bool { return !gates.Cordoned(&node, drainTaints) && kube.NodeReady(&node) })
 	if i < 0 {
 		return probe{}
 	}
@@ -39,11 +40,6 @@ func (g gatherer) probe(ctx context.Context, nodes []corev1.Node) probe {
 		Body(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}},"spec":{"unschedulable":true}}`, v1alpha1.ProbeAnnotation)).Do(ctx)
 	answered := slices.ContainsFunc(result.Warnings(), func(w net.WarningHeader) bool { return w.Text == v1alpha1.ProbeWarning })
 	return probe{node: nodes[i].Name, answered: answered, err: result.Error()}
-}
-
-// inService leaves out the nodes whose cordon the API server would not ask about.
-func inService(node *corev1.Node, drainTaints []string) bool {
-	return !gates.Cordoned(node, drainTaints) && !gates.NodeOf(node).NotReady
 }
 
 func checkWebhook(f *Facts) []Finding {
