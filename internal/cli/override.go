@@ -57,6 +57,24 @@ Each use is an Event. No override opens a freeze.`,
 	return a.withOutputFlag(cmd)
 }
 
+func newFreezeCommand(a *app) *cobra.Command {
+	o := overrideOptions{state: v1alpha1.OverrideClosed}
+	cmd := &cobra.Command{
+		Use:   "freeze [NODE...] (--for DURATION | --until TIME) --reason TEXT",
+		Short: "Force gates closed for a while",
+		Long: `Force gates closed for a while, for every node unless some are named.
+
+A freeze wins over every override. It acts as any closed gate does: maintenance
+that was already admitted finishes, and a rule that warns only warns.`,
+		Example: `  nodegate freeze --until 2027-01-04 --reason holidays
+  nodegate freeze db-1 --from "2027-01-08 18:00" --for 3d --reason "schema migration"`,
+		ValidArgsFunction: completeEach(a.nodeNames),
+		RunE:              func(cmd *cobra.Command, nodes []string) error { return a.createOverride(cmd.Context(), &o, nodes) },
+	}
+	o.addFlags(cmd)
+	return a.withOutputFlag(cmd)
+}
+
 func (o *overrideOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.gates, "gates", nil, "Only these gates, not all")
@@ -89,16 +107,6 @@ func (o *overrideOptions) spec(nodes []string, now time.Time) (v1alpha1.GateOver
 		return spec, errors.New("the name of a gate or a node is empty")
 	}
 	return spec, nil
-}
-
-func distinct(names []string, clean func(string) string) []string {
-	var kept []string
-	for _, name := range names {
-		if name = clean(name); !slices.Contains(kept, name) {
-			kept = append(kept, name)
-		}
-	}
-	return kept
 }
 
 func (a *app) createOverride(ctx context.Context, o *overrideOptions, nodes []string) error {

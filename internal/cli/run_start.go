@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/runclient"
 )
 
 const startHelp = `It shows the context and the plan, asks, creates a ClusterUpgrade and follows it. The controller
@@ -33,6 +36,90 @@ func (f *startFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.name, "name", "", "The run's name (default made from the version or the time)")
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "Start without asking")
 	cmd.Flags().BoolVar(&f.wait, "wait", true, "Follow the run until it ends or fails")
+}
+
+var notForNames = regexp.MustCompile(`[^a-z0-9]+`)
+
+func newUpgradeCommand(a *app) *cobra.Command {
+	var flags startFlags
+	cmd := &cobra.Command{
+		Use:   "upgrade --to VERSION",
+		Short: "Upgrade the cluster, one safe step at a time",
+		Long: `Upgrade the cluster: the control plane first, then the workers, each when its gates are open.
+
+` + startHelp,
+		Example: `  nodegate upgrade --to v1.34.3
+  nodegate upgrade --to v1.34.3 --reboot IfRequired --on-blocked surge,delete
+  nodegate upgrade --to v1.34.3 --ssh-secret node-ssh --ssh-user ubuntu
+  nodegate upgrade -f upgrade.yaml --yes --wait=false`,
+		Args:              versionGoesInAFlag,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			run, err := flags.build(a)
+			if err != nil {
+				return err
+			}
+			if run.Spec.Version == "" {
+				return errors.New("name the version: --to v1.34.3, for example")
+			}
+			name := strings.Trim(notForNames.ReplaceAllString(strings.ToLower(string(run.Spec.Version)), "-"), "-")
+			return a.startRun(cmd.Context(), run, name, &flags)
+		},
+	}
+	flags.add(cmd)
+	flags.addUpgrade(cmd)
+	return a.withOutputFlag(cmd)
+}
+
+func newRebootCommand(a *app) *cobra.Command {
+	var flags startFlags
+	cmd := &cobra.Command{
+		Use:   "reboot [NODE...]",
+		Short: "Drain and reboot the named nodes, or those that need it",
+		Long: `Drain and reboot nodes, each when its gates are open. Named nodes are always rebooted;
+with no names, those that have /var/run/reboot-required are.
+
+` + startHelp,
+		Example: `  nodegate reboot
+  nodegate reboot worker-1 worker-2
+  nodegate reboot -l pool=gpu --when Always --yes`,
+		ValidArgsFunction: completeEach(a.nodeNames),
+		RunE:              func(cmd *cobra.Command, nodes []string) error { return a.reboot(cmd.Context(), nodes, &flags) },
+	}
+	flags.add(cmd)
+	cmd.Flags().StringVar(&flags.reboot, "when", "", "IfRequired or Always (default Always for named nodes, otherwise IfRequired)")
+	offerFlagValues(cmd, "when", "IfRequired", "Always")
+	return a.withOutputFlag(cmd)
+}
+
+func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) error {
+	run, err := flags.build(a)
+	if err != nil {
+		return err
+	}
+	spec := &run.Spec
+	switch {
+	case spec.Version != "":
+		return fmt.Errorf("%s names the version %s: use nodegate upgrade", flags.file, spec.Version)
+	case spec.Reboot == v1alpha1.RebootNever:
+		return errors.New("reboot is set to Never: use --when IfRequired or --when Always")
+	case len(nodes) > 0 && spec.Nodes != nil:
+		return errors.New("name the nodes or select them, not both")
+	case spec.Reboot == "" && len(nodes) > 0:
+		spec.Reboot = v1alpha1.RebootAlways
+	case spec.Reboot == "":
+		spec.Reboot = v1alpha1.RebootIfRequired
+	}
+	if len(nodes) > 0 {
+		all, err := a.listNodes(ctx)
+		if err != nil {
+			return err
+		}
+		if spec.Nodes, err = runclient.HostnameSelector(all, distinct(nodes, nodeName)); err != nil {
+			return err
+		}
+	}
+	return a.startRun(ctx, run, time.Now().UTC().Format("reboot-20060102-1504"), flags)
 }
 
 // startRun plans, asks, creates and follows. A run without a name gets a free one like usualName.
