@@ -125,7 +125,7 @@ func printSchedules(out io.Writer, schedules []v1alpha1.UpgradeSchedule, now tim
 func (a *app) followRun(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
 	text, last := &liveWriter{out: a.textOut()}, ""
 	notify := func(line string) { printTimedLine(text, printable(line)) }
-	err := runclient.Follow(ctx, a.client, run, notify, func(run *v1alpha1.ClusterUpgrade) {
+	err := runclient.Follow(ctx, a.client, run, notify, func(run *v1alpha1.ClusterUpgrade) error {
 		if line := progressLine(text, run, time.Now()); line != last && !runclient.Settled(run) {
 			printTimedLine(text, line)
 			last = line
@@ -133,6 +133,7 @@ func (a *app) followRun(ctx context.Context, run *v1alpha1.ClusterUpgrade) error
 		if status := run.Status; status.Since != nil {
 			text.setFooter(status.Since.Time, fmt.Sprintf("%s. Ctrl-C stops following, not the run.", status.Reason))
 		}
+		return nil
 	})
 	text.removeFooter()
 	if ctx.Err() != nil {

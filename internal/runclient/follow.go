@@ -17,14 +17,14 @@ import (
 
 const (
 	// followRound bounds each request, since a connection to a rebooting API server just goes quiet.
-	followRound  = 15 * time.Second
-	followMoment = 400 * time.Millisecond
+	followRound = 15 * time.Second
+	burstDelay  = 400 * time.Millisecond
 	// PollInterval is the pause before a run is read again.
 	PollInterval = time.Second
-	// followPatience is how long the API server may stay away.
-	followPatience = 30 * time.Minute
-	// controllerPatience is how long a healthy controller may take to notice a change.
-	controllerPatience = 30 * time.Second
+	// outageTimeout is how long the API server may stay away.
+	outageTimeout = 30 * time.Minute
+	// controllerTimeout is how long a healthy controller may take to notice a change.
+	controllerTimeout = 30 * time.Second
 )
 
 var errRunDeleted = errors.New("the run was deleted")
@@ -47,16 +47,12 @@ func Settled(run *v1alpha1.ClusterUpgrade) bool {
 }
 
 // Follow keeps run up to date, and returns once it has settled. It calls notify when the API
-// server goes and returns, and seen with every state and at least once a round.
-func Follow(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, notify func(line string), seen func(*v1alpha1.ClusterUpgrade)) error {
-	f := &follower{client: c, run: run, notify: notify, seen: func(run *v1alpha1.ClusterUpgrade) error {
-		seen(run)
-		return nil
-	}}
+// server goes and returns, and seen with every state and at least once a round. Its error ends the following.
+func Follow(ctx context.Context, c client.WithWatch, run *v1alpha1.ClusterUpgrade, notify func(line string), seen func(*v1alpha1.ClusterUpgrade) error) error {
+	f := &follower{client: c, run: run, notify: notify, seen: seen}
 	return f.follow(ctx)
 }
 
-// follow returns once the run has settled, or with an error of seen.
 func (f *follower) follow(ctx context.Context) error {
 	for {
 		if err := f.round(ctx); err != nil || Settled(f.run) {
@@ -107,7 +103,7 @@ func (f *follower) watch(changes watch.Interface) error {
 			case Settled(run) || event.Type == watch.Deleted:
 				return f.observe(run)
 			case moment == nil:
-				moment = time.After(followMoment)
+				moment = time.After(burstDelay)
 			}
 			latest = run
 		case <-moment:
@@ -140,8 +136,8 @@ func (f *follower) unreachable(err error) error {
 	case f.awaySince.IsZero():
 		f.awaySince = time.Now()
 		f.notify("The API server does not answer, as happens while a control plane is upgraded. Still trying: " + rootCause(err).Error())
-	case time.Since(f.awaySince) > followPatience:
-		return fmt.Errorf("the API server has not answered for %s, and the run goes on when it does: %w", followPatience, err)
+	case time.Since(f.awaySince) > outageTimeout:
+		return fmt.Errorf("the API server has not answered for %s, and the run goes on when it does: %w", outageTimeout, err)
 	}
 	return nil
 }
@@ -157,7 +153,7 @@ const noControllerHint = "check that nodegate's pods run with upgrader.enabled: 
 
 // Unanswered explains a run that has no phase yet.
 func Unanswered(run *v1alpha1.ClusterUpgrade, now time.Time) string {
-	if now.Sub(run.CreationTimestamp.Time) < controllerPatience {
+	if now.Sub(run.CreationTimestamp.Time) < controllerTimeout {
 		return "Waiting for the controller."
 	}
 	return "No controller has answered; " + noControllerHint
@@ -199,8 +195,8 @@ func planWaiter(f *follower, began time.Time) func(*v1alpha1.ClusterUpgrade) err
 		now, message := time.Now(), "Checking: "+run.Status.Message
 		if run.Status.Phase == "" {
 			// The controller could not answer while the API server was away.
-			if min(now.Sub(began), now.Sub(f.backAt)) > controllerPatience {
-				return fmt.Errorf("no controller answered within %s; %s", controllerPatience, noControllerHint)
+			if min(now.Sub(began), now.Sub(f.backAt)) > controllerTimeout {
+				return fmt.Errorf("no controller answered within %s; %s", controllerTimeout, noControllerHint)
 			}
 			message = "Waiting for the controller."
 		}
