@@ -27,7 +27,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 // server is an SSH server on loopback. It gives commands to a real shell, with

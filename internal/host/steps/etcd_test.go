@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 // startLocalEtcd makes the node a control plane with a real etcd of its own.

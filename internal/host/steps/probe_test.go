@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 func factsOf(t *testing.T, node *hosttest.Node, versions ...string) *host.Facts {

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 func rebootAfter(delay time.Duration) host.Task {

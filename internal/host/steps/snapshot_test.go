@@ -19,7 +19,7 @@ import (
 
 	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 const certificateFile, keyFile = "/pki/etcd.crt", "/pki/etcd.key"

@@ -8,8 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
 	"github.com/nodegate/nodegate/internal/host/system"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 func do(ctx context.Context, node *hosttest.Node, task host.Task) (host.Report, error) {

@@ -17,10 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/hosttest"
 	"github.com/nodegate/nodegate/internal/host/steps"
 	"github.com/nodegate/nodegate/internal/host/system"
 	"github.com/nodegate/nodegate/internal/host/unit"
+	"github.com/nodegate/nodegate/test/hosttest"
 )
 
 func TestMain(m *testing.M) { hosttest.Main(m, steps.Do) }
