@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -14,11 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/release"
 )
 
 // planGrace is how long a Plan waits for one that it names to be applied too.
@@ -133,20 +132,10 @@ func awaitedPlan(job *batchv1.Job) string {
 	return ""
 }
 
-// behind compares a kubelet's version with a label's, where "+k3s1" is spelt "-k3s1".
+// behind is false for a label that names no version of Kubernetes, such as that of an operating system.
 func behind(kubelet, label string) bool {
-	have, err := version.ParseSemantic(strings.ReplaceAll(kubelet, "+", "-"))
-	if err != nil {
-		return false
-	}
-	want, err := version.ParseSemantic(label)
-	if err != nil || want.Major() != have.Major() {
-		return false
-	}
-	if want.PreRelease() == "" || have.PreRelease() == "" {
-		return have.WithPreRelease("0").LessThan(want.WithPreRelease("0"))
-	}
-	return have.LessThan(want)
+	order, known := release.Compare(kubelet, release.OfLabel(label))
+	return release.Minor(label) > 0 && known && order < 0
 }
 
 // system-upgrade-controller creates each Job with a parallelism of 0, lists its node in the

@@ -22,3 +22,29 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }
+
+// Labels and annotations on the Jobs of a run, and on their pods.
+const (
+	// RunLabel holds the name of the ClusterUpgrade.
+	RunLabel = "nodegate.dev/run"
+	// StepLabel says what the Job does: probe, snapshot, upgrade, reboot, create, remove or hook.
+	StepLabel = "nodegate.dev/step"
+	// TargetNodeAnnotation names the node that the Job works on. A node's name may be too long for a label.
+	TargetNodeAnnotation = "nodegate.dev/target-node"
+)
+
+// UndoFinalizer turns the deletion of an unended run into an abort.
+const UndoFinalizer = "nodegate.dev/undo"
+
+// ScheduleLabel holds, on a ClusterUpgrade, the name of the UpgradeSchedule that started it.
+const ScheduleLabel = "nodegate.dev/schedule"
+
+// AuthorAnnotation names, on a ClusterUpgrade, the user who created it. The webhook writes it.
+const AuthorAnnotation = "nodegate.dev/author"
+
+// A dry-run cordon that adds ProbeAnnotation is answered with ProbeWarning. That
+// tells a cordon which we allowed from one that failed open.
+const (
+	ProbeAnnotation = "nodegate.dev/doctor"
+	ProbeWarning    = "nodegate answered"
+)

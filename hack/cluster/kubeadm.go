@@ -34,7 +34,7 @@ func reportOn(task host.Task, step cluster.Step) host.Report {
 		return host.Report{Snapshot: &host.SnapshotFile{Path: "(simulated)"}}
 	case task.Probe != nil:
 		facts := &host.Facts{
-			Kubeadm: true, PackageManager: "apt", BootID: step.Env["NODEGATE_BOOT_ID"],
+			Kubeadm: true, PackageManager: "apt",
 			ControlPlane: strings.HasSuffix(step.Env["NODEGATE_ROLE"], "control-plane"),
 		}
 		for _, wanted := range task.Probe.Versions {

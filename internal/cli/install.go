@@ -65,9 +65,9 @@ func printFindings(out io.Writer, findings []doctor.Finding) {
 		if finding.Level != doctor.OK {
 			level = strings.ToUpper(level)
 		}
-		fmt.Fprintf(out, "%s  %-13s  %s\n", paint(out, colours[finding.Level], fmt.Sprintf("%-7s", level)), finding.Check, printable(finding.Message))
+		fmt.Fprintf(out, "%s  %-14s  %s\n", paint(out, colours[finding.Level], fmt.Sprintf("%-7s", level)), finding.Check, printable(finding.Message))
 		if finding.Remedy != "" {
-			fmt.Fprintf(out, "%24s-> %s\n", "", printable(finding.Remedy))
+			fmt.Fprintf(out, "%25s-> %s\n", "", printable(finding.Remedy))
 		}
 	}
 }

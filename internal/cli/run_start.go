@@ -133,7 +133,7 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 		return err
 	}
 	// A bad name or setting should not come to light only after the question.
-	if err := a.client.Create(ctx, run.DeepCopy(), client.DryRunAll); err != nil {
+	if err := runclient.Create(ctx, a.client, run.DeepCopy(), client.DryRunAll); err != nil {
 		return fmt.Errorf("checking the run: %w", err)
 	}
 	switch plan, err := a.showPlan(ctx, run); {
@@ -147,7 +147,7 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 			return err
 		}
 	}
-	if err := a.client.Create(ctx, run); err != nil {
+	if err := runclient.Create(ctx, a.client, run); err != nil {
 		return fmt.Errorf("creating the run: %w", err)
 	}
 	fmt.Fprintf(a.textOut(), "clusterupgrade.nodegate.dev/%s created\n", run.Name)

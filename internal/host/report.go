@@ -39,8 +39,6 @@ type SnapshotFile struct {
 // Facts is what a probe saw.
 type Facts struct {
 	RebootRequired bool `json:"rebootRequired,omitempty"`
-	// BootID is the boot of which RebootRequired speaks.
-	BootID string `json:"bootID,omitempty"`
 	// EtcdMembers are the names that etcd gives its members, sorted, if kubeadm runs
 	// etcd on this node. A member that has not started yet goes by its peer URL.
 	EtcdMembers []string `json:"etcdMembers,omitempty"`

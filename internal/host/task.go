@@ -79,7 +79,7 @@ type Probe struct {
 	// SentinelCommand, a program and its arguments, is used instead of the path.
 	// It exits 0 if the node needs a reboot and 1 if not; anything else is an error.
 	SentinelCommand []string `json:"sentinelCommand,omitempty"`
-	// SentinelOnly leaves out every fact but RebootRequired, BootID and EtcdMembers.
+	// SentinelOnly leaves out every fact but RebootRequired and EtcdMembers.
 	SentinelOnly bool `json:"sentinelOnly,omitempty"`
 }
 

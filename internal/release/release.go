@@ -41,6 +41,15 @@ func Compare(current, target string) (order int, known bool) {
 	return compareBuilds(strings.TrimLeft(have[3], "+-"), want[3][1:])
 }
 
+// OfLabel reads a version from a label, where +k3s1 has to be spelt -k3s1.
+func OfLabel(label string) string {
+	parts := releasePattern.FindStringSubmatch(label)
+	if parts == nil {
+		return label
+	}
+	return parts[1] + parts[2] + strings.Replace(parts[3], "-", "+", 1)
+}
+
 // WithoutBuild drops a suffix such as +k3s1.
 func WithoutBuild(version string) string {
 	version, _, _ = strings.Cut(version, "+")

@@ -164,7 +164,7 @@ func Unanswered(run *v1alpha1.ClusterUpgrade, now time.Time) string {
 func Plan(ctx context.Context, c client.WithWatch, spec v1alpha1.ClusterUpgradeSpec, notify, warn func(line string)) (*v1alpha1.Plan, error) {
 	spec.PlanOnly, spec.Paused, spec.Abort = true, false, false
 	run := &v1alpha1.ClusterUpgrade{ObjectMeta: metav1.ObjectMeta{GenerateName: "plan-"}, Spec: spec}
-	if err := c.Create(ctx, run); err != nil {
+	if err := Create(ctx, c, run); err != nil {
 		return nil, fmt.Errorf("asking for a plan: %w", err)
 	}
 	defer func() {

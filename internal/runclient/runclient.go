@@ -24,6 +24,7 @@ import (
 	"github.com/nodegate/nodegate/internal/runstate"
 )
 
+// requestTimeout bounds a few requests, since a connection to a rebooting API server just goes quiet.
 const requestTimeout = 30 * time.Second
 
 // ErrNotInstalled is the error of [List] in a cluster that does not know runs.
@@ -127,6 +128,8 @@ var commandBackoff = wait.Backoff{Steps: 20, Duration: 20 * time.Millisecond, Fa
 
 // Give stores a command in a run's spec. It returns the run, and what will come of the command.
 func Give(ctx context.Context, c client.Client, name string, command runstate.Command) (run *v1alpha1.ClusterUpgrade, outcome string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	err = retry.RetryOnConflict(commandBackoff, func() (err error) {
 		run = &v1alpha1.ClusterUpgrade{}
 		if err := c.Get(ctx, client.ObjectKey{Name: name}, run); err != nil {
@@ -166,4 +169,11 @@ func HostnameSelector(nodes []metav1.PartialObjectMetadata, names []string) (*me
 	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 		{Key: corev1.LabelHostname, Operator: metav1.LabelSelectorOpIn, Values: hostnames},
 	}}, nil
+}
+
+// Create stores a run, or with [client.DryRunAll] only checks it.
+func Create(ctx context.Context, c client.Writer, run *v1alpha1.ClusterUpgrade, opts ...client.CreateOption) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.Create(ctx, run, opts...)
 }

@@ -46,8 +46,8 @@ func TestRootNeedsNoSudoAndTheProgramIsCopiedOnlyIfItDiffers(t *testing.T) {
 	g, s := NewWithT(t), startServer(t)
 	s.Write(host.Binary, "an older release")
 
-	g.Expect(s.probe(t, "a", "")).To(HaveField("Facts.BootID", hosttest.BootID))
-	g.Expect(s.probe(t, "b", "root")).To(HaveField("Facts.BootID", hosttest.BootID))
+	g.Expect(s.probe(t, "a", "")).To(HaveField("Facts", Not(BeNil())))
+	g.Expect(s.probe(t, "b", "root")).To(HaveField("Facts", Not(BeNil())))
 
 	g.Expect(s.seen()).To(Equal([]string{inspectCommand, installCommand, attachCommand, inspectCommand, attachCommand}))
 }

@@ -25,9 +25,6 @@ const (
 func probe(ctx context.Context, machine system.Machine, spec host.Probe) (*host.Facts, error) {
 	var facts host.Facts
 	var err error
-	if facts.BootID, err = machine.BootID(); err != nil {
-		return nil, err
-	}
 	if facts.RebootRequired, err = rebootRequired(ctx, machine, spec); err != nil {
 		return nil, fmt.Errorf("checking whether a reboot is required: %w", err)
 	}

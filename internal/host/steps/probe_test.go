@@ -100,7 +100,7 @@ func TestSentinels(t *testing.T) {
 				g.Expect(err).To(MatchError(ContainSubstring(c.failure)))
 				return
 			}
-			g.Expect(report.Facts).To(Equal(&host.Facts{RebootRequired: c.required, BootID: hosttest.BootID}))
+			g.Expect(report.Facts).To(Equal(&host.Facts{RebootRequired: c.required}))
 			g.Expect(node.Calls("")).To(BeEmpty())
 		})
 	}

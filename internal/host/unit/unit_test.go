@@ -206,6 +206,6 @@ func TestOldLogsArePrunedButProbesDoNotPushOutAnUpgrade(t *testing.T) {
 		record(probe(fmt.Sprint(days)), days)
 	}
 
-	g.Expect(attach(t.Context(), node.Machine, probe("new"))).To(HaveField("Facts.BootID", hosttest.BootID))
+	g.Expect(attach(t.Context(), node.Machine, probe("new"))).To(HaveField("Facts", Not(BeNil())))
 	g.Expect(node.List("/var/lib/nodegate/tasks")).To(ConsistOf(strings.Fields("upgrade new 1 2 3 4 5 6 7 8 9")))
 }

@@ -63,7 +63,7 @@ spec:
             type: object
           spec:
             description: ClusterUpgradeSpec says where a run goes and how, and holds
-              the fields that steer it on the way.
+              the fields by which people command it on the way.
             properties:
               abort:
                 description: Abort ends the run as soon as no command is running on
@@ -1140,7 +1140,7 @@ spec:
                 - time
                 type: object
               startTime:
-                description: StartTime is when the run took its turn.
+                description: StartTime is when the run left the queue of runs.
                 format: date-time
                 type: string
               step:

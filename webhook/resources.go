@@ -5,8 +5,10 @@ import (
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
 )
 
@@ -33,4 +35,34 @@ func validatePolicy(_ context.Context, call admission.Request) admission.Respons
 func changesVersion(old, current *corev1.ConfigMap) bool {
 	version := current.Labels[versionLabel]
 	return version != "" && version != old.Labels[versionLabel]
+}
+
+// stampAuthor records who created a run, which may work on the nodes that they have cordoned.
+func stampAuthor(_ context.Context, call admission.Request) admission.Response {
+	return mutate(call, func(run *metav1.PartialObjectMetadata) error {
+		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AuthorAnnotation, call.UserInfo.Username)
+		return nil
+	})
+}
+
+// override records who wrote a GateOverride's spec, over whatever it claims. An
+// unknown name is only warned of, since its gate or node may be about to come.
+func (h handlers) override(_ context.Context, call admission.Request) admission.Response {
+	var unknown string
+	response := mutate(call, func(override *v1alpha1.GateOverride) error {
+		override.Spec.Author = call.UserInfo.Username
+		if h.Admitter.Ready() == nil {
+			policy, _ := h.Admitter.View(nil)
+			named := gates.Override{Gates: override.Spec.Gates, Nodes: override.Spec.Nodes}
+			unknown = named.UnknownNames(policy, func(name string) bool {
+				_, found := h.Nodes.Node(name)
+				return found
+			})
+		}
+		return nil
+	})
+	if unknown != "" {
+		return response.WithWarnings("nodegate: " + unknown)
+	}
+	return response
 }
