@@ -4,10 +4,14 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/upgrader"
@@ -16,8 +20,11 @@ import (
 
 // A program of your own can serve the webhook and run the controllers, from the public packages alone.
 func Example() {
-	var mgr manager.Manager // Your own, with v1alpha1 in its scheme.
-	var policy *gates.Policy
+	runtime.Must(v1alpha1.AddToScheme(scheme.Scheme))
+	mgr, err := manager.New(config.GetConfigOrDie(), manager.Options{LeaderElection: true, LeaderElectionID: "upgrader"})
+	runtime.Must(err)
+	policy, err := gates.Parse([]byte("gates: [{name: nodes, nodesReady: {}}, {name: one-at-a-time, budget: {}}]"))
+	runtime.Must(err)
 	ctx, client := context.Background(), kubernetes.NewForConfigOrDie(mgr.GetConfig())
 
 	collector := gates.NewCollector(client, policy, gates.Options{})
@@ -29,10 +36,8 @@ func Example() {
 	for path, handler := range webhook.Routes(webhook.Options{Admitter: store, Nodes: collector, Client: client}) {
 		mgr.GetWebhookServer().Register(path, handler)
 	}
-	err := upgrader.Setup(mgr, upgrader.Options{
+	runtime.Must(upgrader.Setup(mgr, upgrader.Options{
 		Namespace: "ops", ServiceAccount: "upgrader", Admitter: store, Nodes: collector, Changes: collector.Changes(),
-	})
-	if err != nil {
-		panic(err)
-	}
+	}))
+	runtime.Must(mgr.Start(ctx))
 }

@@ -70,7 +70,7 @@ func (*rotator) NeedLeaderElection() bool { return false }
 func (r *rotator) Start(ctx context.Context) error {
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithName("certs"))
 	changed := r.watch(ctx)
-	for {
+	for ctx.Err() == nil {
 		err := r.sync(ctx)
 		if err != nil && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Cannot maintain the serving certificate; trying again")
@@ -79,10 +79,9 @@ func (r *rotator) Start(ctx context.Context) error {
 		if err != nil || r.serving != r.newest {
 			wait = retryAfter
 		}
-		if _ = sleep.Until(ctx, changed, wait); ctx.Err() != nil {
-			return nil
-		}
+		_ = sleep.Until(ctx, changed, wait)
 	}
+	return nil
 }
 
 // watch signals changes to our three objects. Selecting each by name lets RBAC

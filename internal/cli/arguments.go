@@ -97,11 +97,11 @@ func runAndNode(runs runclient.Runs, args []string) (run, node string) {
 	case len(args) == 0:
 		return "", ""
 	case len(args) > 1:
-		return args[0], args[1]
+		return args[0], nodeName(args[1])
 	case runs.Has(args[0]):
 		return args[0], ""
 	}
-	return "", args[0]
+	return "", nodeName(args[0])
 }
 
 // readFileUpTo reads a file, or standard input for "-". It stops one byte past

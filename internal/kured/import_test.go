@@ -10,11 +10,11 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/robfig/cron/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/robfig/cron/v3"
 )
 
 func importManifest(manifest string) (*Result, error) {

@@ -19,7 +19,7 @@ var (
 	spelledUnit = regexp.MustCompile(`(?i)(second|sec|minute|min|hour|hr|day|week)s?`)
 	firstTerm   = regexp.MustCompile(`^\+?([\d.]+)\s*([a-zµμ]+)\s*`)
 	// hoursIn has the units that package time lacks.
-	hoursIn = map[string]time.Duration{"d": 24, "w": 7 * 24, "y": 365 * 24}
+	hoursIn = map[string]int64{"d": 24, "w": 7 * 24, "y": 365 * 24}
 )
 
 // UnmarshalText reads a duration that has a unit and is not negative.
@@ -35,15 +35,15 @@ func (d *Duration) UnmarshalText(data []byte) error {
 		if term == nil {
 			return invalid
 		}
-		unit, times := term[2], time.Duration(1)
+		unit, times := term[2], int64(1)
 		if hours, long := hoursIn[unit]; long {
 			unit, times = "h", hours
 		}
 		length, err := time.ParseDuration(term[1] + unit)
-		if err != nil || length > (math.MaxInt64-sum)/times {
+		if err != nil || length > (math.MaxInt64-sum)/time.Duration(times) {
 			return invalid
 		}
-		sum, text = sum+length*times, text[len(term[0]):]
+		sum, text = sum+length*time.Duration(times), text[len(term[0]):]
 	}
 	*d = Duration(sum)
 	return nil

@@ -2,12 +2,20 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/gates"
 )
 
 // Source is a resource to watch. An empty Namespace or label Selector leaves nothing out.
@@ -75,4 +83,48 @@ func (o *Observer) Read(assertions func()) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	assertions()
+}
+
+// NodeChange is a node's entry in a soak history.
+type NodeChange struct {
+	ChangedAt time.Time `json:"t"`
+}
+
+// ReadHistory reads a soak history, by node.
+func ReadHistory(ctx context.Context, store gates.HistoryStore) (history map[string]NodeChange, err error) {
+	var text []byte
+	err = store.Update(ctx, func(stored []byte) []byte {
+		text = stored
+		return nil
+	})
+	if err == nil && len(text) > 0 {
+		err = json.Unmarshal(text, &history)
+	}
+	return history, err
+}
+
+// Metrics is what a replica exposes at this moment.
+func (r *Replica) Metrics(ctx context.Context) (string, error) {
+	text, err := fetch(ctx, http.MethodGet, r.MetricsURL)
+	return string(text), err
+}
+
+// APIServerMetrics is what the API server exposes at this moment.
+func (c *Cluster) APIServerMetrics(ctx context.Context) (string, error) {
+	text, err := c.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)
+	return string(text), err
+}
+
+// SumSeries adds up a metric's series whose labels contain each of the parts.
+func SumSeries(metrics, name string, parts ...string) (sum float64) {
+	for line := range strings.Lines(metrics) {
+		rest, found := strings.CutPrefix(strings.TrimSpace(line), name)
+		lacks := func(part string) bool { return !strings.Contains(rest, part) }
+		if !found || strings.IndexAny(rest, "{ ") != 0 || slices.ContainsFunc(parts, lacks) {
+			continue
+		}
+		value, _ := strconv.ParseFloat(rest[strings.LastIndexByte(rest, ' ')+1:], 64) // Prometheus's libraries write only numbers here.
+		sum += value
+	}
+	return sum
 }

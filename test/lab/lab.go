@@ -11,7 +11,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -158,4 +160,72 @@ func (l *Lab) path(elements ...string) string {
 
 func (l *Lab) say(format string, args ...any) {
 	fmt.Fprintf(l.progress, "%4.0fs  %s\n", time.Since(l.started).Seconds(), fmt.Sprintf(format, args...))
+}
+
+// Down ends every process of the lab and removes its cgroups, namespaces and files. The cache stays.
+// It can be run again after a failure, and on a lab that never finished starting.
+func (l *Lab) Down(ctx context.Context) error {
+	names := []string{gatewayName}
+	for _, n := range l.Nodes {
+		names = append(names, n.Name)
+	}
+	for _, name := range names {
+		if err := l.remove(ctx, name); err != nil {
+			return err
+		}
+	}
+	// The nodes' mounts were all in namespaces of their own, and went with their processes.
+	return os.RemoveAll(l.path())
+}
+
+func (l *Lab) remove(ctx context.Context, name string) error {
+	for _, dir := range l.cgroups(name) {
+		if err := await(ctx, name+" to stop", func() error { return removeCgroup(dir) }); err != nil {
+			return err
+		}
+	}
+	if !exists(l.namespacePath(name)) {
+		return nil
+	}
+	return run(ctx, "ip", "netns", "delete", l.Prefix()+name)
+}
+
+// machinePackages names the Debian package of each program that the lab needs on the machine.
+var machinePackages = map[string]string{
+	"systemd-nspawn": "systemd-container",
+	"mmdebstrap":     "mmdebstrap",
+	"ip":             "iproute2",
+	"gpg":            "gpg",
+	"gpg-agent":      "gpg-agent",
+	"ssh-keygen":     "openssh-client",
+}
+
+func (l *Lab) checkMachine(context.Context) error {
+	switch {
+	case runtime.GOOS != "linux" || runtime.GOARCH != "amd64":
+		return errors.New("the lab needs Linux on amd64")
+	case os.Geteuid() != 0:
+		return errors.New("the lab needs root")
+	case !exists("/sys/fs/cgroup/systemd"):
+		return errors.New("the lab needs cgroup v1: boot with systemd.unified_cgroup_hierarchy=0")
+	case exists(l.path("state.json")):
+		return errors.New("the lab is already up: run make lab-down first")
+	case exists(l.namespacePath(gatewayName)):
+		return fmt.Errorf("a lab is running whose files were deleted: end the processes in the cgroups %s*, and delete the network namespaces of that name", l.Prefix())
+	}
+	var missing []string
+	for program, name := range machinePackages {
+		if _, err := exec.LookPath(program); err != nil {
+			missing = append(missing, name)
+		}
+	}
+	if slices.Sort(missing); len(missing) > 0 {
+		return fmt.Errorf("the lab needs more programs: apt-get install %s", strings.Join(missing, " "))
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -159,4 +161,59 @@ func (l *Lab) initProcess(node string) (int, error) {
 		}
 	}
 	return 0, fmt.Errorf("node %s is not running", node)
+}
+
+func run(ctx context.Context, name string, args ...string) error {
+	_, err := output(exec.CommandContext(ctx, name, args...))
+	return err
+}
+
+// output returns a command's standard output; an error carries all that it printed.
+func output(cmd *exec.Cmd) (string, error) {
+	var stdout, stderr bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return stdout.String(), fmt.Errorf("%s: %w\n%s%s", strings.Join(cmd.Args, " "), err, &stdout, &stderr)
+	}
+	return stdout.String(), nil
+}
+
+// await polls until try succeeds, and otherwise returns its last error.
+func await(ctx context.Context, what string, try func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	for {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w", what, err)
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}
+
+// SSHUser is an account on every node that may use sudo with no password.
+const SSHUser = "ops"
+
+func (l *Lab) createSSHKey(ctx context.Context) error {
+	return run(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "nodegate-lab", "-f", l.SSHKey())
+}
+
+// SSHKey returns the path of the private key that root and SSHUser accept on every node.
+func (l *Lab) SSHKey() string { return l.path("ssh-key") }
+
+// KnownHosts returns the nodes' host keys, by address, in the format of known_hosts.
+func (l *Lab) KnownHosts() (string, error) {
+	var hosts strings.Builder
+	for _, n := range l.Nodes {
+		key, err := os.ReadFile(l.Path(n.Name, "/etc/ssh/ssh_host_ed25519_key.pub"))
+		if err != nil {
+			return "", err
+		}
+		hosts.WriteString(n.Address() + " " + string(key))
+	}
+	return hosts.String(), nil
 }

@@ -1,12 +1,14 @@
 package observer
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 const succeeded = "Succeeded"
@@ -86,4 +88,61 @@ func (r *run) worksOn(uid types.UID) bool {
 // left to give up, and while it is put back with its host untouched.
 func (n activeNode) inMaintenance() bool {
 	return !n.Untouched && (n.Committed || !n.Leaving) && !slices.Contains([]string{"gates", "snapshot", "still-required", "release"}, n.Step.Name)
+}
+
+// handsOff is a ConfigMap labelled [HandsOff].
+type handsOff unseenFault
+
+// checkHost judges a step that changes a node's host. Only the first of them can come too late.
+func (w *world) checkHost(step, node string) {
+	for _, hold := range all[*handsOff](w) {
+		switch {
+		case w.touched[node]:
+		case hold.Data.Node == "":
+			w.violate(Hosts, "the %s of %s began in a freeze", step, node)
+		case hold.Data.Node == node:
+			w.violate(Hosts, "the %s of %s began under somebody else's claim", step, node)
+		}
+	}
+	w.touched[node] = true
+}
+
+func (w *world) forgetFinishedHosts(r *run) {
+	maps.DeleteFunc(w.touched, func(name string, _ bool) bool {
+		return !slices.ContainsFunc(slices.Concat(r.Status.Active, r.Status.Unverified), func(node activeNode) bool { return node.Name == name })
+	})
+}
+
+func (w *world) checkSuccess(r *run) {
+	for _, node := range all[*corev1.Node](w) {
+		if fault := r.faultOf(node); fault != "" && r.selects(node) && !w.unseen(node.Name) {
+			w.violate(Success, "%s succeeded, but %s %s", r.Name, node.Name, fault)
+		}
+	}
+	for name, standsFor := range w.owed {
+		if w.node(name) == nil && !w.unseen(name) {
+			w.violate(Success, "%s succeeded, but nothing Ready has taken the place of %s", r.Name, standsFor)
+		}
+	}
+}
+
+// settleOwed lets a node that has been Ready at the target leave the cluster like any other.
+func (w *world) settleOwed() {
+	for name := range w.owed {
+		for _, r := range all[*run](w) {
+			if node := w.node(name); node != nil && r.faultOf(node) == "" {
+				delete(w.owed, name)
+			}
+		}
+	}
+}
+
+func (r *run) faultOf(node *corev1.Node) string {
+	switch {
+	case !isReady(node):
+		return "is not Ready"
+	case r.Spec.Version != "" && release(node).LessThan(version.MustParseGeneric(r.Spec.Version)):
+		return "is at " + node.Status.NodeInfo.KubeletVersion
+	}
+	return ""
 }

@@ -13,11 +13,11 @@ import (
 // joined. The API server would validate a list item by item at each write.
 type HashSet[T ~string] string
 
-// The sets that the status holds.
-type (
-	NodeSet = HashSet[types.UID]
-	NameSet = HashSet[string]
-)
+// NodeSet holds nodes by UID.
+type NodeSet = HashSet[types.UID]
+
+// NameSet holds nodes by name.
+type NameSet = HashSet[string]
 
 const hashLength = 11
 

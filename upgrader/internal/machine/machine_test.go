@@ -119,14 +119,14 @@ func (w *world) yield() {
 }
 
 func phasesOf(moves []Move) string {
-	var text string
+	var text strings.Builder
 	for i, move := range moves {
 		if i == 0 || move.From != moves[i-1].To {
-			text += ", " + string(move.From)
+			text.WriteString(", " + string(move.From))
 		}
-		text += " " + string(move.To)
+		text.WriteString(" " + string(move.To))
 	}
-	return strings.TrimPrefix(text, ", ")
+	return strings.TrimPrefix(text.String(), ", ")
 }
 
 func TestEveryTransitionOfANode(t *testing.T) {

@@ -115,9 +115,9 @@ const mostAsked = 100
 // startNext makes one of a pool's candidates active, if the pool has room and the gates allow one.
 func (m *machine) startNext(pool string, candidates []*corev1.Node, limit int) Outcome {
 	status := m.status
-	if backoff := status.Backoff; backoff != nil && backoff.Until.Time.Sub(m.now) > 0 && slices.Contains(cluster.NodeNames(candidates), backoff.Node) {
+	if backoff := status.Backoff; backoff != nil && backoff.Until.Sub(m.now) > 0 && slices.Contains(cluster.NodeNames(candidates), backoff.Node) {
 		out := Held(v1alpha1.ReasonDrainBlocked, "put back, and tried again at %s: %s", words.Time(backoff.Until.Time), backoff.Message)
-		return out.About(backoff.Node).Within(backoff.Until.Time.Sub(m.now))
+		return out.About(backoff.Node).Within(backoff.Until.Sub(m.now))
 	}
 	switch {
 	case len(candidates) == 0 && len(status.Active) == 0:

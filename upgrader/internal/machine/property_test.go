@@ -111,7 +111,7 @@ func (w *world) checkActive() {
 func (w *world) checkEnd() {
 	g, status := NewWithT(w.t), &w.run.Status
 	g.Expect(status.Active).To(BeEmpty())
-	g.Expect(status.Phase == v1alpha1.PhaseAborted).To(Equal(w.run.Spec.Abort))
+	g.Expect(w.run.Spec.Abort).To(Equal(status.Phase == v1alpha1.PhaseAborted))
 	if w.run.Spec.Abort {
 		return
 	}
