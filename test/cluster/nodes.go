@@ -3,8 +3,8 @@ package cluster
 import (
 	"cmp"
 	"context"
-	_ "embed"
 	"crypto/tls"
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
