@@ -23,7 +23,7 @@ type Alerts struct {
 	// Prometheus is a server that lists its rules and answers the instant query ALERTS.
 	Prometheus Endpoint `json:"prometheus"`
 	// Block selects the alerts that close the gate. The default is all.
-	Block []AlertMatch `json:"block,omitempty"`
+	Block []AlertMatch `json:"block,omitzero"`
 	// Ignore selects alerts that do not, even if block selects them.
 	Ignore []AlertMatch `json:"ignore,omitempty"`
 	// IncludePending makes pending alerts block as firing ones do.

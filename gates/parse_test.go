@@ -282,3 +282,16 @@ func TestAPolicyBuiltInGoIsValidatedLikeAFile(t *testing.T) {
 	faulty.Rules = nil
 	g.Expect(Decide(faulty, nil, cordon("a"), noon).Allowed).To(BeFalse(), "an unknown action refuses")
 }
+
+func TestAnEmptyListBuiltInGoIsAsAmbiguousAsInAFile(t *testing.T) {
+	none := []string{}
+	policy := &Policy{
+		Gates:    []Gate{{Name: "a", Condition: &Alerts{Block: []AlertMatch{}}}},
+		Rules:    []Rule{{Name: "r", Gates: none, Match: &Match{Operations: []Operation{}, Users: none, Groups: none}}},
+		Defaults: []Defaults{{Kinds: []WorkloadKind{}}},
+	}
+	problems := policy.Validate()
+	for _, path := range strings.Fields("gates[0].alerts.block rules[0].gates rules[0].match.operations rules[0].match.users rules[0].match.groups defaults[0].kinds") {
+		NewWithT(t).Expect(problems).To(ContainElement(And(HaveField("Path", path), HaveField("Message", ContainSubstring("ambiguous")))))
+	}
+}

@@ -231,7 +231,7 @@ type Defaults struct {
 	// OptOutLabel is a label key. A workload on which it is "true" is left alone.
 	OptOutLabel string `json:"optOutLabel,omitempty"`
 	// Kinds limits the kinds of workload. When absent, all three are included.
-	Kinds []WorkloadKind `json:"kinds,omitempty"`
+	Kinds []WorkloadKind `json:"kinds,omitzero"`
 }
 
 // WorkloadKind is a kind of workload that can be given defaults.

@@ -32,7 +32,7 @@ type Rule struct {
 	// Exclude passes the requests that it selects on to the next rule.
 	Exclude *Match `json:"exclude,omitempty"`
 	// Gates names the gates to ask. When absent, all are asked.
-	Gates []string `json:"gates,omitempty"`
+	Gates []string `json:"gates,omitzero"`
 	// Action replaces the policy's action.
 	Action Action `json:"action,omitempty"`
 }
@@ -40,11 +40,11 @@ type Rule struct {
 // Match selects the requests that satisfy every field that is set.
 type Match struct {
 	// Operations lists the operations to select.
-	Operations []Operation `json:"operations,omitempty"`
+	Operations []Operation `json:"operations,omitzero"`
 	// Users lists user names, in which * stands for any text.
-	Users []string `json:"users,omitempty"`
+	Users []string `json:"users,omitzero"`
 	// Groups lists group names, in which * stands for any text.
-	Groups []string `json:"groups,omitempty"`
+	Groups []string `json:"groups,omitzero"`
 	// Nodes is a label selector for the target.
 	Nodes Selector `json:"nodes,omitzero"`
 }
@@ -156,7 +156,7 @@ func (m *Match) validate(at decode.Field) {
 	}
 }
 
-// refuseEmpty is for lists where empty could mean either all or none.
+// refuseEmpty is for lists where empty could mean either all or none. Their tag must be omitzero, or Validate would not see it.
 func refuseEmpty[T any](at decode.Field, list []T, advice string) {
 	if list != nil && len(list) == 0 {
 		at.Problem("an empty list is ambiguous; %s", advice)

@@ -17,10 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -33,6 +35,7 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/gates/slots"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/jobs"
@@ -49,6 +52,8 @@ type Admitter interface {
 	EndClaim(ctx context.Context, node string, holder slots.Holder) error
 	ClaimedBy(holder slots.Holder) map[string]types.UID
 	Refresh(ctx context.Context) error
+	ObserveRun(name string, exists bool)
+	RunsObserved()
 }
 
 // Nodes is the cache of nodes that the Admitter decides by. A [gates.Collector] is one.
@@ -118,7 +123,24 @@ func Setup(mgr ctrl.Manager, opts Options) error {
 	if err := metrics.Registry.Register(runCollector{mgr.GetCache(), opts.Nodes}); err != nil {
 		return fmt.Errorf("registering the metrics of runs: %w", err)
 	}
-	return setupSchedules(mgr, opts)
+	return errors.Join(setupSchedules(mgr, opts), mgr.Add(kube.OnEveryReplica(func(ctx context.Context) error {
+		return observeRuns(ctx, mgr.GetCache(), opts.Admitter)
+	})))
+}
+
+// observeRuns lets the deletion of a run end its claims, even the one on a node that it has lost.
+func observeRuns(ctx context.Context, informers cache.Informers, admitter Admitter) error {
+	informer, err := informers.GetInformer(ctx, &v1alpha1.ClusterUpgrade{})
+	if err != nil {
+		return fmt.Errorf("watching runs: %w", err)
+	}
+	registration, err := informer.AddEventHandler(kube.OnChange(func(old, run *v1alpha1.ClusterUpgrade) {
+		admitter.ObserveRun(cmp.Or(run, old).Name, run != nil)
+	}))
+	if err == nil && toolscache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
+		admitter.RunsObserved()
+	}
+	return err
 }
 
 func (r *reconciler) watch(mgr ctrl.Manager) error {

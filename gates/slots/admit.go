@@ -177,11 +177,17 @@ func (e *evaluator) snapshotFor(l ledger, node *corev1.Node) *gates.Snapshot {
 // change to that version which must be stored before the verdict is given.
 func (e *evaluator) decide(l ledger, request gates.Request, holder Holder) (verdict gates.Verdict, record func(ledger)) {
 	node := objectOf(request.Node)
-	cordonedBy := runUserOf(node, e.runUser)
-	if holder.key.Kind == programKind && kube.CordonOwner(node) == holder.key.ID {
-		cordonedBy = request.User
+	snapshot, cordonedBy := e.snapshotFor(l, node), runUserOf(node, e.runUser)
+	if holder.key.Kind == programKind && node != nil {
+		if kube.CordonOwner(node) == holder.key.ID {
+			cordonedBy = request.User
+		}
+		// What another policy admitted is no pass under the program's.
+		for i := range snapshot.Slots[node.Name].Claims {
+			snapshot.Slots[node.Name].Claims[i].Unconfirmed = true
+		}
 	}
-	verdict = gates.Decide(e.policy, withUnseenCordon(e.snapshotFor(l, node), node, cordonedBy), request, e.now)
+	verdict = gates.Decide(e.policy, withUnseenCordon(snapshot, node, cordonedBy), request, e.now)
 	switch {
 	case node == nil || holder == Holder{}:
 	case verdict.Slot != nil:

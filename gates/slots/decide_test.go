@@ -40,7 +40,8 @@ func readyNode(name string) *corev1.Node {
 }
 
 func watching(since time.Time) *observations {
-	observed := newObservations([]string{drainTaint}, true, since)
+	observed := newObservations([]string{drainTaint}, since)
+	observed.observesRuns.Store(true)
 	observed.watching.Store(true)
 	return observed
 }
@@ -208,6 +209,7 @@ func TestLifeOfASlot(t *testing.T) {
 		"a program's, renewed":                     {[]step{acquire, after(59 * time.Minute), acquire, after(59 * time.Minute)}, true},
 		"a program's that died":                    {[]step{acquire, after(61 * time.Minute)}, false},
 		"a program's that died, node cordoned":     {[]step{acquire, cordoned, week}, true},
+		"a program's, dated by a clock far ahead":  {[]step{week, acquire, after(-2 * time.Hour)}, false},
 		"a program's, released":                    {[]step{acquire, func(s *scene) { s.ledger.endClaim("n1", program.key) }}, false},
 		"a Job that the reader cannot see":         {[]step{askJob, func(s *scene) { s.observed.watching.Store(false) }, week}, true},
 		"dead node fenced":                         {[]step{notReady, askCordon, cordoned}, false},
@@ -465,4 +467,14 @@ func TestEveryTransitionOfAClaim(t *testing.T) {
 		NewWithT(t).Expect(strings.Join(states, " ")).To(Equal(want))
 	}
 	NewWithT(t).Expect(diagram.Unlabelled(t, "A slot")).To(ConsistOf(made.UnsortedList()))
+}
+
+func TestAnAdmittedCordonIsNoPassForAProgram(t *testing.T) {
+	if verdict := play(t, []step{askCordon, cordoned, week, freeze}).ask(program); verdict.Allowed {
+		t.Errorf("its own gates were not asked: %s", verdict.Message)
+	}
+	renewed := play(t, []step{acquire, askCordon, cordoned, after(time.Minute), acquire})
+	if verdict := renewed.ask(Holder{key: holderKey{programKind, "another"}}); verdict.Allowed {
+		t.Errorf("a second program of the same user got the node: %s", verdict.Message)
+	}
 }

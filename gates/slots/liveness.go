@@ -72,7 +72,7 @@ func (o *observations) stateOf(c *claim, node observedNode, now time.Time) claim
 		working = !node.outSince.IsZero() && !inDoubt
 	}
 	switch {
-	case !c.Until.IsZero() && now.After(c.Until):
+	case !c.Until.IsZero() && now.After(c.Until), c.Kind == programKind && !within(programClaimLife, c.At, now):
 		return ended
 	case c.Kind == programKind:
 		// It was judged by the program's own policy, which knows of no freeze.
@@ -90,7 +90,7 @@ func (o *observations) stateOf(c *claim, node observedNode, now time.Time) claim
 
 // sees reports whether the end of such a holder would be noticed.
 func (o *observations) sees(kind holderKind) bool {
-	return kind == runKind && o.observesRuns || (kind == jobKind || kind == lockKind) && o.watching.Load()
+	return kind == runKind && o.observesRuns.Load() || (kind == jobKind || kind == lockKind) && o.watching.Load()
 }
 
 // refusalStands reports whether a refusal stands: its node exists and has not
@@ -117,9 +117,8 @@ func within(limit time.Duration, then, now time.Time) bool {
 // observations is what this program's watches say of the things that keep a slot alive.
 type observations struct {
 	// observesRuns and watching tell which holders are seen: runs, and Jobs and locks.
-	observesRuns bool
-	watching     atomic.Bool
-	drainTaints  []string
+	observesRuns, watching atomic.Bool
+	drainTaints            []string
 	// began is when the watches did. What came and went before then is not known.
 	began time.Time
 
@@ -154,14 +153,13 @@ func (n observedNode) with(node *corev1.Node, drainTaints []string, now time.Tim
 	return n
 }
 
-func newObservations(drainTaints []string, observesRuns bool, now time.Time) *observations {
+func newObservations(drainTaints []string, now time.Time) *observations {
 	return &observations{
-		observesRuns: observesRuns,
-		drainTaints:  drainTaints,
-		began:        now,
-		nodes:        map[types.UID]observedNode{},
-		working:      map[holderKey]bool{},
-		ended:        map[holderKey]time.Time{},
+		drainTaints: drainTaints,
+		began:       now,
+		nodes:       map[types.UID]observedNode{},
+		working:     map[holderKey]bool{},
+		ended:       map[holderKey]time.Time{},
 	}
 }
 

@@ -47,8 +47,6 @@ type Options struct {
 	OwnerRole string
 	// RunUser is the user as whom nodegate's runs cordon.
 	RunUser string
-	// ObservesRuns promises calls of ObserveRun. Without them a run's claim lasts until it is released.
-	ObservesRuns bool
 	// Complete adds to each snapshot what the collector does not know, such as overrides.
 	Complete func(*gates.Snapshot)
 	// Changed is called when a slot or a refusal may have changed. It must not block.
@@ -76,7 +74,7 @@ func New(client kubernetes.Interface, collector *gates.Collector, opts Options) 
 	ref := configmap.Ref{Client: client, Namespace: cmp.Or(opts.Namespace, "nodegate"), Name: ledgerName, OwnerRole: opts.OwnerRole}
 	s := &Store{
 		opts: opts, client: client, collector: collector, ledger: newLedgerStore(ref, opts.Changed), unstored: ledger{}.clone(),
-		observed: newObservations(collector.Snapshot().DrainTaints, opts.ObservesRuns, now()),
+		observed: newObservations(collector.Snapshot().DrainTaints, now()),
 	}
 	collector.OnNode(func(old, node *corev1.Node) { s.changedIf(s.observed.node(old, node, now())) })
 	return s
@@ -84,7 +82,7 @@ func New(client kubernetes.Interface, collector *gates.Collector, opts Options) 
 
 // Acquire asks to reboot a node, as [gates.Collector.MayReboot] does, and takes its slot if that
 // is allowed. Owner names the program: give the same name to package drain. The slot lasts until
-// Release, or else for an hour and then while the node is cordoned. Asking again renews it.
+// Release, or else for an hour and then while the node is cordoned. Each allowed call renews it.
 //
 // A slot is a place in the budget and no pass. If nodegate is installed, its policy still judges the cordon.
 func (s *Store) Acquire(ctx context.Context, node, owner string) (gates.Verdict, error) {
@@ -251,7 +249,10 @@ func (s *Store) watchLocks(ctx context.Context) cache.InformerSynced {
 	})
 }
 
-// ObserveRun tells whether a ClusterUpgrade exists; see [Options].
+// RunsObserved says that ObserveRun has been told of every run. Until then a run's claim lasts unless it is ended.
+func (s *Store) RunsObserved() { s.observed.observesRuns.Store(true) }
+
+// ObserveRun tells whether a ClusterUpgrade exists. Package upgrader calls it.
 func (s *Store) ObserveRun(name string, exists bool) {
 	s.changedIf(s.observed.holder(Run(name).key, exists, now()))
 }

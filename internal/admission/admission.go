@@ -78,7 +78,7 @@ func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Adm
 	a.Collector.OnNode(a.upgrades.observeNode)
 	a.Store = slots.New(client, a.Collector, slots.Options{
 		Namespace: opts.Namespace, OwnerRole: opts.Name, RunUser: kube.AccountUser(opts.Namespace, opts.ServiceAccount),
-		ObservesRuns: true, Changed: a.signal,
+		Changed: a.signal,
 		Complete: func(snapshot *gates.Snapshot) {
 			snapshot.Overrides, snapshot.Upgrades = a.overrides.list(), a.upgrades.periods()
 		},
@@ -86,7 +86,7 @@ func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Adm
 	return a, errors.Join(
 		metrics.Registry.Register(a.reporter.decisions),
 		metrics.Registry.Register(stateCollector{a}),
-		mgr.Add(onEveryReplica(a.watch)),
+		mgr.Add(kube.OnEveryReplica(a.watch)),
 		mgr.Add(manager.RunnableFunc(a.runLeaderTasks)),
 	)
 }
@@ -96,12 +96,6 @@ const historyName = "nodegate-history"
 func (a *Admitter) configMap(name string) configmap.Ref {
 	return configmap.Ref{Client: a.client, Namespace: a.opts.Namespace, Name: name, OwnerRole: a.opts.Name}
 }
-
-type onEveryReplica func(context.Context) error
-
-func (f onEveryReplica) Start(ctx context.Context) error { return f(ctx) }
-
-func (onEveryReplica) NeedLeaderElection() bool { return false }
 
 // Ready returns nil once the Admitter can judge, and otherwise says why not.
 func (a *Admitter) Ready() error {

@@ -34,7 +34,9 @@ func (a *Admitter) watch(ctx context.Context) error {
 	synced := []toolscache.InformerSynced{a.configMap(PolicyName).Watch(ctx, a.observePolicy)}
 	handlers := map[client.Object]toolscache.ResourceEventHandler{&v1alpha1.GateOverride{}: kube.OnChange(a.observeOverride)}
 	if a.opts.Runs {
-		handlers[&v1alpha1.ClusterUpgrade{}] = kube.OnChange(a.observeRun)
+		handlers[&v1alpha1.ClusterUpgrade{}] = kube.OnChange(func(old, run *v1alpha1.ClusterUpgrade) { a.upgrades.observeRun(cmp.Or(run, old).Name, run) })
+	} else {
+		a.RunsObserved() // There are none, so what earlier ones claimed is free.
 	}
 	for kind, handler := range handlers {
 		informer, err := a.cache.GetInformer(ctx, kind)
@@ -67,12 +69,6 @@ func (a *Admitter) watch(ctx context.Context) error {
 func (a *Admitter) observeOverride(old, override *v1alpha1.GateOverride) {
 	a.overrides.observe(old, override, time.Now())
 	a.signal()
-}
-
-func (a *Admitter) observeRun(old, run *v1alpha1.ClusterUpgrade) {
-	name := cmp.Or(run, old).Name
-	a.upgrades.observeRun(name, run)
-	a.ObserveRun(name, run != nil)
 }
 
 // relay passes on the collector's changes, and those that time alone makes: a

@@ -44,3 +44,12 @@ func PointersTo[T any](items []T) []*T {
 	}
 	return pointers
 }
+
+// OnEveryReplica is a runnable of controller-runtime that does not wait to lead.
+type OnEveryReplica func(context.Context) error
+
+// Start is the manager's.
+func (f OnEveryReplica) Start(ctx context.Context) error { return f(ctx) }
+
+// NeedLeaderElection is the manager's.
+func (OnEveryReplica) NeedLeaderElection() bool { return false }

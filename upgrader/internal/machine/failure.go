@@ -74,13 +74,17 @@ func (m *machine) awaitRepair() Outcome {
 		// The cluster may have recovered since.
 		return Outcome{}
 	default:
-		return Held(failure.Reason, "%s", failure.Message)
+		return m.stayFailed()
 	}
+}
+
+func (m *machine) stayFailed() Outcome {
+	return Held(m.status.Failure.Reason, "%s", m.status.Failure.Message)
 }
 
 func (m *machine) noticeClusterRecovery(*Report) Outcome {
 	if len(m.clusterFaults()) > 0 {
-		return Held(m.status.Failure.Reason, "%s", m.status.Failure.Message)
+		return m.stayFailed()
 	}
 	m.resume()
 	return Done

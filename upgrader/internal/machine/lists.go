@@ -91,7 +91,7 @@ func (m *machine) undoSteps() []step {
 			{name: "untaint", doing: "removing taints", reason: v1alpha1.ReasonRestoring, does: UntaintAll, skip: !begun || m.run.Spec.Version == "", lenient: true},
 		},
 		m.hooks(v1alpha1.AfterRun, step{skip: !begun, lenient: true}),
-		[]step{{name: runstate.StepAwaitRepair, doing: "undone", reason: v1alpha1.ReasonRestoring, first: m.awaitRepair, does: ReadControlPlane, then: m.noticeClusterRecovery}},
+		[]step{{name: runstate.StepAwaitRepair, doing: "undone", reason: v1alpha1.ReasonRestoring, first: m.awaitRepair, does: ReadControlPlane, then: m.noticeClusterRecovery, onError: m.stayFailed}},
 		// What the clean-up hooks took down is set up again before the run goes on.
 		m.hooks(v1alpha1.BeforeRun, step{skip: !begun || !m.cleansUp() || !needsSetUp}),
 	)

@@ -100,6 +100,18 @@ var nodeCases = map[string]struct {
 			w.command(runstate.Retry(""))
 		}, "Preparing Committed Failed Committed Changing", v1alpha1.PhaseSucceeded,
 	},
+	"a replacement that goes back for a snapshot, and is aborted": {
+		replace, func(w *world) {
+			w.edit("a", func(node *corev1.Node) { node.Labels["node-role.kubernetes.io/control-plane"] = "" })
+			w.at("create")
+			w.intercept = func(action *Action) (Report, bool) {
+				out, given := map[Kind]Outcome{CreateReplacement: {Result: ResultSnapshotStale}, Snapshot: Busy("saving")}[action.Kind]
+				return Report{Outcome: out}, given
+			}
+			w.pass()
+			w.command(runstate.Abort)
+		}, "Preparing Committed Withdrawing", v1alpha1.PhaseAborted,
+	},
 	"an autoscaler in the drain": {upgrade, func(w *world) { w.at("drain"); w.markForRemoval("a") }, "Preparing PuttingBack", v1alpha1.PhaseWaiting},
 	"an autoscaler after it":     {upgrade, func(w *world) { w.at("upgrade"); w.yield() }, "Preparing Committed PuttingBack", v1alpha1.PhaseWaiting},
 	"an autoscaler as the Job begins": {
@@ -273,6 +285,18 @@ func TestRequestsThatKeepFailingEndAStepOnlyAtItsDeadline(t *testing.T) {
 	w.untilPhase(v1alpha1.PhaseFailed)
 	NewWithT(t).Expect(w.now).To(BeTemporally("~", began.Add(20*time.Minute), 5*time.Second))
 	NewWithT(t).Expect(w.run.Status.Message).To(Equal("a: drain failed: gave up after 20m0s: draining; trying again after: no route"))
+}
+
+func TestARunThatFailedCleansUpOnceThoughItCannotReadTheCluster(t *testing.T) {
+	w := newWorld(t, "{version: v1.33.4, hooks: [{name: c, when: AfterRun, always: true, "+hook+"}]}", "a")
+	w.at(stepPostflight)
+	w.intercept = func(action *Action) (Report, bool) {
+		return Report{Err: errors.New("no route")}, action.Kind == ReadControlPlane
+	}
+	w.untilPhase(v1alpha1.PhaseFailed)
+	failed := w.now
+	w.until(func() bool { return w.now.Sub(failed) > time.Hour })
+	NewWithT(t).Expect(strings.Count(strings.Join(w.steps, " "), "AfterRun/c")).To(Equal(1))
 }
 
 func TestNextChangesNoArgumentAndAnActionCannotChangeTheStatus(t *testing.T) {

@@ -32,7 +32,7 @@ const (
 // transitions is all that a node's phase can do. Any other event leaves it as it is.
 var transitions = map[runstate.NodePhase]map[Event]runstate.NodePhase{
 	runstate.Preparing:     {Commit: runstate.Committed, Withdraw: runstate.Withdrawing, PutBack: runstate.PuttingBack},
-	runstate.Committed:     {Touch: runstate.Changing, Fail: runstate.Failed, PutBack: runstate.Restoring, Yield: runstate.PuttingBack},
+	runstate.Committed:     {Touch: runstate.Changing, Fail: runstate.Failed, Withdraw: runstate.Withdrawing, PutBack: runstate.Restoring, Yield: runstate.PuttingBack},
 	runstate.Changing:      {Fail: runstate.Failed, Withdraw: runstate.Withdrawing, PutBack: runstate.Restoring, Yield: runstate.PuttingBack},
 	runstate.Failed:        {Retry: runstate.Committed, retryTouched: runstate.Changing, PutBack: runstate.Restoring},
 	runstate.Restoring:     {Fail: runstate.RestoreFailed},

@@ -30,6 +30,8 @@ type step struct {
 	hook *v1alpha1.Hook
 	// then, if set, gives the step's outcome once the action is done.
 	then func(*Report) Outcome
+	// onError, if set, gives it when a request has failed. Otherwise the action is tried again.
+	onError func() Outcome
 
 	// deadline bounds the time that the step may be busy. Zero leaves that to the
 	// action, or to its Job. Requests that keep failing end any step.
@@ -161,6 +163,8 @@ func (m *machine) conclude(out Outcome, err error) Decision {
 	}
 	if err == nil && out.IsDone() && s.then != nil {
 		out = s.then(report)
+	} else if err != nil && s.onError != nil {
+		out, err = s.onError(), nil
 	}
 	return m.advance(s, m.applyDeadlines(s, out, err))
 }
