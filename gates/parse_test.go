@@ -291,7 +291,7 @@ func TestAnEmptyListBuiltInGoIsAsAmbiguousAsInAFile(t *testing.T) {
 		Defaults: []Defaults{{Kinds: []WorkloadKind{}}},
 	}
 	problems := policy.Validate()
-	for _, path := range strings.Fields("gates[0].alerts.block rules[0].gates rules[0].match.operations rules[0].match.users rules[0].match.groups defaults[0].kinds") {
+	for path := range strings.FieldsSeq("gates[0].alerts.block rules[0].gates rules[0].match.operations rules[0].match.users rules[0].match.groups defaults[0].kinds") {
 		NewWithT(t).Expect(problems).To(ContainElement(And(HaveField("Path", path), HaveField("Message", ContainSubstring("ambiguous")))))
 	}
 }
