@@ -26,7 +26,7 @@ MODULES   = . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
 # The packages whose tests are Ginkgo's, the longest first.
 SUITES    = $(LONGEST) $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
 # Everything outside test, whose suites start a cluster.
-UNIT      = $(shell go list ./... | grep -v '/nodegate/test/')
+UNIT      = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '/nodegate/test/')
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./hack/programs/cmd
 
@@ -57,9 +57,10 @@ test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/...
 	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 4 -vet=off -timeout 30m $(PACKAGES)
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
 
+# Linking takes longer than the tests do, so the binaries are kept.
 unit: ## The tests that need no cluster
 	@$(TOOL) fetch
-	go test -p 4 -vet=off $(UNIT)
+	@go test -count=1 -p 4 -vet=off -ldflags='-s -w' -o .work/unit/ $(UNIT)
 
 deflake: ## All tests in random order, until one fails (TIMES=10)
 	@$(TOOL) fetch

@@ -11,8 +11,8 @@ import (
 
 	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/internal/host/reach"
-	"github.com/nodegate/nodegate/internal/host/steps"
 	"github.com/nodegate/nodegate/internal/host/system"
+	"github.com/nodegate/nodegate/internal/host/tasks"
 	"github.com/nodegate/nodegate/internal/host/unit"
 )
 
@@ -39,7 +39,7 @@ func newHostCommand(a *app) *cobra.Command {
 		Short: "In a systemd unit: do a task that attach has stored",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return unit.Work(cmd.Context(), system.Local(a.errOut), args[0], steps.Do)
+			return unit.Work(cmd.Context(), system.Local(a.errOut), args[0], tasks.Do)
 		},
 	})
 	return cmd

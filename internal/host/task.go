@@ -6,7 +6,7 @@
 //
 //	nodegate host run     in the pod; reaches the node           (package reach)
 //	nodegate host attach  on the node; starts or follows a unit  (package unit)
-//	nodegate host work    in that systemd unit; does the task    (package steps)
+//	nodegate host work    in that systemd unit; does the task    (package tasks)
 //
 // Only the last one matters to the node. The first two may die and be run again
 // at any time.

@@ -16,11 +16,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/internal/host"
-	"github.com/nodegate/nodegate/internal/host/steps"
+	"github.com/nodegate/nodegate/internal/host/tasks"
 	"github.com/nodegate/nodegate/test/hosttest"
 )
 
-func TestMain(m *testing.M) { hosttest.Main(m, steps.Do) }
+func TestMain(m *testing.M) { hosttest.Main(m, tasks.Do) }
 
 var minute = metav1.Duration{Duration: time.Minute}
 

@@ -1,8 +1,8 @@
-// Package steps does a task on the node. Every step is safe to repeat.
+// Package tasks does a task on the node. Every step is safe to repeat.
 //
 // [Do] is its one entry. A probe only reads, and runs at once. A snapshot, an upgrade
 // and a reboot first take the node's lock, so that no two of them overlap.
-package steps
+package tasks
 
 import (
 	"context"
