@@ -61,6 +61,11 @@ func (r Ref) Get(ctx context.Context) (*corev1.ConfigMap, error) {
 func (r Ref) Write(ctx context.Context, next *corev1.ConfigMap) (stored *corev1.ConfigMap, err error) {
 	api := r.Client.CoreV1().ConfigMaps(r.Namespace)
 	if Exists(next) {
+		// A program that takes slots may have created it. Failing to adopt it must not lose the write.
+		if len(next.OwnerReferences) == 0 {
+			owned, _ := kube.OwnedMeta(ctx, r.Client, r.Namespace, r.Name, r.OwnerRole)
+			next.OwnerReferences = owned.OwnerReferences
+		}
 		stored, err = api.Update(ctx, next, metav1.UpdateOptions{})
 	} else if next.ObjectMeta, err = kube.OwnedMeta(ctx, r.Client, r.Namespace, r.Name, r.OwnerRole); err == nil {
 		stored, err = api.Create(ctx, next, metav1.CreateOptions{})

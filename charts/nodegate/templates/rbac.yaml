@@ -52,7 +52,8 @@ metadata:
     {{- include "nodegate.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-policy], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-slots, nodegate-history, nodegate-state], verbs: [get, list, watch, update]}
+  # Where OwnerReferencesPermissionEnforcement is on, giving one of these an owner needs delete.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-slots, nodegate-history, nodegate-state], verbs: [get, list, watch, update, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
   # RBAC cannot limit a create by name.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}

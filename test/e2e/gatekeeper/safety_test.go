@@ -244,6 +244,9 @@ rules: [{name: robots, match: {users: [bob]}, action: allow}, {name: everyone}]`
 	})
 
 	It("leaves nothing behind when it is uninstalled", func(ctx SpecContext) {
+		By("finding slots that a program has created, with no owner")
+		Expect(c.Kubectl(ctx, "delete", "configmap", "nodegate-slots", "-n", home, "--ignore-not-found").Err()).To(Succeed())
+		Expect(c.Kubectl(ctx, "create", "configmap", "nodegate-slots", "-n", home).Err()).To(Succeed())
 		usePolicy(ctx, shut)
 		alice.awaitGates(ctx, "worker-1", gates.Closed)
 		Expect(alice.cordon(ctx, "worker-1")).To(beRefused())
