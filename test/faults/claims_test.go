@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -51,7 +52,8 @@ func thaw(ctx context.Context, t *trial) {
 // awaitWaiting returns once the run has no node left under way, and can begin no other.
 func (t *trial) awaitWaiting() {
 	t.await(func(status v1alpha1.ClusterUpgradeStatus) bool {
-		return status.Phase == v1alpha1.PhaseWaiting && len(status.Active) == 0
+		// The stranger may hold the one node on which a hook could run.
+		return status.Phase == v1alpha1.PhaseWaiting && len(status.Active) == 0 || strings.Contains(status.Message, "its pod cannot be scheduled")
 	})
 }
 

@@ -142,7 +142,10 @@ func atStep(victim func(*corev1.Pod) client.Object) strike {
 			return "", false
 		case step := <-a.caught:
 			t.destroyed = true
-			err := t.Client.Delete(ctx, victim(step.Pod), client.PropagationPolicy(metav1.DeletePropagationBackground))
+			// The administrator's cordon of this node may have been refused, which keeps its pods from them.
+			vandal, err := t.As("vandal", "system:masters")
+			Expect(err).NotTo(HaveOccurred())
+			err = vandal.Client.Delete(ctx, victim(step.Pod), client.PropagationPolicy(metav1.DeletePropagationBackground))
 			Expect(client.IgnoreNotFound(err)).To(Succeed())
 			return fmt.Sprintf("%s the %s of %s", a.moment, step.Name, step.Node), true
 		}

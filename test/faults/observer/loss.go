@@ -65,6 +65,9 @@ func (w *world) goneInMaintenance() []*corev1.Node {
 
 func (w *world) checkNewJob(job *batchv1.Job) {
 	step := job.Labels[ourDomain+"step"]
+	if node := job.Annotations[ourDomain+"target-node"]; step == "hook" && w.isAtHookOnHost(node) {
+		w.checkHost(step, node)
+	}
 	if !slices.Contains([]string{"upgrade", "reboot", "remove"}, step) {
 		return
 	}

@@ -3,6 +3,7 @@ package observer
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -105,6 +106,16 @@ func (w *world) checkHost(step, node string) {
 		}
 	}
 	w.touched[node] = true
+}
+
+// isAtHookOnHost is true of the hooks that follow the drain and may change the host.
+func (w *world) isAtHookOnHost(name string) bool {
+	return slices.ContainsFunc(all[*run](w), func(r *run) bool {
+		return slices.ContainsFunc(r.Status.Active, func(node activeNode) bool {
+			point, _, _ := strings.Cut(node.Step.Name, "/")
+			return node.Name == name && (point == "BeforeUpgrade" || point == "BeforeReboot")
+		})
+	})
 }
 
 func (w *world) forgetFinishedHosts(r *run) {
