@@ -8,7 +8,7 @@ VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 ARCHES    ?= amd64,arm64
 # The longest suites go first, so that the others run beside them.
-LONGEST   = $(HEAVIEST) ./test/e2e/recovery ./test/e2e/chart ./test/e2e/gatekeeper
+LONGEST   = $(HEAVIEST) ./test/e2e/recovery ./test/e2e/chart ./test/e2e/gatekeeper ./test/e2e/operator
 # These get the race detector only when PACKAGES names them, to save time. Lighter suites have runs and drains under it.
 HEAVIEST  = ./test/e2e/upgrade/trouble ./test/e2e/upgrade ./test/e2e/drain ./test/faults
 LIGHTER   = $(filter-out $(HEAVIEST),$(LONGEST) $(subst $(shell go list -m),.,$(shell go list ./...)))

@@ -92,10 +92,10 @@ func cordonedAt(node *corev1.Node) time.Time {
 	return time.Time{}
 }
 
-// cordonPatch also clears what an earlier drain has left on the node.
+// cordonPatch also clears what an earlier drain or containment has left on the node.
 func cordonPatch(node *corev1.Node, owner *string, spec *nodeSpecPatch) *patch {
 	change := annotate(node, OwnerAnnotation, owner)
-	for _, note := range []string{drainingAnnotation, awaitedAnnotation, lineAnnotation} {
+	for _, note := range append([]string{drainingAnnotation, awaitedAnnotation, lineAnnotation}, kube.ContainmentAnnotations...) {
 		change.Metadata.Annotations[note] = nil
 	}
 	change.Spec = spec

@@ -24,6 +24,8 @@ type Claim struct {
 	// Since is when the work was first admitted.
 	Since time.Time `json:"since,omitzero"`
 	Rule  string    `json:"rule,omitempty"`
+	// Reason is that of the request.
+	Reason string `json:"reason,omitempty"`
 	// Cleared is set if the gates were open or overridden, and not merely let pass by an action.
 	Cleared bool `json:"cleared,omitempty"`
 	// Passed names the gates that were open, and Overridden those that an override opened.
@@ -36,6 +38,8 @@ type Claim struct {
 	HoldsCordon bool `json:"holdsCordon,omitempty"`
 	// Unconfirmed is set by the caller if the request may never have taken effect. It then spares nobody a judgement.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Contains is set by the caller on the claim of whoever has contained the node. It keeps even their own runs off.
+	Contains bool `json:"contains,omitempty"`
 }
 
 // Actor is who does a piece of work.
@@ -77,6 +81,8 @@ func (e *evaluation) admitting(request *Request) *Claim {
 		case c.Unconfirmed || !c.Is(actor):
 		case request.Operation == OperationLock && c.Operation != OperationLock:
 			// A lock begins a reboot, so a cordon before it is left from the last one.
+		case request.Operation == OperationTake && c.Work != request.Work:
+			// Each request is new work, whatever its author was admitted to before.
 		case c.Operation.touchesHost() && (c.Cleared || !request.Operation.touchesHost()):
 			// Work that has been let in goes on whatever becomes of its cordon.
 			return c
@@ -90,7 +96,12 @@ func (e *evaluation) admitting(request *Request) *Claim {
 // excludes reports whether another's claim keeps a request off the node. Whoever asks
 // to cordon a node that is cordoned already can only mean to work on its host.
 func (c *Claim) excludes(request *Request) bool {
-	return !c.sharesWith(request.Actor()) && (request.Operation.touchesHost() || c.HoldsCordon || c.Operation.IsOwnWork())
+	shares := c.sharesWith(request.Actor())
+	if c.Contains || request.Operation == OperationTake {
+		// A run would uncordon the node under the hands of whoever took it, be that its own author.
+		shares = c.Is(request.Actor())
+	}
+	return !shares && (request.Operation.touchesHost() || c.HoldsCordon || c.Operation.IsOwnWork())
 }
 
 // isFencing is true of the cordon of a dead node, unless somebody is known to have cordoned it already.
@@ -122,8 +133,13 @@ func (o *Override) handsOver() bool {
 
 func (c *Claim) describe(node string) string {
 	text := words.Line(cmp.Or(c.Work, c.User, "somebody"), obstacle.MaxText) + " is working on " + node
-	if !c.Operation.touchesHost() && c.Work == "" {
-		text = words.Line(cmp.Or(c.User, "somebody"), obstacle.MaxText) + " has cordoned " + node
+	switch user := words.Line(cmp.Or(c.User, "somebody"), obstacle.MaxText); {
+	case c.Contains:
+		text = user + " has contained " + node
+	case c.Operation == OperationTake:
+		text = user + " has taken " + node + " by " + words.Line(c.Work, obstacle.MaxText)
+	case !c.Operation.touchesHost() && c.Work == "":
+		text = user + " has cordoned " + node
 	}
 	if !c.Since.IsZero() {
 		text += ", since " + words.Time(c.Since)
@@ -143,7 +159,7 @@ func (e *evaluation) claimFor(request *Request, verdict *Verdict) Claim {
 		return claim
 	}
 	claim := Claim{
-		Actor: *request.Actor(), Operation: request.Operation, Since: e.now, Rule: verdict.Rule,
+		Actor: *request.Actor(), Operation: request.Operation, Since: e.now, Rule: verdict.Rule, Reason: request.Reason,
 		Cleared: verdict.Basis == BasisGates && verdict.State == Open,
 	}
 	for _, result := range verdict.Gates {

@@ -135,7 +135,7 @@ func (c *Collector) Node(name string) (node *Node, found bool) {
 }
 
 // Nodes returns the nodes in order of name. They must not be changed. Each lacks its images,
-// resources, other programs' annotations, and the conditions that are neither Ready nor True.
+// resources, other programs' annotations, and their conditions that are neither Ready nor True.
 func (c *Collector) Nodes() []*corev1.Node {
 	nodes, _ := c.sources.nodes.List(c.env.Clock.Now())
 	return nodes

@@ -59,7 +59,9 @@ func trimNode(node *corev1.Node) *corev1.Node {
 		}
 	}
 	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
+		if kube.IsOwnCondition(&c) {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, c)
+		} else if c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue {
 			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
 				corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
 		}

@@ -89,7 +89,7 @@ func (m *Match) selects(request *Request, anyNode bool) bool {
 }
 
 func (m *Match) covers(operation Operation) bool {
-	return len(m.Operations) == 0 || slices.Contains(m.Operations, operation) || operation == OperationLock && slices.Contains(m.Operations, OperationCordon)
+	return len(m.Operations) == 0 || slices.Contains(m.Operations, operation) || operation.countsAsCordon() && slices.Contains(m.Operations, OperationCordon)
 }
 
 func anyGlobMatches(globs []string, names ...string) bool {

@@ -225,11 +225,12 @@ const (
 	OperationJob     Operation = "job"     // An upgrade Job.
 	OperationUpgrade Operation = "upgrade" // A run of nodegate's that names a version.
 	OperationReboot  Operation = "reboot"  // Any other run of nodegate's, or a program's own reboot.
+	OperationTake    Operation = "take"    // A NodeRequest, in its author's name. A rule for cordons selects it too.
 )
 
 // Choices lists the values that a file may give.
 func (Operation) Choices() []string {
-	return namesOf(OperationCordon, OperationLock, OperationJob, OperationUpgrade, OperationReboot)
+	return namesOf(OperationCordon, OperationLock, OperationJob, OperationUpgrade, OperationReboot, OperationTake)
 }
 
 // ParseOperation reads an operation's name. Its error lists the choices.
@@ -238,9 +239,15 @@ func ParseOperation(text string) (Operation, error) {
 	return Operation(word), err
 }
 
-// IsOwnWork is true of an upgrade and a reboot, which whoever asks does themselves. Such work
+// IsOwnWork is true of an upgrade, a reboot and a take, which whoever asks does themselves. Such work
 // waits for its rule's gates under every action but Allow, and for all gates if no rule matches.
-func (o Operation) IsOwnWork() bool { return o == OperationUpgrade || o == OperationReboot }
+func (o Operation) IsOwnWork() bool { return o.IsRun() || o == OperationTake }
+
+// IsRun is true of an upgrade and a reboot.
+func (o Operation) IsRun() bool { return o == OperationUpgrade || o == OperationReboot }
+
+// countsAsCordon is true of the operations that a rule for cordons selects too.
+func (o Operation) countsAsCordon() bool { return o == OperationLock || o == OperationTake }
 
 // touchesHost is false of a cordon, which changes nothing that another's work could be hurt by.
 func (o Operation) touchesHost() bool { return o != OperationCordon }
@@ -273,6 +280,8 @@ type Request struct {
 	Work      string   `json:"work,omitempty"`
 	Delegates []string `json:"delegates,omitempty"`
 	Author    string   `json:"author,omitempty"`
+	// Reason is the actor's own word for why, if they gave one.
+	Reason string `json:"reason,omitempty"`
 	// Node is the target. With none, the gates judge the cluster as a whole.
 	Node *Node `json:"node,omitempty"`
 }

@@ -57,7 +57,7 @@ func (r *Rule) whyNeverMatched(earlier []Rule) string {
 		operations = []Operation{OperationCordon, OperationJob, OperationUpgrade, OperationReboot}
 	}
 	if slices.Contains(operations, OperationCordon) {
-		operations = append(slices.Clone(operations), OperationLock)
+		operations = append(slices.Clone(operations), OperationLock, OperationTake)
 	}
 	var first []string
 	for _, operation := range operations {

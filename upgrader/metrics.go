@@ -1,15 +1,18 @@
 package upgrader
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/rebootmark"
 	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
@@ -25,7 +28,11 @@ var (
 	runWithoutSnapshot = prometheus.NewDesc("nodegate_run_without_snapshot",
 		"1 if a run upgrades with the etcd snapshot switched off.", []string{"run"}, nil)
 	pendingReboots = prometheus.NewDesc("nodegate_pending_reboots",
-		"Nodes that the run under way has yet to reboot.", nil, nil)
+		"Nodes that are known to need a reboot, or that the run under way has yet to reboot if those are more.", nil, nil)
+	rebootRequired = prometheus.NewDesc("nodegate_node_reboot_required_timestamp_seconds",
+		"When a node was first found to need a reboot.", []string{"node"}, nil)
+	rebootUnknown = prometheus.NewDesc("nodegate_node_reboot_unknown_timestamp_seconds",
+		"Since when a node could not be asked whether it needs a reboot.", []string{"node"}, nil)
 	kubernetesVersions = prometheus.NewDesc("nodegate_kubernetes_versions",
 		"How many different kubelet versions the nodes run.", nil, nil)
 )
@@ -40,7 +47,7 @@ type runCollector struct {
 }
 
 func (runCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{runPhase, runLastProgress, runExpectedWait, runWithoutSnapshot, pendingReboots, kubernetesVersions} {
+	for _, description := range []*prometheus.Desc{runPhase, runLastProgress, runExpectedWait, runWithoutSnapshot, pendingReboots, rebootRequired, rebootUnknown, kubernetesVersions} {
 		descriptions <- description
 	}
 }
@@ -60,7 +67,7 @@ func (c runCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- gauge(kubernetesVersions, float64(versions.Len()))
 
-	reboots := 0
+	reboots := collectRebootMarks(out, nodes)
 	for _, run := range measured(runs.Items) {
 		status := &run.Status
 		out <- gauge(runPhase, 1, run.Name, string(status.Phase), string(status.Reason))
@@ -72,6 +79,20 @@ func (c runCollector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	out <- gauge(pendingReboots, float64(reboots))
+}
+
+func collectRebootMarks(out chan<- prometheus.Metric, nodes []*corev1.Node) (required int) {
+	for _, node := range nodes {
+		mark := rebootmark.Of(node)
+		if mark.IsRequired() {
+			required++
+			out <- gauge(rebootRequired, float64(mark.RequiredSince.Unix()), node.Name)
+		}
+		if mark.IsUnknown() {
+			out <- gauge(rebootUnknown, float64(mark.UnknownSince.Unix()), node.Name)
+		}
+	}
+	return required
 }
 
 // measured bounds the series: of the runs that have ended, only the last has any.
@@ -109,6 +130,8 @@ var (
 		"1 for the release that a schedule would install next.", []string{"schedule", "version"}, nil)
 	releaseChecked = prometheus.NewDesc("nodegate_release_check_timestamp_seconds",
 		"When a schedule last read the package index.", []string{"schedule"}, nil)
+	rebootCheckDue = prometheus.NewDesc("nodegate_reboot_check_due_timestamp_seconds",
+		"When a schedule's next look for pending reboots is due. It stays in the past until that look has ended.", []string{"schedule"}, nil)
 	scheduleReady = prometheus.NewDesc("nodegate_schedule_ready",
 		"0 while a schedule is invalid, or cannot look for releases or start its run.", []string{"schedule", "mode"}, nil)
 )
@@ -117,7 +140,7 @@ var (
 type scheduleCollector struct{ cache client.Reader }
 
 func (scheduleCollector) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{releaseAvailable, releaseChecked, scheduleReady} {
+	for _, description := range []*prometheus.Desc{releaseAvailable, releaseChecked, rebootCheckDue, scheduleReady} {
 		descriptions <- description
 	}
 }
@@ -131,6 +154,9 @@ func (c scheduleCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	for i := range schedules.Items {
 		s := &schedules.Items[i]
+		if runstate.ChecksReboots(s) {
+			out <- gauge(rebootCheckDue, float64(runstate.NextRebootCheck(s).Unix()), s.Name)
+		}
 		// Neither a suspended schedule nor one that has yet to be looked at should raise an alert.
 		if s.Spec.Suspend || s.Status.ObservedGeneration == 0 {
 			continue
@@ -142,5 +168,23 @@ func (c scheduleCollector) Collect(out chan<- prometheus.Metric) {
 		if checked := s.Status.LastCheckTime; checked != nil {
 			out <- gauge(releaseChecked, float64(checked.Unix()), s.Name)
 		}
+	}
+}
+
+var requestSince = prometheus.NewDesc("nodegate_request_phase_timestamp_seconds",
+	"When each request that has not ended began its phase.", []string{"request", "node", "phase", "reason"}, nil)
+
+// requestCollector reads the requests from the cache at each scrape.
+type requestCollector struct{ line *requestReconciler }
+
+func (requestCollector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- requestSince }
+
+func (c requestCollector) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), collectTimeout)
+	defer cancel()
+	for _, request := range c.line.unended(ctx) {
+		status := &request.Status
+		since := cmp.Or(status.Since, request.CreationTimestamp)
+		out <- gauge(requestSince, float64(since.Unix()), request.Name, request.Spec.Node, string(cmp.Or(status.Phase, v1alpha1.RequestWaiting)), string(status.Reason))
 	}
 }

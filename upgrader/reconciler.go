@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/internal/sleep"
 	"github.com/nodegate/nodegate/internal/words"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
@@ -31,6 +31,8 @@ type reconciler struct {
 	Options
 	env    steps.Env
 	events events.EventRecorder
+	// changed passes on to the requests what has woken the runs.
+	changed sleep.Signal
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
@@ -154,12 +156,7 @@ func (r *reconciler) editFinalizers(ctx context.Context, run *v1alpha1.ClusterUp
 }
 
 func (r *reconciler) announce(run *v1alpha1.ClusterUpgrade, a machine.Announcement) {
-	const maxEventNote = 1024
-	kind := corev1.EventTypeNormal
-	if a.Warning {
-		kind = corev1.EventTypeWarning
-	}
-	r.events.Eventf(run, nil, kind, a.Reason, "Run", "%s", words.Truncate(a.Text, maxEventNote))
+	r.events.Eventf(run, nil, eventType(a.Warning), a.Reason, "Run", "%s", words.Truncate(a.Text, maxEventNote))
 	if a.News {
 		r.Notify(fmt.Sprintf("Run %s: %s", run.Name, a.Text))
 	}

@@ -1,4 +1,4 @@
-// Package upgrader is the controller of ClusterUpgrade and UpgradeSchedule. [Setup] adds
+// Package upgrader is the controller of ClusterUpgrade, UpgradeSchedule and NodeRequest. [Setup] adds
 // it to a controller-runtime manager.
 //
 // The reconcilers here are thin. A run is decided by the pure state machine in internal/machine,
@@ -37,10 +37,13 @@ import (
 	"github.com/nodegate/nodegate/gates/recovery"
 	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/nodecondition"
 	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/internal/sleep"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/jobs"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
+	"github.com/nodegate/nodegate/upgrader/internal/requests"
 	"github.com/nodegate/nodegate/upgrader/internal/steps"
 )
 
@@ -54,6 +57,7 @@ type Admitter interface {
 	ClaimedBy(holder slots.Holder) map[string]types.UID
 	Refresh(ctx context.Context) error
 	ObserveRun(name string, exists bool)
+	ObserveRequest(uid types.UID, exists bool)
 	RunsObserved()
 }
 
@@ -80,15 +84,19 @@ type Options struct {
 	Changes <-chan struct{}
 	// Notify, if set, is told what a person would want to hear. It must not block.
 	Notify func(text string)
+	// Configuration refers to the webhook configuration that stamps the authors of NodeRequests, once
+	// that is known. Without it no author could be believed, so no request is served.
+	Configuration func() (metav1.OwnerReference, bool)
 	// Clock is the system's by default.
 	Clock clock.PassiveClock
 
 	requirements requirements
+	requestAhead func(active []string) string
 }
 
 func (o *Options) objects() cluster.Objects {
 	return cluster.Objects{
-		Nodes: o.Nodes.Nodes(), Namespace: o.Namespace, ServiceAccount: o.ServiceAccount, Requirement: o.requirements.result,
+		Nodes: o.Nodes.Nodes(), Namespace: o.Namespace, ServiceAccount: o.ServiceAccount, Requirement: o.requirements.result, RequestAhead: o.requestAhead,
 		Gates: func(node *gates.Node) (*gates.Policy, *gates.Snapshot, error) {
 			// Asked first, since the policy is empty until then.
 			err := o.Admitter.Ready()
@@ -118,36 +126,65 @@ func Setup(mgr ctrl.Manager, opts Options) error {
 		return fmt.Errorf("making a client: %w", err)
 	}
 	opts.requirements = requirements{gates.NewRequirements(clientset)}
-	r := &reconciler{Options: opts, events: mgr.GetEventRecorder("nodegate"), env: steps.Env{
+	env := steps.Env{
 		Client: live, Cache: mgr.GetCache(), Clientset: clientset, Admitter: opts.Admitter, Observed: opts.Nodes.Observed, Clock: opts.Clock,
 		Verify: opts.Recovery.Verify, AwaitRequirement: opts.requirements.await,
 		Image: jobs.Image{Name: opts.Image, PullPolicy: opts.ImagePullPolicy, PullSecrets: opts.ImagePullSecrets},
+	}
+	line := &requestReconciler{Options: opts, events: mgr.GetEventRecorder("nodegate"), changed: sleep.NewSignal(), env: requests.Env{
+		Env: env, Config: mgr.GetConfig(), HTTPClient: mgr.GetHTTPClient(), Objects: opts.objects, Configuration: opts.Configuration,
 	}}
+	if opts.Configuration != nil {
+		opts.requestAhead = line.ahead
+		if err := errors.Join(line.watch(mgr), metrics.Registry.Register(requestCollector{line})); err != nil {
+			return fmt.Errorf("setting up the NodeRequest controller: %w", err)
+		}
+	}
+	r := &reconciler{Options: opts, events: line.events, env: env, changed: line.changed}
 	if err := r.watch(mgr); err != nil {
 		return fmt.Errorf("setting up the ClusterUpgrade controller: %w", err)
 	}
 	if err := metrics.Registry.Register(runCollector{mgr.GetCache(), opts.Nodes}); err != nil {
 		return fmt.Errorf("registering the metrics of runs: %w", err)
 	}
-	return errors.Join(setupSchedules(mgr, opts), mgr.Add(kube.OnEveryReplica(func(ctx context.Context) error {
+	outlook := &outlookWriter{Options: opts, client: mgr.GetClient(), requests: line.unended, writer: nodecondition.NewWriter(clientset, opts.Namespace)}
+	return errors.Join(setupSchedules(mgr, opts), setupRebootChecks(mgr, opts, env), mgr.Add(outlook), mgr.Add(kube.OnEveryReplica(func(ctx context.Context) error {
 		context.AfterFunc(ctx, opts.requirements.Close)
-		return observeRuns(ctx, mgr.GetCache(), opts.Admitter)
+		return observeHolders(ctx, mgr.GetCache(), &opts)
 	})))
 }
 
-// observeRuns lets the deletion of a run end its claims, even the one on a node that it has lost.
-func observeRuns(ctx context.Context, informers cache.Informers, admitter Admitter) error {
-	informer, err := informers.GetInformer(ctx, &v1alpha1.ClusterUpgrade{})
-	if err != nil {
-		return fmt.Errorf("watching runs: %w", err)
+// observeHolders lets the deletion of a run or a request end its claims, even the one on a node that a run has lost.
+func observeHolders(ctx context.Context, informers cache.Informers, opts *Options) error {
+	handlers := map[client.Object]toolscache.ResourceEventHandler{
+		&v1alpha1.ClusterUpgrade{}: kube.OnChange(func(old, run *v1alpha1.ClusterUpgrade) { opts.Admitter.ObserveRun(cmp.Or(run, old).Name, run != nil) }),
 	}
-	registration, err := informer.AddEventHandler(kube.OnChange(func(old, run *v1alpha1.ClusterUpgrade) {
-		admitter.ObserveRun(cmp.Or(run, old).Name, run != nil)
-	}))
-	if err == nil && toolscache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
-		admitter.RunsObserved()
+	if opts.Configuration != nil {
+		handlers[&v1alpha1.NodeRequest{}] = kube.OnChange(func(old, request *v1alpha1.NodeRequest) {
+			if old != nil && (request == nil || request.UID != old.UID) {
+				opts.Admitter.ObserveRequest(old.UID, false)
+			}
+			if request != nil {
+				opts.Admitter.ObserveRequest(request.UID, request.Status.Phase != v1alpha1.RequestEnded)
+			}
+		})
 	}
-	return err
+	var synced []toolscache.InformerSynced
+	for kind, handler := range handlers {
+		informer, err := informers.GetInformer(ctx, kind)
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		synced = append(synced, registration.HasSynced)
+	}
+	if toolscache.WaitForCacheSync(ctx.Done(), synced...) {
+		opts.Admitter.RunsObserved()
+	}
+	return nil
 }
 
 func (r *reconciler) watch(mgr ctrl.Manager) error {
@@ -183,6 +220,7 @@ func (r *reconciler) wakeOnChanges(ctx context.Context, queue workqueue.TypedRat
 			case <-r.Changes:
 			case <-r.Recovery.Changes():
 			}
+			r.changed.Send()
 			for _, request := range r.unendedRuns(ctx) {
 				queue.Add(request)
 			}

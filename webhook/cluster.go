@@ -17,7 +17,7 @@ import (
 // cluster is what the handlers ask the API server.
 type cluster interface {
 	pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
-	mayChangeNodes(ctx context.Context, user authenticationv1.UserInfo) (bool, error)
+	mayChangeNodes(ctx context.Context, user authenticationv1.UserInfo, verb string) (bool, error)
 	// plan returns nil if there is no such Plan of system-upgrade-controller.
 	plan(ctx context.Context, namespace, name string) (*plan, error)
 	jobsOfPlan(ctx context.Context, namespace, name string) ([]batchv1.Job, error)
@@ -29,10 +29,10 @@ func (c liveCluster) pod(ctx context.Context, namespace, name string) (*corev1.P
 	return c.client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
-func (c liveCluster) mayChangeNodes(ctx context.Context, user authenticationv1.UserInfo) (bool, error) {
+func (c liveCluster) mayChangeNodes(ctx context.Context, user authenticationv1.UserInfo, verb string) (bool, error) {
 	review, err := c.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
 		Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: user.Username, Groups: user.Groups, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "update", Resource: "nodes"},
+			User: user.Username, Groups: user.Groups, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: "nodes"},
 		},
 	}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err

@@ -24,7 +24,7 @@ func (h handlers) job(ctx context.Context, call admission.Request) admission.Res
 	request := h.jobRequest(call, job)
 	takesSlot, obstacle := slices.Contains(h.JobNamespaces, job.Namespace), ""
 	if isSystemUpgrade(job) {
-		trusted, err := h.cluster.mayChangeNodes(ctx, call.UserInfo)
+		trusted, err := h.cluster.mayChangeNodes(ctx, call.UserInfo, "update")
 		if takesSlot = takesSlot || trusted; err != nil {
 			obstacle = fmt.Sprintf("could not tell whether this Job takes a slot: %v", err)
 		}

@@ -2,8 +2,10 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -45,6 +47,33 @@ func changesVersion(old, current *corev1.ConfigMap) bool {
 func stampAuthor(_ context.Context, call admission.Request) admission.Response {
 	return mutate(call, func(run *metav1.PartialObjectMetadata) error {
 		metav1.SetMetaDataAnnotation(&run.ObjectMeta, v1alpha1.AuthorAnnotation, call.UserInfo.Username)
+		return nil
+	})
+}
+
+// stampRequest records who created a NodeRequest, over whatever it claims. A replace that leaves the author out keeps the old one.
+func (h handlers) stampRequest(_ context.Context, call admission.Request) admission.Response {
+	return mutate(call, func(request *v1alpha1.NodeRequest) error {
+		if call.Operation == admissionv1.Update {
+			old, err := decode[v1alpha1.NodeRequest](call.OldObject)
+			if err == nil {
+				request.Spec.Author = old.Spec.Author
+			}
+			return err
+		}
+		if h.Configuration == nil {
+			return errors.New("this webhook serves no requests")
+		}
+		configuration, known := h.Configuration()
+		if !known {
+			return errors.New("nodegate is still starting; try again")
+		}
+		user := call.UserInfo
+		author := v1alpha1.Author{User: user.Username, UID: user.UID, Groups: user.Groups, Time: metav1.NowMicro(), SeenBy: configuration.UID, Extra: map[string][]string{}}
+		for key, values := range user.Extra {
+			author.Extra[key] = values
+		}
+		request.Spec.Author = author
 		return nil
 	})
 }

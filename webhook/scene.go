@@ -64,8 +64,8 @@ func (c sceneCluster) pod(_ context.Context, namespace, name string) (*corev1.Po
 	return c.scene.Pods[i], nil
 }
 
-// mayChangeNodes decides only whether a slot is stored.
-func (sceneCluster) mayChangeNodes(context.Context, authenticationv1.UserInfo) (bool, error) {
+// mayChangeNodes takes every user for one who can drain.
+func (sceneCluster) mayChangeNodes(context.Context, authenticationv1.UserInfo, string) (bool, error) {
 	return true, nil
 }
 

@@ -82,6 +82,7 @@ func (h handlers) routes() map[string]http.Handler {
 		"/steer":    h.whenReady(h.steer),
 		"/policy":   serve(validatePolicy),
 		"/override": serve(h.override),
+		"/request":  serve(h.stampRequest),
 	}
 	for path, judge := range h.judges() {
 		routes[path] = h.whenReady(judge)

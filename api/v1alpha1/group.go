@@ -18,6 +18,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&ClusterUpgrade{}, &ClusterUpgradeList{},
 		&UpgradeSchedule{}, &UpgradeScheduleList{},
+		&NodeRequest{}, &NodeRequestList{},
 		&GateOverride{}, &GateOverrideList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

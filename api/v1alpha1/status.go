@@ -176,6 +176,14 @@ type ActiveNode struct {
 	FromVersion string `json:"fromVersion,omitempty"`
 	// BootID is the node's boot ID before the work.
 	BootID string `json:"bootID,omitempty"`
+	// Baseline is what worked on the node before, and is expected back.
+	Baseline `json:",inline"`
+	// Replacement is the node that takes this one's place.
+	Replacement string `json:"replacement,omitempty"`
+}
+
+// Baseline is what worked on a node before the work.
+type Baseline struct {
 	// DaemonSets, as namespace/name, had a Ready pod on the node before the work.
 	DaemonSets []string `json:"daemonSets,omitempty"`
 	// Components are the control-plane programs that ran on the node as static pods before the work.
@@ -184,8 +192,6 @@ type ActiveNode struct {
 	Resources map[string]int64 `json:"resources,omitempty"`
 	// Boot tells the status of pods from before a restart of the node from their status after it.
 	Boot Boot `json:"boot,omitzero"`
-	// Replacement is the node that takes this one's place.
-	Replacement string `json:"replacement,omitempty"`
 }
 
 // Boot is one boot of a node.

@@ -45,7 +45,7 @@ type UpgradeScheduleSpec struct {
 	// TimeZone is an IANA name. The default is UTC.
 	// +kubebuilder:validation:MaxLength=64
 	TimeZone string `json:"timeZone,omitempty"`
-	// Suspend stops the schedule. A run under way goes on.
+	// Suspend stops the schedule. A run under way goes on, and so do the looks for pending reboots.
 	Suspend bool `json:"suspend,omitempty"`
 	// Mode is Report to only tell of releases, Patches or Minors to install them, or Reboots.
 	// +kubebuilder:default=Report
@@ -62,6 +62,8 @@ type UpgradeScheduleSpec struct {
 	// +listType=map
 	// +listMapKey=name
 	Requires []Requirement `json:"requires,omitempty"`
+	// CheckEvery is the pause between two looks at which nodes need a reboot, under mode Reboots. The default is 1h.
+	CheckEvery Duration `json:"checkEvery,omitempty"`
 	// HistoryLimit is how many ended runs are kept. The default is 3.
 	// +kubebuilder:validation:Minimum=0
 	HistoryLimit *int32 `json:"historyLimit,omitempty"`
@@ -83,6 +85,8 @@ type UpgradeScheduleStatus struct {
 	NextScheduleTime *metav1.Time `json:"nextScheduleTime,omitempty"`
 	// LastCheckTime is when a look-up last succeeded.
 	LastCheckTime *metav1.Time `json:"lastCheckTime,omitempty"`
+	// LastRebootCheckTime is when every node had last been asked whether it needs a reboot.
+	LastRebootCheckTime *metav1.Time `json:"lastRebootCheckTime,omitempty"`
 	// Available is the release that comes next, if there is one.
 	Available string `json:"available,omitempty"`
 	// Releases are the newer releases, with the time that each was first seen.

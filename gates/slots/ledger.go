@@ -124,7 +124,7 @@ func (l ledger) restore(request *gates.Request, who holderKey, now time.Time) {
 	s.NodeUID = node.UID
 	if !s.claimedBy(who) {
 		s.Claims = append(slices.Clone(s.Claims), claim{
-			holderKey: who, At: now, Claim: gates.Claim{Actor: *request.Actor(), Operation: request.Operation, Since: now, Cleared: true},
+			holderKey: who, At: now, Claim: gates.Claim{Actor: *request.Actor(), Operation: request.Operation, Reason: request.Reason, Since: now, Cleared: true},
 		})
 	}
 	l.Slots[node.Name] = s

@@ -90,7 +90,7 @@ func (o *observations) stateOf(c *claim, node observedNode, now time.Time) claim
 
 // sees reports whether the end of such a holder would be noticed.
 func (o *observations) sees(kind holderKind) bool {
-	return kind == runKind && o.observesRuns.Load() || (kind == jobKind || kind == lockKind) && o.watching.Load()
+	return (kind == runKind || kind == requestKind) && o.observesRuns.Load() || (kind == jobKind || kind == lockKind) && o.watching.Load()
 }
 
 // refusalStands reports whether a refusal stands: its node exists and has not
@@ -116,7 +116,7 @@ func within(limit time.Duration, then, now time.Time) bool {
 
 // observations is what this program's watches say of the things that keep a slot alive.
 type observations struct {
-	// observesRuns and watching tell which holders are seen: runs, and Jobs and locks.
+	// observesRuns and watching tell which holders are seen: runs and requests, and Jobs and locks.
 	observesRuns, watching atomic.Bool
 	drainTaints            []string
 	// began is when the watches did. What came and went before then is not known.
@@ -124,7 +124,7 @@ type observations struct {
 
 	mu    sync.RWMutex
 	nodes map[types.UID]observedNode
-	// working holds the running Jobs, the held locks and the existing runs.
+	// working holds the running Jobs, the held locks and the existing runs and requests.
 	working map[holderKey]bool
 	// ended tells what is over from what a watch has yet to show.
 	ended map[holderKey]time.Time

@@ -168,6 +168,7 @@ const (
 	jobKind     holderKind = "job"
 	lockKind    holderKind = "lock"
 	runKind     holderKind = "run"
+	requestKind holderKind = "request"
 	programKind holderKind = "program"
 	// nodeKind holds no claim. It lets a Node's end be remembered as a holder's is.
 	nodeKind holderKind = "node"
@@ -205,6 +206,19 @@ func RunRequest(operation gates.Operation, run string, node *corev1.Node, namesp
 }
 
 func runWork(name string) string { return "run " + name }
+
+// NodeRequest holds a claim until [Store.EndClaim], or until it or its Node is deleted.
+func NodeRequest(uid types.UID) Holder { return Holder{key: holderKey{requestKind, string(uid)}} }
+
+// RequestCordonOwner is the name in which a NodeRequest cordons.
+func RequestCordonOwner(request string) string { return "noderequest/" + request }
+
+// TakeRequest is what a policy sees of the NodeRequest of that name. It comes from its author.
+func TakeRequest(name string, node *gates.Node, user string, groups []string) gates.Request {
+	return gates.Request{Operation: gates.OperationTake, User: user, Groups: groups, Node: node, Work: requestWork(name)}
+}
+
+func requestWork(name string) string { return "request " + name }
 
 // jobSelectors select the Jobs that the chart sends to the webhook, each once.
 var jobSelectors = []string{"nodegate.dev/upgrade=true", "nodegate.dev/upgrade!=true,upgrade.cattle.io/node"}
@@ -249,12 +263,17 @@ func (s *Store) watchLocks(ctx context.Context) cache.InformerSynced {
 	})
 }
 
-// RunsObserved says that ObserveRun has been told of every run. Until then a run's claim lasts unless it is ended.
+// RunsObserved says that ObserveRun and ObserveRequest have been told of all that exist. Until then their claims last unless they are ended.
 func (s *Store) RunsObserved() { s.observed.observesRuns.Store(true) }
 
 // ObserveRun tells whether a ClusterUpgrade exists. Package upgrader calls it.
 func (s *Store) ObserveRun(name string, exists bool) {
 	s.changedIf(s.observed.holder(Run(name).key, exists, now()))
+}
+
+// ObserveRequest is ObserveRun for a NodeRequest.
+func (s *Store) ObserveRequest(uid types.UID, exists bool) {
+	s.changedIf(s.observed.holder(NodeRequest(uid).key, exists, now()))
 }
 
 // Sweep removes the slots, claims and refusals that have ended. No decision waits for it, but a program that

@@ -1,6 +1,6 @@
 // Package admission is the server's [slots.Store], for the webhook and the upgrader
 // alike. It adds what only an install has: the live policy, overrides, Events, metrics,
-// and the published state that nodegate check reads.
+// the journal and the published state that nodegate check reads.
 //
 // Every replica decides, from its own watches. The leader only tidies and publishes.
 package admission
@@ -22,7 +22,9 @@ import (
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/configmap"
+	"github.com/nodegate/nodegate/internal/journal"
 	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/lifecycle"
 	"github.com/nodegate/nodegate/internal/sleep"
 	"github.com/nodegate/nodegate/internal/webhookconfig"
 )
@@ -57,6 +59,7 @@ type Admitter struct {
 	client    kubernetes.Interface
 	cache     cache.Cache
 	reporter  *reporter
+	follower  *lifecycle.Follower
 	policy    atomic.Pointer[livePolicy]
 	upgrades  *upgrades
 	overrides overrides
@@ -69,7 +72,8 @@ type Admitter struct {
 // Setup makes an Admitter that runs with mgr. The client must work on a replica
 // whose leadership is in doubt, since that replica still answers the webhook.
 func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Admitter, error) {
-	a := &Admitter{opts: opts, client: client, cache: mgr.GetCache(), upgrades: newUpgrades(), reporter: newReporter(mgr.GetLogger(), &opts)}
+	a := &Admitter{opts: opts, client: client, cache: mgr.GetCache(), upgrades: newUpgrades()}
+	a.reporter = newReporter(mgr.GetLogger(), &opts, journal.NewWriter(a.configMap(journal.Name), mgr.GetLogger().WithName("history")))
 	a.policy.Store(&livePolicy{problem: errNoPolicy})
 	a.Collector = gates.NewCollector(client, &gates.Policy{}, gates.Options{
 		Namespace: opts.Namespace, InCluster: opts.InCluster, DrainTaints: opts.DrainTaints,
@@ -83,10 +87,12 @@ func Setup(mgr manager.Manager, client kubernetes.Interface, opts Options) (*Adm
 			snapshot.Overrides, snapshot.Upgrades = a.overrides.list(), a.upgrades.periods()
 		},
 	})
+	a.follower = lifecycle.New(a.configMap(journal.Name), a.Collector, a.Store, a.reporter.journal, a.reporter.contained)
 	return a, errors.Join(
 		metrics.Registry.Register(a.reporter.decisions),
 		metrics.Registry.Register(stateCollector{a}),
 		mgr.Add(kube.OnEveryReplica(a.watch)),
+		mgr.Add(kube.OnEveryReplica(a.reporter.journal.Run)),
 		mgr.Add(manager.RunnableFunc(a.runLeaderTasks)),
 	)
 }
@@ -128,10 +134,11 @@ func (a *Admitter) Admit(ctx context.Context, request gates.Request, holder slot
 		return decision, err
 	}
 	a.reporter.count(&request, &decision.Verdict)
+	a.reporter.recordRefusal(&request, &decision.Verdict)
 	if decision.Stored || err != nil || !isCordon {
 		a.reporter.decided(&request, &decision.Verdict, a.overrides.list())
 	}
-	if isCordon && !decision.Allowed && err == nil {
+	if isCordon && !decision.Allowed && err == nil && holder != (slots.Holder{}) {
 		a.spreadRefusal(ctx, decision.Stored)
 	}
 	return decision, err
@@ -150,7 +157,9 @@ func (a *Admitter) spreadRefusal(ctx context.Context, isNew bool) {
 
 // Subscribe returns a channel that receives when a node, or anything else that decisions
 // rest on, has changed, the passing of time included. Changes coalesce.
-func (a *Admitter) Subscribe() <-chan struct{} {
+func (a *Admitter) Subscribe() <-chan struct{} { return a.subscribe() }
+
+func (a *Admitter) subscribe() sleep.Signal {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.subscribers = append(a.subscribers, sleep.NewSignal())

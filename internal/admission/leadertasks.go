@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -27,16 +29,16 @@ const (
 // runLeaderTasks does the leader's tasks until ctx ends. No decision waits for them.
 func (a *Admitter) runLeaderTasks(ctx context.Context) error {
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context) error{(&publisher{admitter: a}).publish, a.Sweep, a.clearBreakGlass, a.guardDeletes} {
-		tasks.Go(func() { a.repeat(ctx, task) })
+	for _, task := range []func(context.Context) error{(&publisher{admitter: a}).publish, a.Sweep, a.clearBreakGlass, a.clearContainments, a.guardDeletes} {
+		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), task) })
 	}
+	tasks.Go(func() { a.followNodes(ctx) })
 	tasks.Wait()
 	return nil
 }
 
 // repeat runs task after each change, and now and then without one.
-func (a *Admitter) repeat(ctx context.Context, task func(context.Context) error) {
-	changes := a.Subscribe()
+func (a *Admitter) repeat(ctx context.Context, changes <-chan struct{}, task func(context.Context) error) {
 	failing := false
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -63,6 +65,20 @@ func (a *Admitter) attempt(ctx context.Context, task func(context.Context) error
 	return task(ctx)
 }
 
+// followNodes has the next pass come soon while a drain is under way, since nothing tells us when a pod goes.
+func (a *Admitter) followNodes(ctx context.Context) {
+	changes := a.subscribe()
+	soon := time.AfterFunc(0, changes.Send)
+	defer soon.Stop()
+	a.repeat(ctx, changes, func(ctx context.Context) error {
+		isBusy, err := a.follower.Pass(ctx)
+		if isBusy {
+			soon.Reset(time.Second)
+		}
+		return err
+	})
+}
+
 func (a *Admitter) guardDeletes(ctx context.Context) error {
 	_, err := a.opts.Configurations.GuardDeletes(ctx, a)
 	return err
@@ -79,7 +95,7 @@ func (a *Admitter) clearBreakGlass(ctx context.Context) error {
 		if node.Annotations[breakGlassAnnotation] == "" {
 			continue
 		}
-		switch err := a.removeBreakGlass(ctx, node); {
+		switch err := a.removeAnnotations(ctx, node, breakGlassAnnotation); {
 		case err == nil:
 			a.reporter.breakGlassUsed(node, gates.Cordoned(node, a.opts.DrainTaints))
 		case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
@@ -89,9 +105,27 @@ func (a *Admitter) clearBreakGlass(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// removeBreakGlass names the version that it saw, so that each use is reported once.
-func (a *Admitter) removeBreakGlass(ctx context.Context, node *corev1.Node) error {
-	patch := fmt.Sprintf(`{"metadata":{"resourceVersion":%q,"annotations":{%q:null}}}`, node.ResourceVersion, breakGlassAnnotation)
+// clearContainments removes what kubectl uncordon leaves, so that the node's next cordon is not taken for one.
+func (a *Admitter) clearContainments(ctx context.Context) error {
+	var errs []error
+	for _, node := range a.Collector.Nodes() {
+		if node.Annotations[kube.ContainedByAnnotation] == "" || node.Spec.Unschedulable {
+			continue
+		}
+		if err := a.removeAnnotations(ctx, node, kube.ContainmentAnnotations...); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("ending the containment of %s: %w", node.Name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// removeAnnotations names the version that it saw, so that each use is reported once, and no later one is removed.
+func (a *Admitter) removeAnnotations(ctx context.Context, node *corev1.Node, keys ...string) error {
+	var removed []string
+	for _, key := range keys {
+		removed = append(removed, fmt.Sprintf("%q:null", key))
+	}
+	patch := fmt.Sprintf(`{"metadata":{"resourceVersion":%q,"annotations":{%s}}}`, node.ResourceVersion, strings.Join(removed, ","))
 	_, err := a.client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	return err
 }

@@ -25,7 +25,7 @@ import (
 )
 
 // StateName is the ConfigMap in which the leader publishes what decisions rest on.
-const StateName = "nodegate-state"
+const StateName = configmap.StateName
 
 // Its keys. The first three, and gate.NAME, are for other tools.
 const (
@@ -209,9 +209,11 @@ func (c *Check) Decide(ctx context.Context, at *time.Time) (gates.Verdict, error
 		}
 	}
 	request := c.Request
-	if request.Node = gates.NodeOf(node); request.Operation.IsOwnWork() {
+	if request.Node = gates.NodeOf(node); request.Operation.IsRun() {
 		request = slots.RunRequest(request.Operation, "", node, c.Namespace, state.ServiceAccount)
 		request.Author = c.Request.User
+	} else if request.Operation == gates.OperationTake {
+		request = slots.TakeRequest("", request.Node, request.User, request.Groups)
 	}
 	now := time.Now()
 	return state.Decide(request, now, ptr.Deref(at, now)), nil
@@ -233,7 +235,7 @@ func HeldByAnother(ctx context.Context, client kubernetes.Interface, namespace, 
 		return ""
 	}
 	published, err := ReadPublished(ctx, client, namespace)
-	if err != nil || len(published.Snapshot.Slots[name].Claims) == 0 {
+	if _, isContained := kube.ContainmentOf(node); err != nil || !isContained && len(published.Snapshot.Slots[name].Claims) == 0 {
 		return ""
 	}
 	user, groups, err := kube.WhoAmI(ctx, client)

@@ -3,7 +3,7 @@ package admission
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/journal"
 )
 
 // The reasons of our Events.
@@ -22,21 +23,23 @@ const (
 	reasonWouldRefuse   = "MaintenanceWouldBeRefused"
 	reasonOverrideUsed  = "OverrideUsed"
 	reasonBreakGlass    = "BreakGlass"
+	reasonContained     = "Contained"
 	reasonPolicyInvalid = "PolicyInvalid"
 )
 
-// reporter tells people what was decided: by Event, metric, log and notification.
+// reporter tells people what was decided: by Event, metric, journal, log and notification.
 type reporter struct {
 	broadcaster record.EventBroadcaster
 	events      record.EventRecorder
 	decisions   *prometheus.CounterVec
+	journal     *journal.Writer
 	log         logr.Logger
 	notify      func(text string)
 	// policy takes the Events that concern no node.
 	policy *corev1.ObjectReference
 }
 
-func newReporter(log logr.Logger, opts *Options) *reporter {
+func newReporter(log logr.Logger, opts *Options, writer *journal.Writer) *reporter {
 	// Events are limited by object and reason, so that a client that retries a refused cordon cannot crowd out the use of an override.
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{
 		SpamKeyFunc: func(e *corev1.Event) string {
@@ -45,7 +48,7 @@ func newReporter(log logr.Logger, opts *Options) *reporter {
 	}))
 	return &reporter{
 		broadcaster: broadcaster, events: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "nodegate"}),
-		decisions: newDecisionCounter(), log: log.WithName("admission"), notify: opts.Notify,
+		decisions: newDecisionCounter(), journal: writer, log: log.WithName("admission"), notify: opts.Notify,
 		policy: &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: opts.Namespace, Name: PolicyName},
 	}
 }
@@ -77,10 +80,50 @@ func (r *reporter) decided(request *gates.Request, verdict *gates.Verdict, overr
 	}
 	r.log.Info("Admitted", "request", who, "verdict", verdict.Message)
 	for _, override := range overrides {
-		if slices.ContainsFunc(verdict.Gates, func(g gates.Result) bool { return g.Override == override.Name && g.State == gates.Open }) {
+		if opened := gateNames(verdict, func(g *gates.Result) bool { return g.Override == override.Name && g.State == gates.Open }); len(opened) > 0 {
 			r.overrideUsed(node, who, &override)
+			entry := entryOf(journal.Overridden, request, verdict)
+			entry.Gates, entry.Override, entry.Reason, entry.Message = opened, override.Name, override.Reason, "made by "+override.Author
+			r.journal.Record(entry)
 		}
 	}
+}
+
+// recordRefusal tells the journal of each request that was refused, or would have been.
+func (r *reporter) recordRefusal(request *gates.Request, verdict *gates.Verdict) {
+	if verdict.State == gates.Open {
+		return
+	}
+	entry := entryOf(journal.Refused, request, verdict)
+	if verdict.Allowed {
+		entry.Kind = journal.WouldRefuse
+	}
+	entry.Gates = gateNames(verdict, func(g *gates.Result) bool { return g.State != gates.Open })
+	var evidence []string
+	for _, result := range verdict.Gates {
+		if result.State != gates.Open {
+			evidence = append(evidence, fmt.Sprintf("%s is %s: %s", result.Name, result.State, result.Evidence))
+		}
+	}
+	entry.Message = cmp.Or(strings.Join(evidence, ". "), verdict.Message)
+	r.journal.Record(entry)
+}
+
+func entryOf(kind journal.Kind, request *gates.Request, verdict *gates.Verdict) journal.Entry {
+	now := time.Now()
+	return journal.Entry{
+		Kind: kind, Node: cmp.Or(request.Node, &gates.Node{}).Name, User: cmp.Or(request.Author, request.User), Work: request.Work,
+		Operation: request.Operation, Rule: verdict.Rule, From: now, Until: now, Count: 1,
+	}
+}
+
+func gateNames(verdict *gates.Verdict, wanted func(*gates.Result) bool) (names []string) {
+	for i := range verdict.Gates {
+		if wanted(&verdict.Gates[i]) {
+			names = append(names, verdict.Gates[i].Name)
+		}
+	}
+	return names
 }
 
 func outcome(verdict *gates.Verdict) (result, eventType, reason string) {
@@ -111,6 +154,12 @@ func (r *reporter) breakGlassUsed(node *corev1.Node, out bool) {
 		text += "; the node is in service now"
 	}
 	r.announce(node, reasonBreakGlass, text)
+	now := time.Now()
+	r.journal.Record(journal.Entry{Kind: journal.BreakGlass, Node: node.Name, From: now, Until: now, Count: 1, Reason: node.Annotations[breakGlassAnnotation]})
+}
+
+func (r *reporter) contained(node *corev1.Node, entry *journal.Entry) {
+	r.announce(node, reasonContained, fmt.Sprintf("%.256s has contained %s: %.256q", entry.User, node.Name, entry.Reason))
 }
 
 func (r *reporter) announce(node *corev1.Node, reason, text string) {
@@ -124,60 +173,4 @@ func (r *reporter) announce(node *corev1.Node, reason, text string) {
 func (r *reporter) policyInvalid(problem error) {
 	r.log.Error(problem, "Keeping the last good policy, if there is one")
 	r.events.Eventf(r.policy, corev1.EventTypeWarning, reasonPolicyInvalid, "%.1000s", problem)
-}
-
-var (
-	gateStateDesc = prometheus.NewDesc("nodegate_gate_state",
-		"1 for the state that a gate is in, for the cluster as a whole.", []string{"gate", "kind", "state"}, nil)
-	dataAgeDesc = prometheus.NewDesc("nodegate_gate_data_age_seconds",
-		"Age of the data that a gate last read.", []string{"gate"}, nil)
-	inMaintenanceDesc = prometheus.NewDesc("nodegate_nodes_in_maintenance",
-		"Nodes that hold a slot.", nil, nil)
-	longestCordonDesc = prometheus.NewDesc("nodegate_longest_cordon_seconds",
-		"How long the oldest cordon or drain taint has stood; 0 if there is none.", nil, nil)
-	policyValidDesc = prometheus.NewDesc("nodegate_policy_valid",
-		"0 while the policy's ConfigMap is missing or invalid.", nil, nil)
-)
-
-func newDecisionCounter() *prometheus.CounterVec {
-	return prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "nodegate_decisions_total",
-		Help: "Requests judged, by result: allowed, refused, warned or audited.",
-	}, []string{"operation", "rule", "result"})
-}
-
-// stateCollector works its values out at each scrape, so that none can be left behind.
-type stateCollector struct{ admitter *Admitter }
-
-func (stateCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{gateStateDesc, dataAgeDesc, inMaintenanceDesc, longestCordonDesc, policyValidDesc} {
-		out <- desc
-	}
-}
-
-func (c stateCollector) Collect(out chan<- prometheus.Metric) {
-	a := c.admitter
-	if !a.synced.Load() {
-		return
-	}
-	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
-	}
-	policy, snapshot := a.View(nil)
-	gauge(policyValidDesc, oneIf(a.policy.Load().problem == nil))
-	gauge(inMaintenanceDesc, float64(len(snapshot.Slots)))
-	gauge(longestCordonDesc, a.LongestCordon().Seconds())
-	for _, result := range gates.Survey(policy, snapshot, nil, time.Now()) {
-		for _, state := range []gates.State{gates.Open, gates.Closed, gates.Unknown} {
-			gauge(gateStateDesc, oneIf(result.State == state), result.Name, string(result.Kind), string(state))
-		}
-		gauge(dataAgeDesc, time.Duration(result.DataAge).Seconds(), result.Name)
-	}
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

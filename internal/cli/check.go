@@ -126,8 +126,8 @@ func (a *app) newCheck(ctx context.Context, o *checkOptions) (*admission.Check, 
 		return nil, fmt.Errorf("--operation: %w", err)
 	}
 	forAnother := o.user != "" || o.groups != nil
-	if operation.IsOwnWork() && forAnother {
-		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon, job or lock", operation)
+	if operation.IsRun() && forAnother {
+		return nil, fmt.Errorf("operation %s is only that of nodegate's own runs; for a user, ask about cordon, job, lock or take", operation)
 	}
 	policy, err := a.policyToCheck(o.policyFile)
 	if err != nil {

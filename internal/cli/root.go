@@ -118,7 +118,8 @@ Exit codes: 0 done or open, 1 an error, 2 closed or blocked, 3 unknown.`,
 
 	addGroup(root, "Gates:", newCheckCommand(a), newOverrideCommand(a), newFreezeCommand(a),
 		newValidateCommand(a), newTestCommand(a), newImportCommand(a))
-	addGroup(root, "Maintenance:", newDrainCommand(a), newPlanCommand(a), newUpgradeCommand(a), newRebootCommand(a))
+	addGroup(root, "Maintenance:", newDrainCommand(a), newTakeCommand(a), newReleaseCommand(a), newContainCommand(a),
+		newPlanCommand(a), newUpgradeCommand(a), newRebootCommand(a), newHistoryCommand(a))
 	addGroup(root, "Runs:", append([]*cobra.Command{newStatusCommand(a), newLogsCommand(a)}, newRunCommands(a)...)...)
 	addGroup(root, "Installation:", newDoctorCommand(a), newWindDownCommand(a), newServeCommand(a), newVersionCommand(a), newHostCommand(a), newSmokeTestCommand(a))
 	return root

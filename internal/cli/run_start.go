@@ -143,7 +143,7 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 		return a.endAtPlan(run, plan)
 	case !flags.yes:
 		fmt.Fprintf(a.errOut, "Start run %s? [y/N] ", run.Name)
-		if err := awaitYes(ctx, a.in); err != nil {
+		if err := awaitYes(ctx, a.in, "no run was started"); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,8 @@ func (a *app) endAtPlan(run *v1alpha1.ClusterUpgrade, plan *v1alpha1.Plan) error
 	return cmp.Or(a.printRun(run), runExit(run))
 }
 
-func awaitYes(ctx context.Context, in io.Reader) error {
+// awaitYes says otherwise in its error.
+func awaitYes(ctx context.Context, in io.Reader, otherwise string) error {
 	answers := make(chan string, 1)
 	go func() {
 		// Whatever ends the input, what was typed until then is the answer.
@@ -201,11 +202,11 @@ func awaitYes(ctx context.Context, in io.Reader) error {
 	case <-ctx.Done():
 	case answer := <-answers:
 		if answer == "" {
-			return errors.New("there is no input to answer from, so no run was started: pass --yes")
+			return fmt.Errorf("there is no input to answer from, so %s: pass --yes", otherwise)
 		}
 		if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
 			return nil
 		}
 	}
-	return errors.New("no run was started")
+	return errors.New(otherwise)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -14,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/admission"
 	"github.com/nodegate/nodegate/internal/runclient"
 )
@@ -23,11 +23,12 @@ func newStatusCommand(a *app) *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "status [RUN]",
-		Short: "Show what a run is doing, what it waits for, and what to type next",
+		Short: "Show what is under way, what it waits for, and what to type next",
 		Long: `Show what a run is doing, what it waits for and since when, and what to type next.
 
-With no name it shows the runs that have not ended, or else the last one, whether the nodes have
-recovered from their maintenance, and the schedules; -o then prints the runs and schedules as a List.
+With no name it shows the runs that have not ended, or else the last one. It also shows who holds
+which node, who waits or is refused, freezes and overrides, pending reboots and the schedules.
+-o then prints the runs, schedules and requests as a List.
 With --watch it exits as nodegate upgrade does.`,
 		Example: `  nodegate status
   nodegate status --watch
@@ -44,10 +45,13 @@ With --watch it exits as nodegate upgrade does.`,
 
 func (a *app) status(ctx context.Context, name string, watch bool) error {
 	runs, err := a.connectToRuns(ctx)
-	if err != nil {
+	isOverview := name == "" && !watch
+	if isOverview && errors.Is(err, runclient.ErrNotInstalled) {
+		return a.overviewWithoutRuns(ctx, err)
+	} else if err != nil {
 		return err
 	}
-	if name == "" && !watch {
+	if isOverview {
 		return a.overview(ctx, runs.Current())
 	}
 	run, err := runs.Choose(name, runs.Current())
@@ -63,14 +67,31 @@ func (a *app) status(ctx context.Context, name string, watch bool) error {
 	return nil
 }
 
+// overviewWithoutRuns is for an install with the webhook alone.
+func (a *app) overviewWithoutRuns(ctx context.Context, notInstalled error) error {
+	if _, err := admission.ReadPublished(ctx, a.clientset, a.namespace()); err != nil {
+		return notInstalled
+	}
+	if a.output != formatText {
+		return a.print(overviewList(nil, nil, nil))
+	}
+	fmt.Fprintln(a.out, "This install has the webhook alone, so there are no runs.")
+	a.printNodes(ctx, nil, nil, time.Now())
+	return nil
+}
+
 func (a *app) overview(ctx context.Context, runs runclient.Runs) error {
 	var schedules v1alpha1.UpgradeScheduleList
 	if err := a.client.List(ctx, &schedules); err != nil {
 		// The runs are what was asked for.
 		a.warn("listing schedules: " + err.Error())
 	}
+	requests, err := runclient.ListRequests(ctx, a.client)
+	if err != nil {
+		a.warn(err.Error())
+	}
 	if a.output != formatText {
-		return a.print(overviewList(runs, schedules.Items))
+		return a.print(overviewList(runs, schedules.Items, requests))
 	}
 	now := time.Now()
 	switch {
@@ -85,24 +106,8 @@ func (a *app) overview(ctx context.Context, runs runclient.Runs) error {
 		}
 		describeRun(a.out, &runs[i], now)
 	}
-	a.printRecovery(ctx, now)
+	a.printNodes(ctx, requests, schedules.Items, now)
 	return printSchedules(a.out, schedules.Items, now)
-}
-
-// printRecovery shows whether the last maintenance did harm, whoever did it.
-func (a *app) printRecovery(ctx context.Context, now time.Time) {
-	published, err := admission.ReadPublished(ctx, a.clientset, a.namespace())
-	if err != nil || published.Policy == nil {
-		// Reading runs needs neither this right nor the install's namespace.
-		return
-	}
-	separator := "\n"
-	for _, gate := range gates.Survey(published.Policy, published.Snapshot, nil, now) {
-		if gate.Kind == gates.KindWorkloadsRecovered || gate.Kind == gates.KindSmokeTest {
-			fmt.Fprintf(a.out, "%sGate %s is %s: %s\n", separator, gate.Name, gate.State, printable(gate.Evidence))
-			separator = ""
-		}
-	}
 }
 
 type objectList struct {
@@ -110,13 +115,16 @@ type objectList struct {
 	Items []client.Object `json:"items"`
 }
 
-func overviewList(runs runclient.Runs, schedules []v1alpha1.UpgradeSchedule) objectList {
+func overviewList(runs runclient.Runs, schedules []v1alpha1.UpgradeSchedule, requests []*v1alpha1.NodeRequest) objectList {
 	list := objectList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []client.Object{}}
 	for i := range runs {
 		list.Items = append(list.Items, forExport(&runs[i], "ClusterUpgrade"))
 	}
 	for i := range schedules {
 		list.Items = append(list.Items, forExport(&schedules[i], "UpgradeSchedule"))
+	}
+	for _, request := range requests {
+		list.Items = append(list.Items, forExport(request, "NodeRequest"))
 	}
 	return list
 }

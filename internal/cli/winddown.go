@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/doctor"
+	"github.com/nodegate/nodegate/internal/nodecondition"
 	"github.com/nodegate/nodegate/internal/runclient"
 )
 
@@ -19,7 +20,8 @@ func newWindDownCommand(a *app) *cobra.Command {
 		Use:   "wind-down",
 		Short: "Abort every run before an uninstall, and name the nodes still cordoned",
 		Long: `Abort every run that has not ended, wait until the controller has undone what they set,
-and name the nodes that are still cordoned.
+and name the nodes that are still cordoned. It also ends every NodeRequest, whose node stays as it is,
+and takes nodegate's conditions off the Nodes.
 
 A node whose host was touched is returned to service only if it passes verification. A schedule's
 tick in the next 20 seconds is waited for, and its run aborted too.
@@ -38,8 +40,12 @@ Exits 2 if a run has not ended in time: an upgrade or reboot on a host is never 
 				if err := a.endRuns(cmd.Context(), time.Duration(timeout)); err != nil {
 					return err
 				}
+				ended := func(r *v1alpha1.NodeRequest) { fmt.Fprintf(a.out, "Ended request %s for %s.\n", r.Name, r.Spec.Node) }
+				if err := runclient.EndRequests(cmd.Context(), a.client, ended); err != nil {
+					return err
+				}
 			}
-			return a.printCordons(cmd.Context())
+			return a.leaveNodes(cmd.Context())
 		},
 	}
 	cmd.Flags().Var(&timeout, "timeout", "How long to wait for the runs to end; 0 aborts them and does not wait")
@@ -62,18 +68,22 @@ If its pods cannot run, see "Uninstall" in docs/install.md.`)
 	return exitBlocked
 }
 
-func (a *app) printCordons(ctx context.Context) error {
+// leaveNodes takes our conditions off, and names the cordons that stay.
+func (a *app) leaveNodes(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	nodes, err := a.clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=true"})
-	if err != nil {
-		return fmt.Errorf("listing nodes: %w", err)
+	cordoned, err := nodecondition.NewWriter(a.clientset, a.namespace()).Retire(ctx)
+	if cordoned == nil {
+		return err
+	} else if err != nil {
+		// A condition that is left harms less than an uninstall that fails.
+		a.warn(err.Error())
 	}
-	if len(nodes.Items) == 0 {
+	if len(cordoned) == 0 {
 		fmt.Fprintln(a.out, "No node is cordoned.")
 	}
-	for i := range nodes.Items {
-		fmt.Fprintln(a.out, "Still cordoned:", printable(doctor.DescribeCordon(&nodes.Items[i], time.Now())))
+	for _, node := range cordoned {
+		fmt.Fprintln(a.out, "Still cordoned:", printable(doctor.DescribeCordon(node, time.Now())))
 	}
 	return nil
 }

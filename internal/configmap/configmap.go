@@ -1,5 +1,5 @@
 // Package configmap keeps nodegate's own documents in ConfigMaps: the slots, the soak
-// history, the record of recovery and the published state. Every write is a
+// history, the record of recovery, the journal and the published state. Every write is a
 // compare-and-swap, and a large value is compressed.
 package configmap
 
@@ -138,6 +138,9 @@ type Key struct {
 	Ref
 	Key string
 }
+
+// StateName is the ConfigMap in which the leader publishes what decisions rest on.
+const StateName = "nodegate-state"
 
 // HistoryKey holds the soak history.
 const HistoryKey = "history.json.gz"

@@ -15,6 +15,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/admission"
+	"github.com/nodegate/nodegate/internal/journal"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/noderecord"
 )
@@ -31,6 +32,8 @@ func (i install) needs() []permission {
 	}
 	ours := v1alpha1.GroupVersion.Group
 	need(permission{Resource: "nodes"}, "list", "watch", "patch")
+	need(permission{Resource: "nodes", Subresource: "status"}, "patch")
+	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: journal.Name}, "update")
 	need(permission{Resource: "pods"}, "get", "list", "watch")
 	need(permission{Group: ours, Resource: "gateoverrides"}, "list", "watch")
 	need(permission{Namespace: i.Namespace, Resource: "configmaps", Name: admission.PolicyName}, "watch")
@@ -48,6 +51,8 @@ func (i install) needs() []permission {
 	if i.upgrades() {
 		need(permission{Group: ours, Resource: "clusterupgrades"}, "list", "watch", "create", "patch")
 		need(permission{Group: ours, Resource: "clusterupgrades", Subresource: "status"}, "update")
+		need(permission{Group: ours, Resource: "noderequests"}, "list", "watch", "patch")
+		need(permission{Group: ours, Resource: "noderequests", Subresource: "status"}, "update")
 		need(permission{Resource: "pods", Subresource: "eviction"}, "create")
 		need(permission{Resource: "pods"}, "patch", "delete")
 		need(permission{Namespace: i.Namespace, Resource: "pods"}, "create")

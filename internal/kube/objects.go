@@ -67,6 +67,26 @@ func LastWrite(object metav1.Object, field string) *metav1.ManagedFieldsEntry {
 	return nil
 }
 
+// NodeAddress is where other nodes reach this one. Node names often do not resolve.
+func NodeAddress(node *corev1.Node) string {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
+		for _, address := range node.Status.Addresses {
+			if address.Type == kind {
+				return address.Address
+			}
+		}
+	}
+	return ""
+}
+
+// OwnReasonPrefix begins the reason of each Node condition that we set. Other programs may set the same types.
+const OwnReasonPrefix = "Nodegate"
+
+// IsOwnCondition tells whether we have set it.
+func IsOwnCondition(condition *corev1.NodeCondition) bool {
+	return strings.HasPrefix(condition.Reason, OwnReasonPrefix)
+}
+
 // NewerVersion compares resource versions of one kind. Anything is newer than none.
 func NewerVersion(version, than string) bool {
 	order, err := resourceversion.CompareResourceVersion(version, than)

@@ -53,8 +53,12 @@ func (k *cluster) ask(ctx context.Context, c *Case, snapshot *gates.Snapshot, na
 	r, at := &c.Request, at.Child("request")
 	r.validate(at)
 	if operation := gates.Operation(r.Operation); operation.IsOwnWork() {
-		request := slots.RunRequest(operation, "test", k.node(r.Node, at.Child("node")), namespace, account)
-		request.Author = r.User
+		node := k.node(r.Node, at.Child("node"))
+		request := slots.TakeRequest("test", gates.NodeOf(node), r.User, append(kube.ImpliedGroups(r.User), r.Groups...))
+		if operation.IsRun() {
+			request = slots.RunRequest(operation, "test", node, namespace, account)
+			request.Author = r.User
+		}
 		verdict := scene.Decide(request)
 		return answer{allowed: verdict.Allowed, message: verdict.Message, verdict: verdict}
 	}
@@ -71,7 +75,7 @@ func (k *cluster) ask(ctx context.Context, c *Case, snapshot *gates.Snapshot, na
 }
 
 func (r *Request) validate(at decode.Field) {
-	removesPod, isRun := r.Operation == eviction || r.Operation == podDelete, gates.Operation(r.Operation).IsOwnWork()
+	removesPod, isRun := r.Operation == eviction || r.Operation == podDelete, gates.Operation(r.Operation).IsRun()
 	switch {
 	case r.Operation == "":
 		at.Child("operation").Problem("is required: %s", decode.OneOf(r.Operation.Choices()))

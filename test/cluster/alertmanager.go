@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os"
@@ -16,8 +17,8 @@ type Alertmanager struct {
 	server *server
 }
 
-// StartAlertmanager starts an Alertmanager that needs no cluster. It runs until Close.
-func StartAlertmanager(ctx context.Context) (*Alertmanager, error) {
+// StartAlertmanager starts an Alertmanager that needs no cluster. It runs until Close. An empty configuration routes to nobody.
+func StartAlertmanager(ctx context.Context, configuration string) (*Alertmanager, error) {
 	if err := programs.Fetch(ctx, os.Stderr, programs.Alertmanager); err != nil {
 		return nil, err
 	}
@@ -28,7 +29,7 @@ func StartAlertmanager(ctx context.Context) (*Alertmanager, error) {
 	address := FreeAddress()
 	a := &Alertmanager{URL: "http://" + address, server: box.server("alertmanager", programs.Alertmanager.Path("alertmanager"),
 		"--config.file=alertmanager.yaml", "--storage.path=data", "--web.listen-address="+address, "--cluster.listen-address=")}
-	err = os.WriteFile(box.path("alertmanager.yaml"), []byte("{route: {receiver: nobody}, receivers: [{name: nobody}]}"), 0o600)
+	err = os.WriteFile(box.path("alertmanager.yaml"), []byte(cmp.Or(configuration, "{route: {receiver: nobody}, receivers: [{name: nobody}]}")), 0o600)
 	if err == nil {
 		err = a.Start(ctx)
 	}

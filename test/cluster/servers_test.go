@@ -56,7 +56,7 @@ var _ = Describe("Prometheus", func() {
 	})
 
 	It("sends its alerts to an Alertmanager, and scrapes it", func(ctx SpecContext) {
-		alertmanager, err := cluster.StartAlertmanager(ctx)
+		alertmanager, err := cluster.StartAlertmanager(ctx, "")
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(alertmanager.Close)
 		Expect(c.Prometheus.SendTo(ctx, alertmanager)).To(Succeed())

@@ -58,6 +58,7 @@ var (
 	// rareFaults change the length of a run, or how it ends.
 	rareFaults = []fault{
 		aStrangersClaim,
+		{name: "a stranger's request", fits: (*trial).isOnANode, strike: atWrite(after, delivered, (*trial).requestAsAStranger), mend: releaseTheRequest},
 		{name: "add a worker", strike: atWrite(after, delivered, (*trial).addWorker)},
 		{name: "NotReady out of maintenance", strike: atAnyWrite(breakDown(idleNode, untilNamed))},
 		{name: "delete an idle worker's Node", strike: atAnyWrite(unregister(idleWorker)), mend: registerLater},

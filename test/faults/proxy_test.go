@@ -31,8 +31,8 @@ const (
 	dropped
 )
 
-// runsBusiness leaves out Leases, Events and what else a replica writes with no run to work on.
-var runsBusiness = regexp.MustCompile(`/(clusterupgrades|nodes|pods|jobs|scale|nodegate-slots)(/|$)`)
+// runsBusiness leaves out Leases, Events, conditions and what else a replica writes with no run to work on.
+var runsBusiness = regexp.MustCompile(`/(clusterupgrades|noderequests|pods|jobs|scale|nodegate-slots)(/|$)|/nodes/[^/]+$`)
 
 var errDropped = errors.New("dropped on purpose")
 

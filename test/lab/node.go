@@ -82,28 +82,32 @@ func (l *Lab) boot(ctx context.Context, n Node, version string) error {
 	if err := errors.Join(l.createDisk(ctx, n, version), l.connect(ctx, n)); err != nil {
 		return err
 	}
-	err := l.detach(n.Name, nil, "unshare", "--mount", "sh", "-c", supervise, "sh",
-		"--boot", "--directory", l.Path(n.Name, "/"), "--machine", n.Name, "--register=no", "--keep-unit",
-		"--network-namespace-path", l.namespacePath(n.Name), "--capability=all",
-		"--resolv-conf=off", "--timezone=off", "--link-journal=no", "--console=pipe",
-		// The runtime and the kubelet want mount points of their own.
-		"--bind=+/var/lib/containerd:/var/lib/containerd", "--bind=+/var/lib/kubelet:/var/lib/kubelet")
-	if err != nil {
-		return err
-	}
-	err = await(ctx, n.Name+" to boot (see "+l.path(n.Name+".log")+")", func() error {
-		_, err := l.Exec(ctx, n.Name, "systemctl", "is-active", "containerd")
-		return err
-	})
-	if err != nil {
+	if err := l.PowerOn(ctx, n.Name); err != nil {
 		return err
 	}
 	install := []string{installKubernetes, "sh", version + packageRevision}
 	if n.RPM {
 		install = []string{installKubernetesRPMs, "sh", PackagesURL, minor(version)}
 	}
-	_, err = l.Exec(ctx, n.Name, append([]string{"sh", "-euc"}, install...)...)
+	_, err := l.Exec(ctx, n.Name, append([]string{"sh", "-euc"}, install...)...)
 	return err
+}
+
+// PowerOn starts a machine that is new, or has been powered off.
+func (l *Lab) PowerOn(ctx context.Context, node string) error {
+	err := l.detach(node, nil, "unshare", "--mount", "sh", "-c", supervise, "sh",
+		"--boot", "--directory", l.Path(node, "/"), "--machine", node, "--register=no", "--keep-unit",
+		"--network-namespace-path", l.namespacePath(node), "--capability=all",
+		"--resolv-conf=off", "--timezone=off", "--link-journal=no", "--console=pipe",
+		// The runtime and the kubelet want mount points of their own.
+		"--bind=+/var/lib/containerd:/var/lib/containerd", "--bind=+/var/lib/kubelet:/var/lib/kubelet")
+	if err != nil {
+		return err
+	}
+	return await(ctx, node+" to boot (see "+l.path(node+".log")+")", func() error {
+		_, err := l.Exec(ctx, node, "systemctl", "is-active", "containerd")
+		return err
+	})
 }
 
 func (l *Lab) createDisk(ctx context.Context, n Node, version string) error {

@@ -76,6 +76,16 @@ groups:
         annotations:
           summary: A node has been cordoned for over four hours.
           description: It uses up the budget. `nodegate doctor` names it.
+      - alert: NodegateNodeInMaintenance
+        # Not for people: it is the source of the inhibition in examples/alertmanager-inhibition.yaml.
+        # Alerts name a node by the label node, or by instance, with its name or node-exporter's address.
+        expr: |
+          label_replace(max without (instance, pod) (nodegate_node_maintenance_start_timestamp_seconds), "instance", "$1", "node", "(.+)") > time() - 2 * 3600
+          or label_replace(max without (instance, pod) (nodegate_node_maintenance_start_timestamp_seconds{address!=""}), "instance", "$1:9100", "address", "(.+)") > time() - 2 * 3600
+        labels: {severity: none}
+        annotations:
+          summary: Node {{ $labels.node }} is in maintenance.
+          description: Its own alerts are quiet until it is back, for two hours at most.
   - name: nodegate.runs
     rules:
       - alert: NodegateRunFailed
@@ -122,11 +132,15 @@ groups:
           summary: Kubelets have run different versions for a day, and no run is at work.
           description: An upgrade was left half done. `nodegate plan --to VERSION` shows what remains.
       - alert: NodegateRebootsStarved
-        # Any fall in the backlog restarts the count, and a weekly window fits inside it.
+        # Any fall in the backlog restarts the count, unless the oldest reboot is still the same. A weekly window fits inside it.
         # Behind a run that waits for a person, a schedule starts no run that could measure the backlog.
         expr: |
           max without (instance, pod) (max_over_time(nodegate_pending_reboots[10m])) > 0
           unless max without (instance, pod) (delta(nodegate_pending_reboots[10m]) < 0)
+          or (
+            min without (instance, pod, node) (max_over_time(nodegate_node_reboot_required_timestamp_seconds[10m]))
+            == min without (instance, pod, node) (max_over_time(nodegate_node_reboot_required_timestamp_seconds[10m] offset 10m))
+          )
           or (
             max without (instance, pod, schedule, mode) (max_over_time(nodegate_schedule_ready{mode="Reboots"}[10m]))
             and max without (instance, pod, run, phase, reason) (max_over_time(nodegate_run_phase{reason=~"Paused|AwaitingApproval"}[10m]))
@@ -136,6 +150,35 @@ groups:
         annotations:
           summary: Reboots have been held up for eight days.
           description: Run `nodegate status` and `nodegate check --operation reboot`.
+      - alert: NodegateRebootsUnknown
+        # A look at 5,000 nodes may take an hour.
+        expr: |
+          count without (node) (max without (instance, pod) (max_over_time(nodegate_node_reboot_unknown_timestamp_seconds[10m])))
+          or time() - min without (instance, pod, schedule) (nodegate_reboot_check_due_timestamp_seconds) > 3600
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: It is not known whether some nodes need a reboot.
+          description: Run `nodegate status` to see which could not be asked, and why.
+      - alert: NodegateRequestStuck
+        # A drain or a verification that has failed says so at once. Windows and soaks are waited for by design.
+        expr: |
+          max without (instance, pod, phase, reason) (
+            nodegate_request_phase_timestamp_seconds{reason=~"DrainBlocked|VerificationFailed|APIError"}
+            or nodegate_request_phase_timestamp_seconds{phase!="Drained", reason!="WindowOrSoak"} < time() - 86400
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Request {{ $labels.request }} for {{ $labels.node }} gets no further.
+          description: Run `nodegate status` to see what it waits for.
+      - alert: NodegateRequestHeldTooLong
+        expr: time() - max without (instance, pod, phase, reason) (nodegate_request_phase_timestamp_seconds{phase="Drained"}) > 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Request {{ $labels.request }} has held {{ $labels.node }} for a day.
+          description: It fills the budget. If the work is done, run `nodegate release {{ $labels.node }}`.
       - alert: NodegateScheduleNotReady
         expr: min without (instance, pod, mode) (min_over_time(nodegate_schedule_ready[10m])) == 0
         for: 6h

@@ -2,7 +2,7 @@
 {{- if .Values.crds.enabled }}
 {{- $kinds := list "gateoverrides" }}
 {{- if .Values.upgrader.enabled }}
-{{- $kinds = concat $kinds (list "clusterupgrades" "upgradeschedules") }}
+{{- $kinds = concat $kinds (list "clusterupgrades" "noderequests" "upgradeschedules") }}
 {{- end }}
 {{- range $kinds }}
 {{- $crd := $.Files.Get (printf "files/crds/nodegate.dev_%s.yaml" .) | fromYaml }}

@@ -14,7 +14,10 @@ rules:
     resources: [upgradeschedules]
     verbs: [get, list, watch]
   - apiGroups: [nodegate.dev]
-    resources: [clusterupgrades/status, upgradeschedules/status]
+    resources: [noderequests]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [nodegate.dev]
+    resources: [clusterupgrades/status, noderequests/status, upgradeschedules/status]
     verbs: [update, patch]
   # Cordons, taints and labels. The replace executor deletes the old Node.
   - apiGroups: [""]
@@ -76,6 +79,16 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "nodegate.serviceAccountName" . }}, namespace: {{ .Release.Namespace | quote }}}
+---
+# Bound to nobody. Bind it to those who may take nodes. They also need the rights of a drain.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "nodegate.fullname" . }}-requester
+  labels:
+    {{- include "nodegate.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [nodegate.dev], resources: [noderequests], verbs: [get, list, watch, create, patch, delete]}
 {{- /* Whoever creates Jobs can use any service account of their namespace, so this is never cluster-wide. */}}
 {{- range prepend (.Values.upgrader.snapshotNamespaces | default list) .Release.Namespace | uniq }}
 ---

@@ -15,8 +15,10 @@ metadata:
   labels:
     {{- include "nodegate.labels" . | nindent 4 }}
 rules:
-  # The patch takes a used break-glass annotation off.
+  # The patch takes the annotations of a used break-glass or an ended containment off.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  # The conditions of maintenance.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   # An eviction does not name its node, and the pod gates watch what they select.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   # How many pods a workload wants after a node's return, and why one does not start.
@@ -57,7 +59,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-policy], verbs: [get, list, watch]}
   # Where OwnerReferencesPermissionEnforcement is on, giving one of these an owner needs delete.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-slots, nodegate-history, nodegate-recovery, nodegate-state], verbs: [get, list, watch, update, delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-slots, nodegate-history, nodegate-journal, nodegate-recovery, nodegate-state], verbs: [get, list, watch, update, delete]}
+  # An uninstall tells the server to set no more conditions.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-state], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
   # RBAC cannot limit a create by name.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
@@ -81,7 +85,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 {{ include "nodegate.rbac.subjects" . }}
 ---
-# Bound to nobody. Bind it to those who run `nodegate check`.
+# Bound to nobody. Bind it to those who run `nodegate check` and `nodegate history`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -89,11 +93,11 @@ metadata:
   labels:
     {{- include "nodegate.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-state, nodegate-recovery], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-state, nodegate-recovery, nodegate-journal], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [nodegate-policy], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
 ---
-# Bound to nobody. Bind it to those who may override gates, freeze and break the glass.
+# Bound to nobody. Bind it to those who may override gates, freeze, contain and break the glass.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -100,6 +100,12 @@ webhooks:
           object.metadata.?annotations[?'nodegate.dev/break-glass'].orValue('') in
           ['', oldObject.metadata.?annotations[?'nodegate.dev/break-glass'].orValue('')] ||
           !authorizer.group('nodegate.dev').resource('gateoverrides').check('create').allowed()
+      - name: no-containment
+        expression: >-
+          object.metadata.?annotations[?'nodegate.dev/contained-by'].orValue('') != request.userInfo.username ||
+          object.metadata.?annotations[?'nodegate.dev/contained-at'].orValue('') in
+          ['', oldObject.metadata.?annotations[?'nodegate.dev/contained-at'].orValue('')] ||
+          !authorizer.group('nodegate.dev').resource('gateoverrides').check('create').allowed()
   {{- end }}
   {{- end }}
   - name: lock.nodegate.dev
@@ -118,7 +124,7 @@ webhooks:
       - name: may-cordon
         expression: authorizer.group('').resource('nodes').check('patch').allowed()
   - name: eviction.nodegate.dev
-    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore") | nindent 4 }}
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Ignore" "sideEffects" "NoneOnDryRun") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
     matchConditions:
@@ -217,6 +223,15 @@ webhooks:
       - {apiGroups: [nodegate.dev], apiVersions: [v1alpha1], resources: [clusterupgrades], operations: [CREATE], scope: Cluster}
     matchConditions:
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
+  {{- /* Nobody is exempt, since the controller acts with the author's rights. A release never comes here. */}}
+  - name: request.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" . "failurePolicy" "Fail") | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [nodegate.dev], apiVersions: [v1alpha1], resources: [noderequests], operations: [CREATE, UPDATE], scope: Cluster}
+    matchConditions:
+      - name: needs-an-author
+        expression: request.operation == 'CREATE' || oldObject.?spec.?author.hasValue() && !object.?spec.?author.hasValue()
   {{- end }}
   {{- if .Values.defaults.enabled }}
   - name: defaults.nodegate.dev

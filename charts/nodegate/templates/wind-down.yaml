@@ -40,5 +40,6 @@ spec:
           {{- include "nodegate.container" . | nindent 10 }}
           args:
             - wind-down
+            - --namespace={{ .Release.Namespace }}
             - --upgrader={{ .Values.upgrader.enabled | default false }}
 {{- end }}

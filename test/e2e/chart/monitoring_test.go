@@ -10,13 +10,16 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/hack/programs"
+	"github.com/nodegate/nodegate/internal/host"
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
@@ -112,6 +115,15 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 		return Eventually(c.Prometheus.Query).WithContext(ctx).WithArguments(shippedAlerts()[name])
 	}
 
+	// Once isAiling is set, cp-1 needs a reboot and worker-2 cannot be asked.
+	var isAiling atomic.Bool
+	probe := func(_ context.Context, step cluster.Step) cluster.StepResult {
+		if isAiling.Load() && step.Node == "worker-2" {
+			return cluster.StepResult{ExitCode: host.ExitFailed}
+		}
+		return cluster.StepResult{Message: host.Report{Facts: &host.Facts{RebootRequired: isAiling.Load()}}.Encode()}
+	}
+
 	BeforeAll(func(ctx SpecContext) {
 		Expect(c.Apply(ctx, "{apiVersion: v1, kind: Namespace, metadata: {name: nodegate}}").Err()).To(Succeed())
 		apply(ctx, "{apiVersion: v1, kind: Secret, metadata: {namespace: nodegate, name: notify}, stringData: {url: not-a-url}}")
@@ -129,6 +141,7 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 		}
 		apply(ctx, fmt.Sprintf(`{apiVersion: nodegate.dev/v1alpha1, kind: UpgradeSchedule, metadata: {name: report},
   spec: {schedule: "@daily", mode: Report, repository: "%s/{minor}/"}}`, serveText(index.String())))
+		c.HandleSteps(probe)
 		apply(ctx, `{apiVersion: nodegate.dev/v1alpha1, kind: UpgradeSchedule, metadata: {name: reboots}, spec: {schedule: "@every 1000h", mode: Reboots}}`)
 
 		var err error
@@ -142,6 +155,9 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 
 		c.HandleSteps(func(ctx context.Context, step cluster.Step) cluster.StepResult {
 			defer GinkgoRecover()
+			if step.Name == "probe" {
+				return probe(ctx, step)
+			}
 			switch step.Node {
 			case "cp-1": // Any earlier, and preflight would refuse the run.
 				Expect(c.Create(ctx, cluster.MinAvailable(namespace, "stuck", "1"))).To(Succeed())
@@ -158,7 +174,10 @@ var _ = Describe("A real Prometheus that scrapes a run", Ordered, func() {
 			}
 		})
 		// They outlast an uninstall, and the next install would act on them.
-		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "delete", "upgradeschedules,clusterupgrades", "--all") })
+		DeferCleanup(func(ctx SpecContext) {
+			c.Kubectl(ctx, "uncordon", "worker-2")
+			kubectl(ctx, "delete", "upgradeschedules,clusterupgrades,noderequests,gateoverrides", "--all")
+		})
 		apply(ctx, `apiVersion: nodegate.dev/v1alpha1
 kind: ClusterUpgrade
 metadata: {name: watched}
@@ -186,10 +205,34 @@ spec:
 			switch name {
 			case "NodegateRunFailed", "NodegateRunWithoutSnapshot", "NodegateNotificationsFailing":
 				alert(ctx, name).Should(HaveLen(1), name)
+			case "NodegateNodeInMaintenance":
+				alert(ctx, name).Should(HaveLen(2), "the failed node, by its name and by its address")
 			default:
 				alert(ctx, name).Should(BeEmpty(), name)
 			}
 		}
+	})
+
+	It("sees that a paused run holds up a schedule of reboots", func(ctx SpecContext) {
+		apply(ctx, "{apiVersion: nodegate.dev/v1alpha1, kind: ClusterUpgrade, metadata: {name: forgotten}, spec: {reboot: Always, paused: true}}")
+		alert(ctx, "NodegateRebootsStarved").Should(HaveLen(1))
+	})
+
+	It("sees pending reboots, a probe that fails, a containment and requests", func(ctx SpecContext) {
+		isAiling.Store(true)
+		kubectl(ctx, "patch", "upgradeschedule/reboots", "--type=merge", `--patch={"spec":{"checkEvery":"2h"}}`)
+		alert(ctx, "NodegateRebootsUnknown").Should(HaveLen(1))
+		Eventually(c.Prometheus.Query).WithContext(ctx).WithArguments("nodegate_pending_reboots == 1").Should(HaveLen(1))
+
+		Expect(c.Nodegate(ctx, "contain", "cp-1", "--reason=sick").Err()).To(Succeed())
+		Expect(c.Nodegate(ctx, "override", "worker-2", "--for=1h", "--reason=new disk").Err()).To(Succeed())
+		bare := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "bare"}, Spec: cluster.PodTemplate("bare").Spec}
+		bare.Spec.NodeName = "worker-2"
+		Expect(c.Create(ctx, bare)).To(Succeed())
+		Expect(c.Apply(ctx, "{apiVersion: nodegate.dev/v1alpha1, kind: NodeRequest, metadata: {name: disk}, spec: {node: worker-2, reason: new disk}}").Err()).To(Succeed())
+		alert(ctx, "NodegateRequestStuck").Should(HaveLen(1))
+		Expect(c.Client.Delete(ctx, bare)).To(Succeed())
+		Eventually(c.Prometheus.Query).WithContext(ctx).WithArguments(`nodegate_request_phase_timestamp_seconds{phase="Drained"}`).Should(HaveLen(1))
 	})
 
 	It("has data for every panel of the dashboard", func(ctx SpecContext) {
@@ -211,19 +254,14 @@ spec:
 		Expect(scraped).To(ConsistOf(documented))
 	})
 
-	It("sees that a paused run holds up a schedule of reboots", func(ctx SpecContext) {
-		Expect(c.Nodegate(ctx, "abort", "watched").Err()).To(Succeed())
-		apply(ctx, "{apiVersion: nodegate.dev/v1alpha1, kind: ClusterUpgrade, metadata: {name: forgotten}, spec: {reboot: Always, paused: true}}")
-		alert(ctx, "NodegateRebootsStarved").Should(HaveLen(1))
-	})
-
 	It("sees the webhook die, and has by then had a series for every selector of every rule", func(ctx SpecContext) {
 		release.Replicas[0].Kill()
 		DeferCleanup(release.Replicas[0].Start)
 		alert(ctx, "NodegateWebhookDown").Should(HaveLen(1))
 
 		By("letting the API server count a call that fails closed and one that fails open")
-		Expect(c.Kubectl(ctx, "cordon", "worker-2").Output()).To(ContainSubstring("failed calling webhook"))
+		uncordon(ctx, "cp-1")
+		Expect(c.Kubectl(ctx, "cordon", "cp-1").Output()).To(ContainSubstring("failed calling webhook"))
 		kubectl(ctx, "annotate", "configmap", "nodegate-policy", "touched=true", "--namespace=nodegate")
 		counters := regexp.MustCompile(`(?m)^apiserver_admission_webhook_\w+_count\{.*\n`).FindAllString(kubectl(ctx, "get", "--raw=/metrics"), -1)
 		Expect(c.Prometheus.Scrape(ctx, "apiserver", serveText(strings.Join(counters, "")))).To(Succeed())

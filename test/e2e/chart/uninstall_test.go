@@ -90,6 +90,24 @@ var _ = Describe("An uninstall", func() {
 		Expect(kubectl(ctx, "get", "clusterupgrade/under-way", "--output=jsonpath={.status.phase}{.metadata.finalizers}")).To(Equal("Aborted"))
 	}, eachHelm)
 
+	It("ends every request, leaves a taken node cordoned, and takes its conditions off", func(ctx SpecContext) {
+		install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues("gates: [{name: one, budget: {}}]")})
+		DeferCleanup(uncordon, "worker-1")
+		for _, node := range []string{"worker-1", "worker-2"} {
+			apply(ctx, "{apiVersion: nodegate.dev/v1alpha1, kind: NodeRequest, metadata: {name: "+node+"}, spec: {node: "+node+", reason: new disk}}")
+		}
+		reasons := func() string {
+			return kubectl(ctx, "get", "nodes", "--output=jsonpath={.items[*].status.conditions[*].reason}")
+		}
+		Eventually(reasons).Should(And(ContainSubstring("NodegateNoPodsLeft"), ContainSubstring("NodegateRequest")))
+
+		Expect(helm(ctx, false, "uninstall", "nodegate")).To(And(HaveField("ExitCode", 0),
+			HaveField("Output()", MatchRegexp(`(?s)Ended request worker-1.*Ended request worker-2.*Still cordoned: worker-1 `))))
+		Expect(kubectl(ctx, "get", "noderequests", "--output=jsonpath={.items[*].status.reason}{.items[*].metadata.finalizers}")).To(Equal("Uninstalled Uninstalled"))
+		Expect(cordoned(ctx)).To(ConsistOf("worker-1"))
+		Expect(reasons()).NotTo(ContainSubstring("Nodegate"))
+	})
+
 	It("waits for a schedule's tick that is near, and aborts its run", func(ctx SpecContext) {
 		install(ctx, cluster.InstallOptions{Values: shut})
 		DeferCleanup(func(ctx SpecContext) { kubectl(ctx, "delete", "clusterupgrades", "--all") })

@@ -78,7 +78,7 @@ var _ = Describe("The alerts gate", func() {
 	})
 
 	It("honours a silence while it lasts, also across a restart of Alertmanager", func(ctx SpecContext) {
-		alertmanager, err := cluster.StartAlertmanager(ctx)
+		alertmanager, err := cluster.StartAlertmanager(ctx, "")
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(alertmanager.Close)
 		fire(ctx, "DiskFull", map[string]string{"team": "db"})

@@ -99,14 +99,14 @@ func imageTag(image string) string {
 
 // Unwell names the control-plane nodes and components that are not Ready, but for one node's.
 // An etcd pod is Ready only while its member is part of a quorum.
-func (v *View) Unwell(except string) []string {
+func (o *Objects) Unwell(except string) []string {
 	var unwell []string
-	for _, node := range v.Nodes {
+	for _, node := range o.Nodes {
 		if gates.IsControlPlane(node) && node.Name != except && !kube.NodeReady(node) {
 			unwell = append(unwell, node.Name)
 		}
 	}
-	for _, c := range v.Components {
+	for _, c := range o.Components {
 		if !c.Ready && c.Node != except {
 			unwell = append(unwell, c.Name+" on "+c.Node)
 		}

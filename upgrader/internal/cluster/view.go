@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -33,6 +34,8 @@ type Objects struct {
 	Gates func(*gates.Node) (*gates.Policy, *gates.Snapshot, error)
 	// Requirement answers from memory.
 	Requirement func(*v1alpha1.Requirement) gates.Result
+	// RequestAhead names the NodeRequest that a run with these active nodes must let go first, or is empty. It may be nil.
+	RequestAhead func(active []string) string
 	// Namespace and ServiceAccount are who the gates take a run for.
 	Namespace, ServiceAccount string
 }
@@ -167,12 +170,12 @@ func NodeNames(nodes []*corev1.Node) []string {
 }
 
 // NodeNamed is nil if there is none.
-func (v *View) NodeNamed(name string) *corev1.Node {
-	i, found := slices.BinarySearchFunc(v.Nodes, name, func(node *corev1.Node, name string) int { return cmp.Compare(node.Name, name) })
+func (o *Objects) NodeNamed(name string) *corev1.Node {
+	i, found := slices.BinarySearchFunc(o.Nodes, name, func(node *corev1.Node, name string) int { return cmp.Compare(node.Name, name) })
 	if !found {
 		return nil
 	}
-	return v.Nodes[i]
+	return o.Nodes[i]
 }
 
 // FinalTarget is the version of the last hop, or "" in a run of reboots.
@@ -298,6 +301,13 @@ func (v *View) Objections(node *corev1.Node, now time.Time) ([]gates.Objection, 
 		return nil, err
 	}
 	return gates.Reconsider(policy, snapshot, request, v.hasMoved, now), nil
+}
+
+// TroubleOf names what an objection is about, so that it is known again after the node's next drain.
+func TroubleOf(node *corev1.Node, objection *gates.Objection) string {
+	// The evidence begins with the alert's or the pod's name.
+	subject, _, _ := strings.Cut(strings.ReplaceAll(objection.Evidence, "{", " "), " ")
+	return string(node.UID) + "/" + objection.Name + "/" + subject
 }
 
 func (v *View) hasMoved(name string) bool {

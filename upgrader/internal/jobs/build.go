@@ -24,6 +24,7 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/internal/host"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // Step is the value of a Job's step label.
@@ -103,18 +104,6 @@ func (w Work) environment() []corev1.EnvVar {
 	return env
 }
 
-// Address is where other nodes reach this one. Node names often do not resolve.
-func Address(node *corev1.Node) string {
-	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP} {
-		for _, address := range node.Status.Addresses {
-			if address.Type == kind {
-				return address.Address
-			}
-		}
-	}
-	return ""
-}
-
 // ParseTemplate reads a user's template. The API server stores it unchecked,
 // so a misspelt field is caught here.
 func ParseTemplate(raw runtime.RawExtension) (batchv1.JobTemplateSpec, error) {
@@ -167,6 +156,11 @@ func Build(template batchv1.JobTemplateSpec, namespace string, work Work) *batch
 // OwnedBy makes a Job go when its run is deleted.
 func OwnedBy(run string, uid types.UID) []metav1.OwnerReference {
 	return []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "ClusterUpgrade", Name: run, UID: uid}}
+}
+
+// OwnedBySchedule makes a Job go when the schedule is deleted.
+func OwnedBySchedule(schedule *v1alpha1.UpgradeSchedule) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{APIVersion: v1alpha1.GroupVersion.String(), Kind: "UpgradeSchedule", Name: schedule.Name, UID: schedule.UID}}
 }
 
 func setMetadata(object *metav1.ObjectMeta, work Work) {
@@ -222,7 +216,7 @@ type Image struct {
 // and otherwise from a privileged pod, which the caller must pin to the node.
 func BuiltIn(image Image, task host.Task, node *corev1.Node, ssh *v1alpha1.SSHExecutor) batchv1.JobTemplateSpec {
 	if ssh != nil {
-		task.SSH = &host.SSH{Address: Address(node), Port: int(ssh.Port), User: ssh.User}
+		task.SSH = &host.SSH{Address: kube.NodeAddress(node), Port: int(ssh.Port), User: ssh.User}
 	}
 	pod := builtInPod(image, task)
 	if ssh != nil {

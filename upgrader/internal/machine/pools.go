@@ -146,6 +146,11 @@ func (m *machine) startNext(pool cluster.Pool, waiting []*corev1.Node) Outcome {
 	if node == nil {
 		return wait
 	}
+	if m.view.RequestAhead != nil {
+		if request := m.view.RequestAhead(runstate.Names(status.Active)); request != "" {
+			return Held(v1alpha1.ReasonGatesClosed, "request %s goes first", request).Within(QuickPoll)
+		}
+	}
 	m.activate(node, pool.Name)
 	return Busy("taking its slot").Within(AtOnce).About(node.Name)
 }

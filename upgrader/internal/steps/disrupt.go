@@ -3,13 +3,13 @@ package steps
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/baseline"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/jobs"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
@@ -90,9 +90,7 @@ func reconsider(_ context.Context, s *scope) (machine.Outcome, error) {
 	objections, err := s.view.Objections(s.node, s.now())
 	status, out := &s.view.Run.Status, machine.Done
 	for _, objection := range objections {
-		// The evidence begins with the alert's or the pod's name.
-		subject, _, _ := strings.Cut(strings.ReplaceAll(objection.Evidence, "{", " "), " ")
-		trouble := string(s.node.UID) + "/" + objection.Name + "/" + subject
+		trouble := cluster.TroubleOf(s.node, &objection)
 		if objection.MayBeOwn && cluster.NameSet(status.PutBackFor).Has(trouble) {
 			s.note("%s went ahead although %s is %s, as after its last drain: %s", s.node.Name, objection.Name, objection.State, objection.Evidence)
 			continue
@@ -108,13 +106,8 @@ func reconsider(_ context.Context, s *scope) (machine.Outcome, error) {
 
 // recordMoving notes the namespaces and workloads that the node's drain is about to disturb.
 func recordMoving(ctx context.Context, s *scope) (machine.Outcome, error) {
-	pods, err := podsOn(ctx, s, s.node.Name)
-	for _, pod := range pods {
-		if daemonSetOf(pod) == "" && !cluster.IsControlPlanePod(pod) {
-			s.record.Moved = cluster.NameSet(s.record.Moved).With(pod.Namespace)
-			s.record.Moved = cluster.NameSet(s.record.Moved).With(gates.WorkloadOf(pod.Namespace, pod.Name))
-		}
-	}
+	pods, err := baseline.PodsOn(ctx, s.env.Client, s.node.Name)
+	s.record.Moved = baseline.WithMoved(s.record.Moved, pods)
 	return machine.Done, err
 }
 

@@ -63,21 +63,14 @@ func backOff(s *scope, why string) machine.Outcome {
 
 func drainOptions(s *scope) drain.Options {
 	spec := s.spec.Drain
-	options := drain.Options{
-		OnBlocked:          []drain.Action{drain.Surge},
+	return drain.Options{
+		OnBlocked:          runstate.BlockedActions(spec.OnBlocked),
 		Force:              spec.Force,
 		DeleteEmptyDirData: spec.DeleteEmptyDirData == nil || *spec.DeleteEmptyDirData,
 		WaitForVolumes:     true,
 		WaitForJobs:        true,
 		Leave:              func(pod *corev1.Pod) bool { return staysOnNode(s, pod) },
 	}
-	if len(spec.OnBlocked) > 0 {
-		options.OnBlocked = nil
-		for _, action := range spec.OnBlocked {
-			options.OnBlocked = append(options.OnBlocked, drain.Action(action))
-		}
-	}
-	return options
 }
 
 // staysOnNode is true of the pods of finished Jobs, for the sake of their reports and logs.

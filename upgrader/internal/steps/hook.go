@@ -91,7 +91,7 @@ func hookWork(s *scope) jobs.Work {
 		// The node that is back is the replacement.
 		work.Node, work.Address = work.NewNode, ""
 		if node := s.view.NodeNamed(work.Node); node != nil {
-			work.Address = jobs.Address(node)
+			work.Address = kube.NodeAddress(node)
 		}
 	}
 	return work

@@ -109,6 +109,9 @@ func buildJob(s *scope, j *stepJob) (*batchv1.Job, error) {
 		return nil, fmt.Errorf("reading the Job's template: %w", j.invalid)
 	}
 	job := jobs.Build(j.template, j.namespace, j.work)
+	if s.jobOwner != nil {
+		job.OwnerReferences = s.jobOwner
+	}
 	pod := &job.Spec.Template.Spec
 	switch {
 	case j.unplaced || j.work.Node == "":
@@ -194,7 +197,7 @@ func workOf(s *scope, step jobs.Step) jobs.Work {
 	}
 	if s.node != nil {
 		info := s.node.Status.NodeInfo
-		work.Node, work.Address, work.Role = s.node.Name, jobs.Address(s.node), s.view.RoleOf(s.node)
+		work.Node, work.Address, work.Role = s.node.Name, kube.NodeAddress(s.node), s.view.RoleOf(s.node)
 		work.From, work.BootID = info.KubeletVersion, info.BootID
 	}
 	if s.record != nil {

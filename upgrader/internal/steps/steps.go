@@ -101,6 +101,8 @@ type scope struct {
 	// node is the step's node, if it has one. If gone, its Node has been deleted and it holds only the name.
 	node *corev1.Node
 	gone bool
+	// jobOwner, if set, owns the Jobs in the run's stead.
+	jobOwner []metav1.OwnerReference
 }
 
 func newScope(env *Env, action machine.Action) *scope {
@@ -190,14 +192,6 @@ func eachLiveNode(ctx context.Context, s *scope, visit func(*corev1.Node)) error
 		}
 		page = corev1.NodeList{ListMeta: page.ListMeta}
 	}
-}
-
-func podsOn(ctx context.Context, s *scope, node string) ([]*corev1.Pod, error) {
-	var list corev1.PodList
-	if err := s.env.Client.List(ctx, &list, client.MatchingFields{"spec.nodeName": node}); err != nil {
-		return nil, fmt.Errorf("listing the pods of %s: %w", node, err)
-	}
-	return kube.PointersTo(list.Items), nil
 }
 
 func readNodes(ctx context.Context, s *scope) (_ machine.Outcome, err error) {

@@ -61,6 +61,16 @@ spec:
           spec:
             description: UpgradeScheduleSpec says when to look, and what to do then.
             properties:
+              checkEvery:
+                description: CheckEvery is the pause between two looks at which nodes
+                  need a reboot, under mode Reboots. The default is 1h.
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration with its unit, such as 90s, 1h30m or 2d
+                  rule: size(self) > 0 && self.matches('^([0-9]{1,3} ?(w|weeks?) ?)?([0-9]{1,4}
+                    ?(d|days?) ?)?([0-9]{1,5}([.][0-9]{1,9})? ?(ms|s|m|h|(sec|second|min|minute|hr|hour)s?)
+                    ?){0,4}$')
               historyLimit:
                 description: HistoryLimit is how many ended runs are kept. The default
                   is 3.
@@ -176,7 +186,8 @@ spec:
                 maxLength: 100
                 type: string
               suspend:
-                description: Suspend stops the schedule. A run under way goes on.
+                description: Suspend stops the schedule. A run under way goes on,
+                  and so do the looks for pending reboots.
                 type: boolean
               template:
                 description: Template holds the settings of the runs. Under mode Reboots,
@@ -798,6 +809,11 @@ spec:
                 x-kubernetes-list-type: map
               lastCheckTime:
                 description: LastCheckTime is when a look-up last succeeded.
+                format: date-time
+                type: string
+              lastRebootCheckTime:
+                description: LastRebootCheckTime is when every node had last been
+                  asked whether it needs a reboot.
                 format: date-time
                 type: string
               lastRun:

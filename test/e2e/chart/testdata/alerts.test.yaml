@@ -197,3 +197,64 @@ tests:
         exp_samples:
           - {labels: '{alertname="NodegateRebootsStarved",cluster="stuck"}', value: 1}
           - {labels: '{alertname="NodegateRebootsStarved",cluster="held"}', value: 1}
+
+  - name: one node starves while others are rebooted every day
+    interval: 5m
+    input_series:
+      - *up
+      - {series: 'nodegate_pending_reboots{cluster="one"}', values: 3+0x1000 2+0x1000 1+0x400}
+      - {series: 'nodegate_node_reboot_required_timestamp_seconds{cluster="one",node="a"}', values: 0+0x2400}
+      - {series: 'nodegate_pending_reboots{cluster="none"}', values: 2+0x1000 1+0x1400}
+      - {series: 'nodegate_node_reboot_required_timestamp_seconds{cluster="none",node="a"}', values: 0+0x1000}
+      - {series: 'nodegate_node_reboot_required_timestamp_seconds{cluster="none",node="b"}', values: _x900 270000+0x1500}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 8d1h
+        exp_samples: [{labels: '{alertname="NodegateRebootsStarved",cluster="one"}', value: 1}]
+
+  - name: a probe that keeps failing is reported, and so is a look that never ends
+    interval: 5m
+    input_series:
+      - *up
+      - {series: 'nodegate_node_reboot_unknown_timestamp_seconds{cluster="failing",node="a"}', values: 0+0x60}
+      - {series: 'nodegate_node_reboot_unknown_timestamp_seconds{cluster="once",node="a"}', values: 0+0x12}
+      - {series: 'nodegate_reboot_check_due_timestamp_seconds{cluster="stuck",schedule="s"}', values: 0+0x60}
+      - {series: 'nodegate_reboot_check_due_timestamp_seconds{cluster="sound",schedule="s"}', values: 0+300x60}
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 4h
+        exp_samples:
+          - {labels: '{alertname="NodegateRebootsUnknown",cluster="failing"}', value: 1}
+          - {labels: '{alertname="NodegateRebootsUnknown",cluster="stuck"}', value: 1}
+
+  - name: a request that is blocked, or held or kept waiting for a day, is reported
+    interval: 5m
+    input_series:
+      - *up
+      - {series: 'nodegate_request_phase_timestamp_seconds{request="blocked",phase="Draining",reason="DrainBlocked"}', values: 0+0x300}
+      - {series: 'nodegate_request_phase_timestamp_seconds{request="held",phase="Drained",reason="Drained"}', values: 0+0x300}
+      - {series: 'nodegate_request_phase_timestamp_seconds{request="waiting",phase="Waiting",reason="GatesClosed"}', values: 0+0x300}
+      - {series: 'nodegate_request_phase_timestamp_seconds{request="weekly",phase="Waiting",reason="WindowOrSoak"}', values: 0+0x300}
+    promql_expr_test:
+      - expr: &requests 'count by (alertname, request) (ALERTS{alertstate="firing"})'
+        eval_time: 23h
+        exp_samples: [{labels: '{alertname="NodegateRequestStuck",request="blocked"}', value: 1}]
+      - expr: *requests
+        eval_time: 1d1h
+        exp_samples:
+          - {labels: '{alertname="NodegateRequestStuck",request="blocked"}', value: 1}
+          - {labels: '{alertname="NodegateRequestStuck",request="waiting"}', value: 1}
+          - {labels: '{alertname="NodegateRequestHeldTooLong",request="held"}', value: 1}
+
+  - name: a node's alerts are quieted for two hours at most
+    interval: 5m
+    input_series:
+      - *up
+      - {series: 'nodegate_node_maintenance_start_timestamp_seconds{node="a",address="10.0.0.1",pod="a"}', values: 0+0x40}
+    promql_expr_test:
+      - expr: count by (alertname, node, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h55m
+        exp_samples:
+          - {labels: '{alertname="NodegateNodeInMaintenance",node="a",instance="a"}', value: 1}
+          - {labels: '{alertname="NodegateNodeInMaintenance",node="a",instance="10.0.0.1:9100"}', value: 1}
+      - {expr: *firing, eval_time: 2h5m, exp_samples: []}

@@ -1,0 +1,273 @@
+package requests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/internal/words"
+	"github.com/nodegate/nodegate/upgrader/internal/baseline"
+	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/machine"
+)
+
+// await keeps a request in line until its gates are open and its drain can be done.
+func (s *scope) await(ctx context.Context) (time.Duration, error) {
+	configuration, known := s.env.Configuration()
+	if !known {
+		return 0, errors.New("the webhook configuration that vouches for authors has not been read")
+	}
+	if s.request.Spec.Author.SeenBy != configuration.UID {
+		return s.end(v1alpha1.RequestAuthorUnknown, "this install of nodegate did not see who made the request: delete it and create it again")
+	}
+	rights := newAuthorRights(s.env, &s.request.Spec.Author)
+	verdict := s.env.Judge(s.request)
+	if s.status.Phase == "" || verdict.Allowed {
+		if err := rights.check(ctx, action{Verb: "patch", Resource: "nodes", Name: s.node.Name}); apierrors.IsForbidden(err) {
+			return s.end(v1alpha1.RequestForbidden, "%v", err)
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	if !verdict.Allowed {
+		return s.waitForGates(ctx, &verdict)
+	}
+	// The gates may have opened since they were asked about those.
+	if slices.ContainsFunc(s.earlier, func(other *v1alpha1.NodeRequest) bool { return waitsForGates(other) && s.env.Judge(other).Allowed }) {
+		return machine.AtOnce, nil
+	}
+	return s.admit(ctx, rights)
+}
+
+func (s *scope) waitForGates(ctx context.Context, verdict *gates.Verdict) (time.Duration, error) {
+	if verdict.ExpectedWait {
+		return s.wait(ctx, v1alpha1.RequestWindowOrSoak, verdict.Message)
+	}
+	return s.wait(ctx, v1alpha1.RequestGatesClosed, verdict.Message)
+}
+
+// wait gives up a slot that was taken just before a restart.
+func (s *scope) wait(ctx context.Context, reason v1alpha1.RequestReason, why string) (time.Duration, error) {
+	s.enter(v1alpha1.RequestWaiting, reason, "%s", why)
+	s.status.Place = int32(len(s.earlier)) + 1 //nolint:gosec // A count of objects.
+	if s.hasSlot() {
+		if err := s.env.Admitter.EndClaim(ctx, s.node.Name, s.holder()); err != nil {
+			return 0, err
+		}
+	}
+	return machine.BusyPoll, s.editFinalizers(ctx, controllerutil.RemoveFinalizer)
+}
+
+func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration, error) {
+	if found, err := s.readNode(ctx); err != nil || !found {
+		return machine.AtOnce, err
+	}
+	if unwell, err := s.unwellControlPlane(ctx); err != nil {
+		return 0, err
+	} else if unwell != "" {
+		return s.wait(ctx, v1alpha1.RequestControlPlaneUnwell, unwell)
+	}
+	// A drain that cannot end would only fill the budget.
+	switch err := s.rehearseDrain(ctx, rights); {
+	case apierrors.IsForbidden(err):
+		return s.end(v1alpha1.RequestForbidden, "%v", err)
+	case errors.Is(err, drain.ErrBlocked):
+		return s.wait(ctx, v1alpha1.RequestDrainBlocked, err.Error())
+	case err != nil:
+		return 0, err
+	}
+	pods, err := baseline.PodsOn(ctx, s.env.Client, s.node.Name)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.editFinalizers(ctx, controllerutil.AddFinalizer); err != nil {
+		return 0, err
+	}
+	decision, err := s.env.Admitter.Admit(ctx, s.gateRequest(), s.holder())
+	if err != nil {
+		return 0, err
+	} else if !decision.Allowed {
+		// Another actor was quicker.
+		return s.waitForGates(ctx, &decision.Verdict)
+	}
+	s.status.Baseline, s.status.Moved, s.status.Cordoned = baseline.Of(s.node, pods), baseline.WithMoved("", pods), false
+	return s.begin(v1alpha1.RequestDraining, "its turn has come")
+}
+
+// unwellControlPlane says why the control plane cannot spare the node, or is empty.
+func (s *scope) unwellControlPlane(ctx context.Context) (string, error) {
+	if !gates.IsControlPlane(s.node) {
+		return "", nil
+	}
+	var pods corev1.PodList
+	if err := s.env.Client.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
+		return "", fmt.Errorf("listing the control plane's pods: %w", err)
+	}
+	objects := s.env.Objects()
+	objects.Components = cluster.ComponentsOf(kube.PointersTo(pods.Items), nil)
+	if unwell := objects.Unwell(s.node.Name); len(unwell) > 0 {
+		return "the control plane cannot spare it while these are not Ready: " + words.Sorted(unwell), nil
+	}
+	return "", nil
+}
+
+func (s *scope) rehearseDrain(ctx context.Context, rights *authorRights) error {
+	asAuthor, err := rights.client(s.env.Config)
+	if err != nil {
+		return err
+	}
+	options := runstate.RequestDrain(&s.request.Spec, s.node)
+	options.SkipImpact = true
+	forecast, err := drain.Forecast(ctx, asAuthor, s.node.Name, options)
+	if err != nil {
+		return fmt.Errorf("forecasting the drain: %w", err)
+	}
+	for _, pod := range forecast.Remaining() {
+		if err := rights.check(ctx, action{Verb: "create", Resource: "pods", Subresource: "eviction", Namespace: pod.Namespace, Name: pod.Name}); err != nil {
+			return err
+		}
+	}
+	if blocked := forecast.In(drain.Blocked); len(blocked) > 0 {
+		return fmt.Errorf("%w: %s", drain.ErrBlocked, drain.Result{Pods: blocked}.Summary())
+	}
+	return nil
+}
+
+// drainTimeout is when a drain that goes on is reported as blocked. Nothing uncordons on a timer.
+const drainTimeout = 30 * time.Minute
+
+func (s *scope) drain(ctx context.Context) (time.Duration, error) {
+	asAuthor, err := newAuthorRights(s.env, &s.request.Spec.Author).client(s.env.Config)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.keepSlot(ctx); err != nil {
+		return 0, err
+	}
+	if !s.status.Cordoned {
+		if why, err := s.reconsider(ctx); err != nil || why != "" {
+			return s.withdrawFor(why, err)
+		}
+		if err := drain.Cordon(ctx, asAuthor, s.node.Name, s.cordonOwner()); err != nil {
+			return 0, err
+		}
+		s.status.Cordoned = true
+		return s.busy(machine.AtOnce, "%s is cordoned", s.node.Name)
+	}
+	options := runstate.RequestDrain(&s.request.Spec, s.node)
+	options.Started = s.status.Since.Time
+	switch result, err := drain.Pass(ctx, asAuthor, s.node.Name, options); {
+	case errors.Is(err, drain.ErrNotCordoned):
+		return s.endUncordoned()
+	case err != nil:
+		return 0, err
+	case result.Done:
+		return s.handOver(ctx, &result)
+	case len(result.In(drain.Blocked)) > 0 || s.age() > drainTimeout:
+		s.enter(v1alpha1.RequestDraining, v1alpha1.RequestDrainBlocked, "%s", result.Summary())
+		return machine.BusyPoll, nil
+	case len(result.In(drain.Surging)) > 0:
+		// From when the replacement is Ready until our eviction, the PDB has a pod to spare.
+		return s.busy(min(s.poll(), machine.QuickPoll/2), "%s", result.Summary())
+	default:
+		return s.busy(max(s.poll(), result.RetryAfter), "%s", result.Summary())
+	}
+}
+
+// handOver asks once more, since Drained is the word to touch the host.
+func (s *scope) handOver(ctx context.Context, result *drain.Result) (time.Duration, error) {
+	if why, err := s.reconsider(ctx); err != nil || why != "" {
+		return s.withdrawFor(why, err)
+	}
+	staying := slices.DeleteFunc(result.In(drain.Skipped), func(pod drain.Verdict) bool {
+		return pod.Reason == drain.ReasonDaemonSet || pod.Reason == drain.ReasonStatic
+	})
+	message := fmt.Sprintf("%s is drained; give it back with: nodegate release %[1]s", s.node.Name)
+	if len(staying) > 0 {
+		message += fmt.Sprintf(". Besides those of DaemonSets, %s left, such as %s", words.Count(len(staying), "pod"), staying[0])
+	}
+	return s.begin(v1alpha1.RequestDrained, "%s", message)
+}
+
+// reconsider says why the node must be put back, or is empty. Trouble that the drain may have
+// caused does so once: if it returns with the next drain, then the drain is its cause.
+func (s *scope) reconsider(ctx context.Context) (string, error) {
+	if err := s.env.Admitter.Refresh(ctx); err != nil {
+		return "", err
+	}
+	objections, err := s.objections()
+	if err != nil {
+		return "", err
+	}
+	for _, objection := range objections {
+		if trouble := cluster.TroubleOf(s.node, &objection); objection.MayBeOwn {
+			if cluster.NameSet(s.status.PutBackFor).Has(trouble) {
+				continue
+			}
+			s.status.PutBackFor = cluster.NameSet(s.status.PutBackFor).With(trouble)
+		}
+		return fmt.Sprintf("%s became %s: %s", objection.Name, objection.State, objection.Evidence), nil
+	}
+	return s.unwellControlPlane(ctx)
+}
+
+func (s *scope) withdrawFor(why string, err error) (time.Duration, error) {
+	if err != nil {
+		return 0, err
+	}
+	return s.begin(v1alpha1.RequestWithdrawing, "%s is put back untouched, because %s", s.node.Name, why)
+}
+
+func (s *scope) withdraw(ctx context.Context) (time.Duration, error) {
+	if holder, err := s.uncordon(ctx); err != nil {
+		return 0, err
+	} else if holder != "" {
+		return s.busy(machine.BusyPoll, "%s stays cordoned while %s", s.node.Name, holder)
+	}
+	if err := s.env.Admitter.EndClaim(ctx, s.node.Name, s.holder()); err != nil {
+		return 0, err
+	}
+	s.status.Cordoned = false
+	s.enter(v1alpha1.RequestWaiting, v1alpha1.RequestGatesClosed, "%s", s.status.Message)
+	return machine.AtOnce, nil
+}
+
+// hold watches over a node that is its author's.
+func (s *scope) hold(ctx context.Context) (time.Duration, error) {
+	if !s.node.Spec.Unschedulable {
+		return s.endUncordoned()
+	}
+	if err := s.keepSlot(ctx); err != nil {
+		return 0, err
+	}
+	return machine.BusyPoll, s.recordBoot(ctx)
+}
+
+// recordBoot follows each restart, so that pods' status from before the last one is not believed.
+func (s *scope) recordBoot(ctx context.Context) error {
+	if s.node.Status.NodeInfo.BootID == s.status.Baseline.Boot.ID {
+		return nil
+	}
+	pods, err := baseline.PodsOn(ctx, s.env.Client, s.node.Name)
+	if err == nil {
+		s.status.Baseline.Boot = baseline.LatestBoot(s.status.Baseline.Boot, s.node, pods)
+	}
+	return err
+}
+
+func (s *scope) endUncordoned() (time.Duration, error) {
+	return s.end(v1alpha1.RequestUncordoned, "somebody has uncordoned %s, so pods may run on it again", s.node.Name)
+}

@@ -1,0 +1,117 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/gates/slots"
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/words"
+)
+
+// refreshTimeout keeps a slow API server from holding up everybody's evictions.
+const refreshTimeout = time.Second
+
+// eviction stops a drain that goes on after its cordon was refused, as kubectl's
+// does. It first reads the refusals that another replica gave a moment ago.
+func (h handlers) eviction(ctx context.Context, call admission.Request) admission.Response {
+	refreshCtx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	if err := h.Admitter.Refresh(refreshCtx); err != nil {
+		log.FromContext(ctx).V(1).Info("Using the refusals in memory", "reason", err)
+	}
+	if node := h.drainedWhileContained(ctx, call); node != nil {
+		return h.drainOfContained(ctx, call, node)
+	}
+	return h.podRemoval(ctx, call)
+}
+
+// drainedWhileContained returns the pod's node if it is contained and alive, and the user could drain it.
+// An autoscaler of pods or a descheduler moves single pods, and never depends on us.
+func (h handlers) drainedWhileContained(ctx context.Context, call admission.Request) *gates.Node {
+	if !slices.ContainsFunc(h.Nodes.Nodes(), isContained) {
+		return nil
+	}
+	pod, err := h.podOf(ctx, call)
+	if err != nil {
+		return nil
+	}
+	node, found := h.Nodes.Node(pod.Spec.NodeName)
+	if !found || node.NotReady || !isContained(node.Object) {
+		return nil
+	}
+	if mayCordon, _ := h.cluster.mayChangeNodes(ctx, call.UserInfo, "patch"); !mayCordon {
+		return nil
+	}
+	return node
+}
+
+func isContained(node *corev1.Node) bool {
+	_, is := kube.ContainmentOf(node)
+	return is
+}
+
+// drainOfContained judges the cordon that this drain did not need.
+func (h handlers) drainOfContained(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
+	request := requestOf(call, gates.OperationCordon, node)
+	verdict := h.preview(request)
+	// An eviction has its dry run in its body.
+	eviction, err := decode[policyv1.Eviction](call.Object)
+	switch isTrial := err == nil && eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0; {
+	case isTrial || verdict.Basis == gates.BasisAdmitted:
+	case verdict.Allowed:
+		verdict = h.admit(ctx, call, request, slots.Cordon(node.Object))
+	default:
+		// A stored refusal would also stop the deletes with which people fight an incident.
+		verdict = h.admit(ctx, call, request, slots.Holder{})
+	}
+	if !verdict.Allowed {
+		verdict.Message = node.Name + " is contained, which admits no drain. " + verdict.Message
+	}
+	return answer(&verdict)
+}
+
+// podRemoval answers a pod's delete from memory, which keeps it cheap. Whatever it cannot find out, it allows.
+func (h handlers) podRemoval(ctx context.Context, call admission.Request) admission.Response {
+	refused := h.Admitter.RefusedCordons(call.UserInfo.Username)
+	if len(refused) == 0 {
+		return admission.Allowed("")
+	}
+	pod, err := h.podOf(ctx, call)
+	if err != nil {
+		return admission.Allowed("")
+	}
+	at, wasRefused := refused[pod.Spec.NodeName]
+	if !wasRefused {
+		return admission.Allowed("")
+	}
+	return admission.Denied(fmt.Sprintf("your cordon of %s was refused at %s, so its pods stay. %s",
+		pod.Spec.NodeName, words.Time(at), h.cordonNow(call, pod.Spec.NodeName)))
+}
+
+// podOf reads the pod of an eviction, which does not name its node.
+func (h handlers) podOf(ctx context.Context, call admission.Request) (*corev1.Pod, error) {
+	if call.Operation == admissionv1.Delete {
+		return decode[corev1.Pod](call.OldObject)
+	}
+	return h.cluster.pod(ctx, call.Namespace, call.Name)
+}
+
+// cordonNow says what would happen to the user's cordon now.
+func (h handlers) cordonNow(call admission.Request, name string) string {
+	if node, found := h.Nodes.Node(name); found {
+		if verdict := h.preview(requestOf(call, gates.OperationCordon, node)); !verdict.Allowed {
+			return verdict.Message
+		}
+	}
+	return "A cordon would pass now: drain it again."
+}
