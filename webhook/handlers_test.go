@@ -76,7 +76,7 @@ func (absentCluster) pod(context.Context, string, string) (*corev1.Pod, error) {
 }
 func (absentCluster) plan(context.Context, string, string) (*plan, error) { return nil, errRefused }
 
-func (absentCluster) mayChangeNodes(context.Context, authenticationv1.UserInfo) (bool, error) {
+func (absentCluster) mayChangeNodes(context.Context, authenticationv1.UserInfo, string) (bool, error) {
 	return false, errRefused
 }
 
