@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -25,14 +26,15 @@ import (
 	"github.com/nodegate/nodegate/test/e2e/upgrade/rig"
 )
 
-const values = `
+// The window is days away, so it stays shut.
+var values = `
 notifications: {secretName: notify}
 policy:
   action: enforce
   gates:
     - {name: one-at-a-time, budget: {maxUnavailable: 1}}
     - {name: recovered, workloadsRecovered: {stableFor: 100ms, ignoreNamespaces: [nodegate]}}
-    - {name: never, window: {days: mon, from: "00:00", to: "00:01", except: ["2020-01-01..2036-01-01"]}}
+    - {name: never, window: {days: ` + time.Now().AddDate(0, 0, 3).Weekday().String() + `, from: "00:00", to: "01:00"}}
   rules:
     - {name: contractors, match: {groups: [contractors]}, gates: [never]}
     - {name: trial, match: {users: [wanda]}, gates: [one-at-a-time], action: warn}
