@@ -121,7 +121,7 @@ var _ = Describe("A NodeRequest", func() {
 		Expect(rig.Traces(ctx)).To(BeEmpty())
 
 		By("not deleting for them what a budget keeps from an eviction")
-		grant("evicter", `{apiGroups: [""], resources: [pods/eviction], verbs: [create]}`)
+		grant("evicter", `{apiGroups: [""], resources: [pods/eviction], verbs: [create]}, {apiGroups: [""], resources: [pods], verbs: [patch]}`)
 		Expect(c.Create(ctx, cluster.MinAvailable(namespace, "web", "1"))).To(Succeed())
 		Expect(c.AwaitReady(ctx, namespace, "web", 1)).To(HaveLen(1))
 		ask(ctx, carol, "most", "worker-1", "onBlocked: [delete]")
