@@ -205,7 +205,7 @@ defaults: {annotations: {"not a key": x}, kinds: [Deployments]}
 	NewWithT(t).Expect(err).To(MatchError(`line 2: gates[0].saok: unknown field; did you mean "soak"?
 line 2: gates[0].soak.duration: "soon" is not a duration; give a unit, as in 90s, 10m, 24h or 1d
 line 3: gates[1].name: "a" is used twice
-line 5: rules[0].match.operations[0]: unknown value "drain"; use cordon, lock, job, upgrade or reboot
+line 5: rules[0].match.operations[0]: unknown value "drain"; use cordon, lock, job, upgrade, reboot or take
 line 5: rules[0].gates[0]: there is no gate "b"; use a
 line 6: defaults.kinds[0]: unknown value "Deployments"; did you mean "Deployment"?
 line 6: defaults.annotations: "not a key" is not a label or annotation key, such as example.com/name`))

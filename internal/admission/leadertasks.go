@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kube"
@@ -95,7 +91,8 @@ func (a *Admitter) clearBreakGlass(ctx context.Context) error {
 		if node.Annotations[breakGlassAnnotation] == "" {
 			continue
 		}
-		switch err := a.removeAnnotations(ctx, node, breakGlassAnnotation); {
+		// The version has each use reported once, and no later one removed.
+		switch err := kube.RemoveAnnotations(ctx, a.client, node.Name, node.ResourceVersion, breakGlassAnnotation); {
 		case err == nil:
 			a.reporter.breakGlassUsed(node, gates.Cordoned(node, a.opts.DrainTaints))
 		case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
@@ -112,20 +109,9 @@ func (a *Admitter) clearContainments(ctx context.Context) error {
 		if node.Annotations[kube.ContainedByAnnotation] == "" || node.Spec.Unschedulable {
 			continue
 		}
-		if err := a.removeAnnotations(ctx, node, kube.ContainmentAnnotations...); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		if err := kube.RemoveAnnotations(ctx, a.client, node.Name, node.ResourceVersion, kube.ContainmentAnnotations...); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			errs = append(errs, fmt.Errorf("ending the containment of %s: %w", node.Name, err))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// removeAnnotations names the version that it saw, so that each use is reported once, and no later one is removed.
-func (a *Admitter) removeAnnotations(ctx context.Context, node *corev1.Node, keys ...string) error {
-	var removed []string
-	for _, key := range keys {
-		removed = append(removed, fmt.Sprintf("%q:null", key))
-	}
-	patch := fmt.Sprintf(`{"metadata":{"resourceVersion":%q,"annotations":{%s}}}`, node.ResourceVersion, strings.Join(removed, ","))
-	_, err := a.client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	return err
 }

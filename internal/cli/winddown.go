@@ -3,13 +3,18 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/doctor"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/nodecondition"
+	"github.com/nodegate/nodegate/internal/rebootmark"
 	"github.com/nodegate/nodegate/internal/runclient"
 )
 
@@ -21,7 +26,7 @@ func newWindDownCommand(a *app) *cobra.Command {
 		Short: "Abort every run before an uninstall, and name the nodes still cordoned",
 		Long: `Abort every run that has not ended, wait until the controller has undone what they set,
 and name the nodes that are still cordoned. It also ends every NodeRequest, whose node stays as it is,
-and takes nodegate's conditions off the Nodes.
+and takes nodegate's conditions and marks of pending reboots off the Nodes.
 
 A node whose host was touched is returned to service only if it passes verification. A schedule's
 tick in the next 20 seconds is waited for, and its run aborted too.
@@ -72,7 +77,7 @@ If its pods cannot run, see "Uninstall" in docs/install.md.`)
 func (a *app) leaveNodes(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	cordoned, err := nodecondition.NewWriter(a.clientset, a.namespace()).Retire(ctx)
+	cordoned, err := nodecondition.NewWriter(a.clientset, a.namespace()).Retire(ctx, spentMarks)
 	if cordoned == nil {
 		return err
 	} else if err != nil {
@@ -86,4 +91,15 @@ func (a *app) leaveNodes(ctx context.Context) error {
 		fmt.Fprintln(a.out, "Still cordoned:", printable(doctor.DescribeCordon(node, time.Now())))
 	}
 	return nil
+}
+
+// spentMarks are the node's annotations that no later install would use.
+func spentMarks(node *corev1.Node) (keys []string) {
+	if node.Annotations[rebootmark.Annotation] != "" {
+		keys = append(keys, rebootmark.Annotation)
+	}
+	if strings.HasPrefix(node.Annotations[kube.CordonOwnerAnnotation], slots.RequestCordonOwner("")) {
+		keys = append(keys, kube.CordonOwnerAnnotation)
+	}
+	return keys
 }

@@ -125,9 +125,9 @@ func (w Writer) isRetired(ctx context.Context) (bool, error) {
 	return time.Now().Before(until), nil
 }
 
-// Retire stops the server's writes for a while, and removes all our conditions.
+// Retire stops the server's writes for a while, and removes all our conditions, and the annotations that marks names.
 // It returns the cordoned nodes, which are not nil unless they could not be listed.
-func (w Writer) Retire(ctx context.Context) ([]*corev1.Node, error) {
+func (w Writer) Retire(ctx context.Context, marks func(*corev1.Node) []string) ([]*corev1.Node, error) {
 	client := w.state.Client
 	var errs []error
 	note := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, retiredAnnotation, words.Time(time.Now().Add(retiredFor)))
@@ -142,7 +142,7 @@ func (w Writer) Retire(ctx context.Context) ([]*corev1.Node, error) {
 			return nil, fmt.Errorf("listing nodes: %w", err)
 		}
 		for _, node := range kube.PointersTo(list.Items) {
-			errs = append(errs, removeAll(ctx, client, node))
+			errs = append(errs, removeAll(ctx, client, node), kube.RemoveAnnotations(ctx, client, node.Name, "", marks(node)...))
 			if node.Spec.Unschedulable {
 				nodes = append(nodes, node.DeepCopy())
 			}

@@ -138,8 +138,8 @@ groups:
           max without (instance, pod) (max_over_time(nodegate_pending_reboots[10m])) > 0
           unless max without (instance, pod) (delta(nodegate_pending_reboots[10m]) < 0)
           or (
-            min without (instance, pod, node) (max_over_time(nodegate_node_reboot_required_timestamp_seconds[10m]))
-            == min without (instance, pod, node) (max_over_time(nodegate_node_reboot_required_timestamp_seconds[10m] offset 10m))
+            min without (instance, pod, node) (nodegate_node_reboot_required_timestamp_seconds)
+            == min without (instance, pod, node) (max_over_time(nodegate_node_reboot_required_timestamp_seconds[20m]))
           )
           or (
             max without (instance, pod, schedule, mode) (max_over_time(nodegate_schedule_ready{mode="Reboots"}[10m]))

@@ -56,7 +56,7 @@ var _ = Describe("A release", func() {
 		Expect(helm(ctx, upgradeWith4, "uninstall", "nodegate")).To(And(HaveField("ExitCode", 0), HaveField("Output()", ContainSubstring("No node is cordoned."))))
 		Eventually(tryCordon).WithContext(ctx).Should(Succeed())
 		Eventually(kubectl).WithContext(ctx).WithArguments("get", installedKinds, "--all-namespaces", "--output=name").ShouldNot(ContainSubstring("nodegate"))
-		Expect(strings.Count(kubectl(ctx, "get", "crds", "--output=name"), ".nodegate.dev")).To(Equal(3))
+		Expect(strings.Count(kubectl(ctx, "get", "crds", "--output=name"), ".nodegate.dev")).To(Equal(4))
 	},
 		Entry("with Helm 3", false, false),
 		Entry("with Helm 4", true, true),

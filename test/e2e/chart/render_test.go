@@ -109,6 +109,7 @@ var _ = Describe("Rendering", func() {
 		usual := []string{
 			"UPDATE nodes", "CREATE pods/eviction", "CREATE pods", "DELETE pods", "CREATE jobs", "UPDATE jobs", "UPDATE daemonsets",
 			"CREATE configmaps", "UPDATE configmaps", "CREATE gateoverrides", "UPDATE gateoverrides", "CREATE clusterupgrades",
+			"CREATE noderequests", "UPDATE noderequests",
 		}
 		Expect(intercepted(render(ctx))).To(ConsistOf(usual))
 		Expect(intercepted(render(ctx, everything))).To(ConsistOf(append(usual,

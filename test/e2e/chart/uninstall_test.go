@@ -90,7 +90,7 @@ var _ = Describe("An uninstall", func() {
 		Expect(kubectl(ctx, "get", "clusterupgrade/under-way", "--output=jsonpath={.status.phase}{.metadata.finalizers}")).To(Equal("Aborted"))
 	}, eachHelm)
 
-	It("ends every request, leaves a taken node cordoned, and takes its conditions off", func(ctx SpecContext) {
+	It("ends every request, leaves a taken node cordoned, and takes its conditions and marks off", func(ctx SpecContext) {
 		install(ctx, cluster.InstallOptions{Values: cluster.PolicyValues("gates: [{name: one, budget: {}}]")})
 		DeferCleanup(uncordon, "worker-1")
 		for _, node := range []string{"worker-1", "worker-2"} {
@@ -106,6 +106,7 @@ var _ = Describe("An uninstall", func() {
 		Expect(kubectl(ctx, "get", "noderequests", "--output=jsonpath={.items[*].status.reason}{.items[*].metadata.finalizers}")).To(Equal("Uninstalled Uninstalled"))
 		Expect(cordoned(ctx)).To(ConsistOf("worker-1"))
 		Expect(reasons()).NotTo(ContainSubstring("Nodegate"))
+		Expect(kubectl(ctx, "get", "nodes", "--output=jsonpath={.items[*].metadata.annotations}")).NotTo(ContainSubstring("nodegate.dev/"))
 	})
 
 	It("waits for a schedule's tick that is near, and aborts its run", func(ctx SpecContext) {

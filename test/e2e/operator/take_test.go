@@ -205,6 +205,7 @@ var _ = Describe("A NodeRequest", func() {
 		Eventually(statusOf(ctx, "lifted")).Should(And(
 			be(v1alpha1.RequestEnded, v1alpha1.RequestUncordoned), HaveField("Conditions", HaveEach(HaveField("Status", metav1.ConditionFalse)))))
 		Eventually(notifications).Should(say("somebody has uncordoned worker-2"))
+		Eventually(rig.Traces).WithContext(ctx).Should(BeEmpty())
 		Eventually(tryCordon(ctx, bob, "worker-3")).Should(Succeed())
 		Expect(alice.Nodegate(ctx, "release", "worker-2")).To(exit(0, "It had ended"))
 	})

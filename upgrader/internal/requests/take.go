@@ -171,7 +171,7 @@ func (s *scope) drain(ctx context.Context) (time.Duration, error) {
 	options.Started = s.status.Since.Time
 	switch result, err := drain.Pass(ctx, asAuthor, s.node.Name, options); {
 	case errors.Is(err, drain.ErrNotCordoned):
-		return s.endUncordoned()
+		return s.endUncordoned(ctx)
 	case err != nil:
 		return 0, err
 	case result.Done:
@@ -248,7 +248,7 @@ func (s *scope) withdraw(ctx context.Context) (time.Duration, error) {
 // hold watches over a node that is its author's.
 func (s *scope) hold(ctx context.Context) (time.Duration, error) {
 	if !s.node.Spec.Unschedulable {
-		return s.endUncordoned()
+		return s.endUncordoned(ctx)
 	}
 	if err := s.keepSlot(ctx); err != nil {
 		return 0, err
@@ -268,6 +268,8 @@ func (s *scope) recordBoot(ctx context.Context) error {
 	return err
 }
 
-func (s *scope) endUncordoned() (time.Duration, error) {
+func (s *scope) endUncordoned(ctx context.Context) (time.Duration, error) {
+	// kubectl leaves our mark, and this takes it off. The request ends in any case.
+	_ = drain.Uncordon(ctx, s.env.Clientset, s.node.Name, s.cordonOwner())
 	return s.end(v1alpha1.RequestUncordoned, "somebody has uncordoned %s, so pods may run on it again", s.node.Name)
 }
