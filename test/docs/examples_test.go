@@ -26,8 +26,17 @@ import (
 // foreignGroups have no schema on the test cluster, so their objects need only be well-formed.
 var foreignGroups = []string{"argoproj.io", "helm.toolkit.fluxcd.io", "monitoring.coreos.com", "policies.kyverno.io", "upgrade.cattle.io"}
 
-func TestEveryYAMLExampleIsValid(t *testing.T) {
-	j := newJudge(t)
+func TestTheManualOnACluster(t *testing.T) {
+	g := NewWithT(t)
+	c, err := cluster.Start(t.Context(), cluster.Options{Nodes: cluster.Nodes(1, 3, "")})
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { g.Expect(c.Stop()).To(Succeed()) })
+	// The first hour goes first, since Helm does not install over CRDs that it did not make.
+	t.Run("the first hour", func(t *testing.T) { followTheFirstHour(t, c) })
+	t.Run("every YAML example is valid", func(t *testing.T) { checkExamples(t, newJudge(t, c)) })
+}
+
+func checkExamples(t *testing.T, j judge) {
 	for name, text := range manual(t) {
 		for _, example := range examplesIn(name, text) {
 			t.Run(example.place, func(t *testing.T) {
@@ -58,13 +67,10 @@ type judge struct {
 	checkTestFile func(text []byte) error
 }
 
-func newJudge(t *testing.T) judge {
+func newJudge(t *testing.T, c *cluster.Cluster) judge {
 	g := NewWithT(t)
 	g.Expect(programs.Fetch(t.Context(), os.Stderr, programs.Promtool)).To(Succeed())
-	c, err := cluster.Start(t.Context(), cluster.Options{})
-	g.Expect(err).NotTo(HaveOccurred())
-	t.Cleanup(func() { g.Expect(c.Stop()).To(Succeed()) })
-	g.Expect(c.Kubectl(t.Context(), "create", "--filename", root+"/charts/nodegate/files/crds").Err()).To(Succeed())
+	g.Expect(c.Kubectl(t.Context(), "apply", "--server-side", "--force-conflicts", "--filename", root+"/charts/nodegate/files/crds").Err()).To(Succeed())
 	g.Expect(c.Kubectl(t.Context(), "wait", "--for=condition=Established", "crds", "--all").Err()).To(Succeed())
 	return judge{c, schema.Checker(t, root+"/docs/test.schema.json")}
 }
@@ -84,6 +90,8 @@ func (j judge) check(ctx context.Context, text string) error {
 		return j.checkObject(ctx, text)
 	case fields["cases"] != nil:
 		return j.checkTestFile([]byte(text))
+	case fields["inhibit_rules"] != nil:
+		return nil // test/e2e/operator gives it to a real Alertmanager.
 	case fields["groups"] != nil:
 		return j.pipe(ctx, text, programs.Promtool.Path("promtool"), "check", "rules", "/dev/stdin").Err()
 	case len(fields) == 1 && fields["spec"] != nil:
