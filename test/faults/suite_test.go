@@ -1,5 +1,5 @@
 // Package faults_test injects faults into runs on a real control plane, and has
-// an observer judge all that happened. See docs/faults.md.
+// an observer judge all that happened. See docs/testing.md.
 package faults_test
 
 import (
