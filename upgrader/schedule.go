@@ -56,7 +56,7 @@ func setupSchedules(mgr ctrl.Manager, opts Options) error {
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.UpgradeSchedule{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.ClusterUpgrade{}, handler.EnqueueRequestsFromMapFunc(r.everySchedule), builder.WithPredicates(whenRunIsOver)).
-		// One worker, so that two schedules with the same tick cannot both find the cluster idle.
+		// One worker, so that each schedule sees the run that another has just started.
 		WithOptions(controller.Options{MaxConcurrentReconciles: 1, ReconciliationTimeout: 2 * time.Minute}).
 		Complete(r)
 }
@@ -235,7 +235,10 @@ func (r *scheduleReconciler) start(ctx context.Context, s *v1alpha1.UpgradeSched
 	run := &v1alpha1.ClusterUpgrade{Spec: ptr.Deref(start.wanted, v1alpha1.ClusterUpgradeSpec{}), ObjectMeta: metav1.ObjectMeta{
 		Name: name, Labels: map[string]string{v1alpha1.ScheduleLabel: s.Name},
 	}}
-	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool { return runstate.GoesBefore(&other, run) })
+	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool {
+		// Two schedules with the same tick take turns in the queue. Otherwise one could lose every night.
+		return runstate.GoesBefore(&other, run) && other.Name != schedule.RunName(other.Labels[v1alpha1.ScheduleLabel], start.tick)
+	})
 	switch {
 	case created:
 	case open >= 0:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +33,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	d := &demo{Cluster: c}
-	for _, chapter := range []func(context.Context){d.install, d.alertStopsDrain, d.otherGates, d.jobsAreSteered, d.upgrade} {
+	for _, chapter := range []func(context.Context){d.install, d.refusal, d.forecast, d.upgrade, d.badPatch} {
 		chapter(ctx)
 	}
 	if err := errors.Join(d.err, c.Stop()); err != nil {
@@ -95,6 +96,9 @@ func (d *demo) run(ctx context.Context, line string) cluster.Result {
 	return cluster.Run(d.Command(ctx, words[0], words[1:]...))
 }
 
+// must runs a command line off screen, and ends the demo if it fails.
+func (d *demo) must(ctx context.Context, line string) { d.do(d.run(ctx, line).Err) }
+
 // show runs a command line on screen.
 func (d *demo) show(ctx context.Context, line string) cluster.Result {
 	d.print("\n  $ ", "      ", line)
@@ -113,6 +117,10 @@ func (d *demo) await(ctx context.Context, line, text string) {
 			return nil
 		})
 	})
+}
+
+func hasAll(text string, parts ...string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
 }
 
 // wrap breaks a line at spaces, and starts the pieces with first and then rest.

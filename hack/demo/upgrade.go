@@ -31,8 +31,8 @@ spec:
 )
 
 func (d *demo) upgrade(ctx context.Context) {
-	d.heading("4. A whole upgrade, under the same gates")
-	d.say("shop has one replica and a budget of minAvailable: 1, so kubectl drain could never evict it. The run's Jobs are simulated.")
+	d.heading("3. A whole upgrade, under the same gates")
+	d.say("kubectl drain could never evict shop, but a run can move it. The run's Jobs are simulated.")
 	d.quote("\n" + manifest)
 	shop := d.readyPod(ctx, "shop")
 	outage := d.watchForOutage(ctx, "shop")

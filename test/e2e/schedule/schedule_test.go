@@ -162,6 +162,22 @@ var _ = Describe("An UpgradeSchedule", func() {
 		Expect(slices.DeleteFunc(all, func(run v1alpha1.ClusterUpgrade) bool { return len(run.Status.Active) == 0 })).To(HaveLen(1))
 	})
 
+	It("queues behind a run that another schedule has begun at the same tick", func(ctx SpecContext) {
+		tick := time.Now().Add(-time.Minute).UTC()
+		suffix := tick.Format("-20060102-150405")
+		holdSteps(ctx)
+		startRun(ctx, "one"+suffix, "")
+		Expect(c.Kubectl(ctx, "label", "clusterupgrade", "one"+suffix, v1alpha1.ScheduleLabel+"=one").Err()).To(Succeed())
+		awaitRun(ctx, "one"+suffix, v1alpha1.ReasonUpgrading)
+		applySchedule(ctx, "two", repository, notSoon+", mode: Reboots, template: {reboot: Always, "+jobSettings+"}")
+		awaitSchedule(ctx, "two", v1alpha1.ScheduleRunActive, "until one-")
+
+		Expect(c.Kubectl(ctx, "patch", "upgradeschedule/two", "--subresource=status", "--type=merge",
+			"-p", fmt.Sprintf(`{"status":{"nextScheduleTime":%q}}`, tick.Format(time.RFC3339))).Err()).To(Succeed())
+		restartController(ctx)
+		awaitRun(ctx, "two"+suffix, v1alpha1.ReasonQueued)
+	})
+
 	It("starts a tick that it missed while down, and only once if it dies before recording that", func(ctx SpecContext) {
 		applySchedule(ctx, "reboots", repository, notSoon+", mode: Reboots, "+jobTemplate)
 		tick := time.Now().Add(-10 * time.Minute).Truncate(time.Second)
