@@ -110,6 +110,9 @@ func (n *nodeForecast) describe(ctx context.Context, d *drainer, plans []plan) {
 			continue
 		}
 		pod := placement.NewPod(p.pod, workloadKey(p.pod))
+		if pod.Workload.Kind == "StatefulSet" && d.keepsDeletedPods {
+			pod.Stranded = "its node is not Ready, and no replacement is made until that returns or has the taint " + corev1.TaintNodeOutOfService
+		}
 		n.leaving, n.leavers[pod] = append(n.leaving, pod), d.leaverOf(ctx, p, plans, pod)
 	}
 }

@@ -42,6 +42,8 @@ type drainer struct {
 	line        *line                  // nil until it is known
 	arrivedLate func(*corev1.Pod) bool // Run knows; Pass goes by the clock
 	nextPass    time.Time              // when the last pass wants another, even if nothing changes
+	// keepsDeletedPods is set if the node was dead, and not fenced, at the last look.
+	keepsDeletedPods bool
 }
 
 func newDrainer(client kubernetes.Interface, node string, opts Options) (*drainer, error) {

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // plan is a verdict, with what it takes to act on it.
@@ -52,6 +54,7 @@ func (d *drainer) planPods(ctx context.Context, node *corev1.Node) ([]plan, erro
 	}
 	now := time.Now()
 	d.opts.Started = cmp.Or(d.opts.Started, startOfDrain(node, now))
+	d.keepsDeletedPods = !kube.NodeReady(node) && !kube.HasTaint(node, []string{corev1.TaintNodeOutOfService})
 	plans := make([]plan, len(pods))
 	for i, pod := range pods {
 		plans[i] = initialPlan(pod, node, d.opts, d.isLate(pod, node), now)

@@ -96,6 +96,10 @@ func (e *evaluation) admitting(request *Request) *Claim {
 // excludes reports whether another's claim keeps a request off the node. Whoever asks
 // to cordon a node that is cordoned already can only mean to work on its host.
 func (c *Claim) excludes(request *Request) bool {
+	if request.Operation == OperationTake && request.Node.NotReady && c.User == "" && c.Work == "" {
+		// No webhook sees the cordon of a dead node, and it is most likely the author's own.
+		return false
+	}
 	shares := c.sharesWith(request.Actor())
 	if c.Contains || request.Operation == OperationTake {
 		// A run would uncordon the node under the hands of whoever took it, be that its own author.

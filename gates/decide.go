@@ -14,6 +14,7 @@ import (
 // none of them. A nil snapshot has no data.
 func Decide(policy *Policy, snapshot *Snapshot, request Request, now time.Time) Verdict {
 	e := newEvaluation(snapshot, request.Node, now)
+	e.operation = request.Operation
 	rule, matched := policy.ruleFor(&request)
 	verdict := Verdict{State: Open, Rule: rule.Name, Action: rule.Action, Basis: basisOf(&request, e, rule.Action, matched)}
 
@@ -78,7 +79,9 @@ type evaluation struct {
 	*Snapshot
 	// target is nil for the cluster as a whole.
 	target *Node
-	now    time.Time
+	// operation is empty in a survey.
+	operation Operation
+	now       time.Time
 }
 
 func newEvaluation(snapshot *Snapshot, target *Node, now time.Time) *evaluation {

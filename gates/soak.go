@@ -31,6 +31,9 @@ type soakDetail struct {
 	ChangedAt time.Time `json:"changedAt,omitzero"`
 	// Node is the one that changed then.
 	Node string `json:"node,omitempty"`
+	// OtherAt and Other are the same for the rest of the nodes.
+	OtherAt time.Time `json:"otherAt,omitzero"`
+	Other   string    `json:"other,omitempty"`
 }
 
 func (g *Soak) summarize(v *view) data {
@@ -43,22 +46,34 @@ func (g *Soak) summarize(v *view) data {
 	}
 	summary, latest := "no node has changed", soakDetail{}
 	for _, node := range nodes {
-		if record := v.history[node.Name]; record.ChangedAt.After(latest.ChangedAt) {
-			summary, latest = fmt.Sprintf("%s %s at %s", node.Name, record.Change, words.Time(record.ChangedAt)), soakDetail{record.ChangedAt, node.Name}
+		if at := v.history[node.Name].ChangedAt; at.After(latest.ChangedAt) {
+			latest = soakDetail{ChangedAt: at, Node: node.Name, OtherAt: latest.ChangedAt, Other: latest.Node}
+		} else if at.After(latest.OtherAt) {
+			latest.OtherAt, latest.Other = at, node.Name
 		}
+	}
+	if latest.Node != "" {
+		summary = fmt.Sprintf("%s %s at %s", latest.Node, v.history[latest.Node].Change, words.Time(latest.ChangedAt))
 	}
 	return data{Summary: summary}.with(latest)
 }
 
 func (g *Soak) evaluate(d *data, e *evaluation) Result {
 	latest := detailOf[soakDetail](d)
-	changedAt := latest.ChangedAt
+	changedAt, summary := latest.ChangedAt, d.Summary
+	if e.operation == OperationTake && e.isTarget(latest.Node) {
+		// A node that flaps must not hold the request to mend it.
+		changedAt, summary = latest.OtherAt, "no other node has changed"
+		if latest.Other != "" {
+			summary = fmt.Sprintf("%s changed at %s", latest.Other, words.Time(changedAt))
+		}
+	}
 	opensAt := changedAt.Add(time.Duration(g.Duration))
 	if changedAt.IsZero() || !e.now.Before(opensAt) {
-		return found(Open, "%s", d.Summary)
+		return found(Open, "%s", summary)
 	}
 	if e.isTarget(latest.Node) && e.isMendable() {
 		return found(Open, "%s, and may be taken out to be mended", d.Summary)
 	}
-	return Result{State: Closed, Evidence: fmt.Sprintf("%s, less than %s ago", d.Summary, g.Duration), Since: changedAt, OpensAt: opensAt}
+	return Result{State: Closed, Evidence: fmt.Sprintf("%s, less than %s ago", summary, g.Duration), Since: changedAt, OpensAt: opensAt}
 }

@@ -31,6 +31,17 @@ func TestSoak(t *testing.T) {
 	})
 }
 
+func TestANodesOwnChangesDoNotHoldTheRequestToTakeIt(t *testing.T) {
+	policy, flapping := oneGate(t, "soak: {duration: 10m}"), node("a", readiness(corev1.ConditionTrue, noon))
+	ask := func(operation Operation, otherReturned time.Duration) Result {
+		w := world{nodes: nodes(flapping, node("b", readiness(corev1.ConditionTrue, noon.Add(-otherReturned))))}
+		return Decide(policy, w.snapshot(t, policy), Request{Operation: operation, Node: NodeOf(flapping)}, noon).Gates[0]
+	}
+	expectResult(t, ask(OperationTake, time.Hour), Open, "b changed at 2026-06-10T11:00:00Z")
+	expectResult(t, ask(OperationTake, time.Minute), Closed, "b changed at 2026-06-10T11:59:00Z, less than 10m ago")
+	expectResult(t, ask(OperationReboot, time.Hour), Closed, "a became Ready at 2026-06-10T12:00:00Z, less than 10m ago")
+}
+
 func TestWhatStartsASoak(t *testing.T) {
 	joining := []nodeOption{born(noon), readiness(corev1.ConditionFalse, noon), bootID("")}
 	joined := []nodeOption{born(noon), readiness(corev1.ConditionTrue, noon.Add(time.Hour))}

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/rebootmark"
 	"github.com/nodegate/nodegate/internal/runstate"
@@ -116,8 +117,7 @@ func (r *rebootChecker) advance(ctx context.Context, check *steps.RebootCheck, r
 	asked := len(round.asking)
 	for _, name := range slices.Sorted(maps.Keys(round.asking)) {
 		node := check.Objects.NodeNamed(name)
-		// A node in maintenance is somebody else's, and may be about to restart.
-		if _, hasSlot := snapshot.Slots[name]; node != nil && !hasSlot {
+		if node != nil && !slices.ContainsFunc(snapshot.Slots[name].Claims, mayRestartSoon) {
 			found, isOver := rebootmark.Finding{Problem: "the node is not Ready"}, true
 			if kube.NodeReady(node) {
 				found, isOver = check.Ask(ctx, node, round.asking[name])
@@ -136,6 +136,11 @@ func (r *rebootChecker) advance(ctx context.Context, check *steps.RebootCheck, r
 		return nil
 	}
 	return check.DeleteJobs(ctx, func(node string) bool { return !round.asking[node].IsZero() })
+}
+
+// mayRestartSoon is false of a node that is only kept out of service, which may last for weeks.
+func mayRestartSoon(claim gates.Claim) bool {
+	return claim.Operation != gates.OperationCordon && claim.Operation != gates.OperationTake
 }
 
 func setRebootMark(ctx context.Context, writer client.Writer, node *corev1.Node, mark rebootmark.Mark) error {

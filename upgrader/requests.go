@@ -141,6 +141,9 @@ func (r *requestReconciler) store(ctx context.Context, request *v1alpha1.NodeReq
 		if a.News {
 			r.Notify(a.Text)
 		}
+		if request.Status.Phase == v1alpha1.RequestEnded && r.RequestEnded != nil {
+			r.RequestEnded(request)
+		}
 	}
 	return nil
 }

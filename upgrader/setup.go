@@ -85,6 +85,8 @@ type Options struct {
 	Changes <-chan struct{}
 	// Notify, if set, is told what a person would want to hear. It must not block.
 	Notify func(text string)
+	// RequestEnded, if set, is told of each NodeRequest that has ended. It must not block.
+	RequestEnded func(*v1alpha1.NodeRequest)
 	// Configuration refers to the webhook configuration that stamps the authors of NodeRequests, once
 	// that is known. Without it no author could be believed, so no request is served.
 	Configuration func() (metav1.OwnerReference, bool)

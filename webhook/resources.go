@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -67,6 +68,9 @@ func (h handlers) stampRequest(_ context.Context, call admission.Request) admiss
 		configuration, known := h.Configuration()
 		if !known {
 			return errors.New("nodegate is still starting; try again")
+		}
+		if _, found := h.Nodes.Node(request.Spec.Node); !found && request.Spec.Node != "" && h.Admitter.Ready() == nil {
+			return fmt.Errorf("there is no node %.253q", request.Spec.Node)
 		}
 		user := call.UserInfo
 		author := v1alpha1.Author{User: user.Username, UID: user.UID, Groups: user.Groups, Time: metav1.NowMicro(), SeenBy: configuration.UID, Extra: map[string][]string{}}

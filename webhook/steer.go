@@ -61,7 +61,10 @@ func steerPod(spec *corev1.PodSpec, marks marks, nodes []*corev1.Node) error {
 // Kubernetes than we know are left alone.
 func mutate[T any](call admission.Request, change func(*T) error) admission.Response {
 	object, err := decode[T](call.Object)
-	if err != nil {
+	if mistyped, is := errors.AsType[*json.UnmarshalTypeError](err); is {
+		// The API server checks types only after us.
+		return admission.Denied(fmt.Sprintf("%s cannot be of the type %s; see: kubectl explain %s.%[1]s", mistyped.Field, mistyped.Value, call.Resource.Resource))
+	} else if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	before, err := json.Marshal(object)

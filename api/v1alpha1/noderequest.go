@@ -33,8 +33,8 @@ type NodeRequestSpec struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Node string `json:"node"`
 	// Reason is shown in the status, the history and notifications.
-	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule="self.trim() != ''",message="say why the node is wanted"
 	Reason string `json:"reason"`
 	// OnBlocked is what to try, in order, for a pod whose budget can never allow an eviction. The default is [surge].
 	// +kubebuilder:validation:MaxItems=2
@@ -100,6 +100,7 @@ const (
 	RequestWindowOrSoak       RequestReason = "WindowOrSoak"
 	RequestControlPlaneUnwell RequestReason = "ControlPlaneUnwell"
 	RequestDrainBlocked       RequestReason = "DrainBlocked"
+	RequestPodsArrived        RequestReason = "PodsArrived"
 	RequestVerificationFailed RequestReason = "VerificationFailed"
 	RequestAPIError           RequestReason = "APIError"
 )
@@ -146,6 +147,8 @@ type NodeRequestStatus struct {
 	Baseline Baseline `json:"baseline,omitzero"`
 	// Cordoned is true once the node has been seen cordoned. From then on an uncordon ends the request.
 	Cordoned bool `json:"cordoned,omitempty"`
+	// Verified is true once the released node has passed its checks. An uncordon before that is somebody else's.
+	Verified bool `json:"verified,omitempty"`
 	// Moved holds a hash of each namespace and workload that the drain disturbed.
 	Moved string `json:"moved,omitempty"`
 	// PutBackFor holds a hash of each gate for which a drain was undone that may itself have closed the gate.
@@ -163,7 +166,7 @@ func (r *NodeRequest) Enter(phase RequestPhase, reason RequestReason, message st
 	}
 	status.Phase, status.Reason, status.Message = phase, reason, message
 	drained := metav1.ConditionFalse
-	if phase == RequestDrained {
+	if phase == RequestDrained && reason != RequestPodsArrived {
 		drained = metav1.ConditionTrue
 	}
 	for _, kind := range []string{DrainedCondition, ReadyCondition} {

@@ -12,7 +12,9 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/journal"
 )
 
@@ -107,6 +109,15 @@ func (r *reporter) recordRefusal(request *gates.Request, verdict *gates.Verdict)
 	}
 	entry.Message = cmp.Or(strings.Join(evidence, ". "), verdict.Message)
 	r.journal.Record(entry)
+}
+
+// RecordEnd tells the journal how a request came out.
+func (a *Admitter) RecordEnd(request *v1alpha1.NodeRequest) {
+	asked, now := slots.TakeRequest(request.Name, nil, request.Spec.Author.User, nil), time.Now()
+	a.reporter.journal.Record(journal.Entry{
+		Kind: journal.RequestEnded, Node: request.Spec.Node, User: asked.User, Work: asked.Work, Operation: asked.Operation,
+		From: now, Until: now, Count: 1, Message: string(request.Status.Reason) + ": " + request.Status.Message,
+	})
 }
 
 func entryOf(kind journal.Kind, request *gates.Request, verdict *gates.Verdict) journal.Entry {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,7 +38,7 @@ drain and no reboot: those must still pass the gates. The node fills the budget 
 	return cmd
 }
 
-func (a *app) contain(ctx context.Context, node, reason string) error {
+func checkReason(reason string) error {
 	const maxReason = 256
 	switch {
 	case reason == "":
@@ -45,7 +46,11 @@ func (a *app) contain(ctx context.Context, node, reason string) error {
 	case len([]rune(reason)) > maxReason:
 		return fmt.Errorf("--reason may have at most %d characters", maxReason)
 	}
-	if err := a.connect(); err != nil {
+	return nil
+}
+
+func (a *app) contain(ctx context.Context, node, reason string) error {
+	if err := cmp.Or(checkReason(reason), a.connect()); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -86,6 +86,7 @@ func whatHappened(entry *journal.Entry, now time.Time) string {
 	text := map[journal.Kind]string{
 		journal.Taken: "taken", journal.Contained: "contained", journal.Refused: string(entry.Operation) + " refused",
 		journal.WouldRefuse: string(entry.Operation) + " would be refused", journal.Overridden: "override used", journal.BreakGlass: "break-glass",
+		journal.RequestEnded: "request ended",
 	}[entry.Kind]
 	switch {
 	case entry.IsOpen():
@@ -130,7 +131,11 @@ func printSummary(out io.Writer, s *journal.Summary, now time.Time) error {
 			if row.Kind == journal.WouldRefuse {
 				result = "would be refused"
 			}
-			rows = append(rows, []string{result, row.User, row.Gate, strconv.Itoa(row.Count), words.Time(row.Last), cmp.Or(words.Sorted(row.Nodes), "-")})
+			times := strconv.Itoa(row.Count)
+			if row.First.Before(s.CompleteSince) {
+				times += " since " + words.Time(row.First)
+			}
+			rows = append(rows, []string{result, row.User, row.Gate, times, words.Time(row.Last), cmp.Or(words.Sorted(row.Nodes), "-")})
 		}
 		if err := printTable(out, rows); err != nil {
 			return err
@@ -140,7 +145,7 @@ func printSummary(out io.Writer, s *journal.Summary, now time.Time) error {
 	switch {
 	case s.WouldRefuse > 0:
 		fmt.Fprintf(out, "action: enforce would have refused %s more. Enforce once each of those is a refusal that you want.\n", words.Count(s.WouldRefuse, "request"))
-	case s.Judged+s.Refused == 0:
+	case s.Cleared+s.Refused == 0:
 		fmt.Fprintln(out, "The webhook has judged nobody in this time, so nothing tells whether it is safe to enforce.")
 	default:
 		fmt.Fprintln(out, "action: enforce would have refused nothing more in this time.")

@@ -3,13 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -59,8 +59,9 @@ Exit codes: 0 asked for, or with --wait drained; 1 an error; 2 blocked, or the r
 }
 
 func (o *takeOptions) readFlags() error {
-	if o.spec.Reason = strings.TrimSpace(o.spec.Reason); o.spec.Reason == "" {
-		return errors.New("say why, with --reason")
+	o.spec.Reason = strings.TrimSpace(o.spec.Reason)
+	if err := checkReason(o.spec.Reason); err != nil {
+		return err
 	}
 	actions, err := drain.ParseActions(o.onBlocked)
 	if err != nil {
@@ -96,11 +97,11 @@ func (a *app) take(ctx context.Context, o *takeOptions) error {
 		fmt.Fprintf(a.textOut(), "noderequest.nodegate.dev/%s exists already\n", request.Name)
 	}
 	if !o.wait {
-		fmt.Fprintf(a.textOut(), "Wait for it with: kubectl wait noderequest/%s --for=condition=Drained --timeout=-1s\n", request.Name)
+		fmt.Fprintf(a.textOut(), "Wait for it with: kubectl wait noderequest/%s --for=condition=Drained --timeout=24h\n", request.Name)
 		return a.printRequest(request)
 	}
 	err = a.followRequest(ctx, request, func(status *v1alpha1.NodeRequestStatus) bool {
-		return status.Phase == v1alpha1.RequestDrained || status.Phase == v1alpha1.RequestEnded || request.DeletionTimestamp != nil
+		return meta.IsStatusConditionTrue(status.Conditions, v1alpha1.DrainedCondition) || status.Phase == v1alpha1.RequestEnded || request.DeletionTimestamp != nil
 	})
 	if err == nil && (request.Status.Phase != v1alpha1.RequestDrained || request.DeletionTimestamp != nil) {
 		fmt.Fprintf(a.errOut, "node/%s is not yours.\n", request.Spec.Node)

@@ -101,5 +101,8 @@ func spentMarks(node *corev1.Node) (keys []string) {
 	if strings.HasPrefix(node.Annotations[kube.CordonOwnerAnnotation], slots.RequestCordonOwner("")) {
 		keys = append(keys, kube.CordonOwnerAnnotation)
 	}
+	if node.Annotations[kube.ContainedByAnnotation] != "" {
+		keys = append(keys, kube.ContainmentAnnotations...)
+	}
 	return keys
 }

@@ -155,7 +155,7 @@ func cordonOf(node *corev1.Node) (who string, since time.Time) {
 			since = taint.TimeAdded.Time
 		}
 	}
-	return cmp.Or(kube.CordonOwner(node), who, "someone"), since
+	return cmp.Or(node.Annotations[kube.ContainedByAnnotation], kube.CordonOwner(node), who, "someone"), since
 }
 
 func checkOutOfService(f *Facts) []Finding {

@@ -36,6 +36,8 @@ const (
 	WouldRefuse Kind = "WouldRefuse"
 	Overridden  Kind = "Overridden"
 	BreakGlass  Kind = "BreakGlass"
+	// RequestEnded says how a NodeRequest came out, which its deletion would otherwise erase.
+	RequestEnded Kind = "RequestEnded"
 )
 
 // Lasts is true of the kinds that hold a node for a time.
@@ -59,6 +61,8 @@ type Entry struct {
 	// Gates are those that were not open. Of Taken and Overridden, they are those that an override opened.
 	Gates    []string `json:"gates,omitempty"`
 	Override string   `json:"override,omitempty"`
+	// Cleared is set if a node was taken with its gates open, and not merely let pass.
+	Cleared bool `json:"cleared,omitempty"`
 	// Reason is what a person gave as theirs, and Message the last verdict.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
@@ -71,7 +75,7 @@ type Entry struct {
 func EntryOf(node string, claim *gates.Claim, now time.Time) Entry {
 	entry := Entry{
 		Kind: Taken, Node: node, User: claim.User, Work: claim.Work, Operation: claim.Operation, Rule: claim.Rule,
-		From: cmp.Or(claim.Since, now), Gates: claim.Overridden, Reason: claim.Reason,
+		From: cmp.Or(claim.Since, now), Gates: claim.Overridden, Reason: claim.Reason, Cleared: claim.Cleared,
 	}
 	if claim.Operation.IsRun() && claim.Author != "" {
 		entry.User = claim.Author

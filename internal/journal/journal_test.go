@@ -71,3 +71,12 @@ func TestARefusalStandsUntilItsUserHasTheNodeOrHasGivenUp(t *testing.T) {
 	g.Expect(j.StandingRefusals(noon.Add(time.Hour))).To(ConsistOf(HaveField("Gates", ConsistOf("alerts"))))
 	g.Expect(j.StandingRefusals(noon.Add(3 * time.Hour))).To(BeEmpty())
 }
+
+func TestASummaryTakesNoExemptCordonForEvidenceAndDatesOlderRepeats(t *testing.T) {
+	g, j := NewWithT(t), &journal.Journal{}
+	j.Add(journal.EntryOf("a", &gates.Claim{Actor: gates.Actor{User: "exempt"}, Operation: gates.OperationCordon}, noon))
+	j.Add(refusal("kured", noon, "night"))
+	j.Add(refusal("kured", noon.Add(2*time.Hour), "night"))
+	recent := j.Select("", noon.Add(time.Hour))
+	g.Expect(recent.Summarize()).To(And(HaveField("Judged", 1), HaveField("Cleared", 0), HaveField("Gates", ConsistOf(HaveField("First", noon)))))
+}

@@ -9,8 +9,10 @@ import (
 // Summary says what enforcement would have changed, and what it has refused.
 type Summary struct {
 	CompleteSince time.Time `json:"completeSince"`
-	// Judged counts the times that a node was taken through the webhook. Only those say anything of enforcement.
+	// Judged counts the times that a node was taken through the webhook.
 	Judged int `json:"judged"`
+	// Cleared counts those of them at which gates were asked, and open. An exempt user says nothing of enforcement.
+	Cleared int `json:"cleared"`
 	// OwnWork counts those of runs and requests, which wait under every action.
 	OwnWork int `json:"ownWork"`
 	// WouldRefuse and Refused count requests.
@@ -24,11 +26,14 @@ type Summary struct {
 
 // GateRow sums up what one gate did, or would have done, to one user.
 type GateRow struct {
-	Kind  Kind      `json:"kind"`
-	User  string    `json:"user"`
-	Gate  string    `json:"gate"`
-	Count int       `json:"count"`
-	Nodes []string  `json:"nodes"`
+	Kind  Kind     `json:"kind"`
+	User  string   `json:"user"`
+	Rule  string   `json:"rule,omitempty"`
+	Gate  string   `json:"gate"`
+	Count int      `json:"count"`
+	Nodes []string `json:"nodes"`
+	// First may be before the summary's time, since repeats are kept only as a count.
+	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
 }
 
@@ -48,7 +53,9 @@ func (j *Journal) Summarize() Summary {
 		case e.Kind == Taken && e.Operation.IsOwnWork():
 			s.OwnWork++
 		case e.Kind == Taken && e.User != "":
-			s.Judged++
+			if s.Judged++; e.Cleared {
+				s.Cleared++
+			}
 		}
 	}
 	slices.SortFunc(s.Gates, func(a, b GateRow) int {
@@ -59,9 +66,11 @@ func (j *Journal) Summarize() Summary {
 
 func (s *Summary) addRows(e *Entry) {
 	for _, gate := range e.Gates {
-		i := slices.IndexFunc(s.Gates, func(row GateRow) bool { return row.Kind == e.Kind && row.User == e.User && row.Gate == gate })
+		i := slices.IndexFunc(s.Gates, func(row GateRow) bool {
+			return row.Kind == e.Kind && row.User == e.User && row.Rule == e.Rule && row.Gate == gate
+		})
 		if i < 0 {
-			i, s.Gates = len(s.Gates), append(s.Gates, GateRow{Kind: e.Kind, User: e.User, Gate: gate, Nodes: []string{}})
+			i, s.Gates = len(s.Gates), append(s.Gates, GateRow{Kind: e.Kind, User: e.User, Rule: e.Rule, Gate: gate, Nodes: []string{}, First: e.From})
 		}
 		row := &s.Gates[i]
 		row.Count, row.Last = row.Count+e.Count, later(row.Last, e.Until)

@@ -27,6 +27,8 @@ type stay struct {
 	cordoned bool
 	// before counts each workload's pods on the node when it was first looked at. It is nil until then.
 	before map[string]int
+	// staying is the same at the last look.
+	staying map[string]int
 	// left is how many pods a drain would still move, and leaving is set once any has begun to go.
 	left    int
 	leaving bool
@@ -42,7 +44,8 @@ func (s *stay) update(node string, claims []gates.Claim, now time.Time) (changed
 		if known := slices.IndexFunc(s.entries, func(e journal.Entry) bool { return e.SameHolder(&entry) }); known >= 0 {
 			entry = s.entries[known]
 		} else {
-			changed = append(changed, entry)
+			// What left before this holder came is not of its moving.
+			changed, s.before = append(changed, entry), s.staying
 		}
 		open = append(open, entry)
 	}
@@ -78,7 +81,7 @@ func (s *stay) see(pods []*corev1.Pod, now time.Time) (changed []journal.Entry) 
 	if left != s.left || s.changedAt.IsZero() {
 		s.changedAt = now
 	}
-	s.left, s.lookedAt = left, now
+	s.staying, s.left, s.lookedAt = staying, left, now
 	var moved []string
 	for workload, had := range s.before {
 		if staying[workload] < had {

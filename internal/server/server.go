@@ -140,7 +140,7 @@ func setUpParts(mgr manager.Manager, clientset kubernetes.Interface, configurati
 	}
 	if o.Upgrader {
 		err := upgrader.Setup(mgr, upgrader.Options{
-			Namespace: o.Namespace, ServiceAccount: o.ServiceAccount, Notify: notifier.Send,
+			Namespace: o.Namespace, ServiceAccount: o.ServiceAccount, Notify: notifier.Send, RequestEnded: admitter.RecordEnd,
 			Admitter: admitter, Nodes: admitter.Collector, Recovery: tracker, Changes: admitter.Subscribe(), Configuration: configurations.Owner,
 			Image: o.Image, ImagePullPolicy: corev1.PullPolicy(o.ImagePullPolicy), ImagePullSecrets: o.ImagePullSecrets,
 		})

@@ -161,11 +161,12 @@ groups:
           summary: It is not known whether some nodes need a reboot.
           description: Run `nodegate status` to see which could not be asked, and why.
       - alert: NodegateRequestStuck
-        # A drain or a verification that has failed says so at once. Windows and soaks are waited for by design.
+        # A drain or a verification that has failed says so at once. A weekly window fits inside eight days.
         expr: |
           max without (instance, pod, phase, reason) (
-            nodegate_request_phase_timestamp_seconds{reason=~"DrainBlocked|VerificationFailed|APIError"}
+            nodegate_request_phase_timestamp_seconds{reason=~"DrainBlocked|PodsArrived|VerificationFailed|APIError"}
             or nodegate_request_phase_timestamp_seconds{phase!="Drained", reason!="WindowOrSoak"} < time() - 86400
+            or nodegate_request_phase_timestamp_seconds{reason="WindowOrSoak"} < time() - 8 * 86400
           )
         for: 15m
         labels: {severity: warning}

@@ -24,7 +24,9 @@ type Pod struct {
 	Bridged bool
 	// Ordered is set if it is not replaced before its StatefulSet's earlier members are Ready.
 	Ordered bool
-	Pace    Pace
+	// Stranded, if set, says why it gets no replacement however much room there is.
+	Stranded string
+	Pace     Pace
 
 	firstNode string
 	ready     bool

@@ -83,6 +83,7 @@ func (s *simulation) prepare(t *team) {
 			continue
 		}
 		t.outcome.Leaving++
+		m.stranded = m.Stranded
 		if m.Bridged && m.ready && t.outcome.ReadyElsewhere == 0 {
 			t.keeper = cmp.Or(t.keeper, m)
 		}

@@ -14,13 +14,14 @@ import (
 )
 
 var _ = Describe("Pending reboots", func() {
-	It("are known under a suspended schedule, and a probe that fails is unknown", func(ctx context.Context) {
+	It("are known under a suspended schedule, of a cordoned node too, and a probe that fails is unknown", func(ctx context.Context) {
 		var isBroken atomic.Bool
 		firstBoot := rig.Node(ctx, "worker-1").Status.NodeInfo.BootID
 		steps.ProbeWith(func(node string, facts *host.Facts) {
 			facts.RebootRequired = node == "worker-1" && rig.Node(ctx, node).Status.NodeInfo.BootID == firstBoot
 		})
 		isBroken.Store(true)
+		cordon(ctx, alice, "worker-1")
 		steps.On("probe worker-2", func(context.Context, cluster.Step) cluster.StepResult {
 			if isBroken.Load() {
 				return cluster.StepResult{ExitCode: host.ExitFailed, Message: host.Report{Error: "needs-restarting is missing"}.Encode()}
@@ -33,6 +34,7 @@ var _ = Describe("Pending reboots", func() {
 		Eventually(nodegateStatus(ctx)).Should(And(
 			MatchRegexp(`worker-1 +required +\S+ +schedule nightly is suspended`), MatchRegexp(`worker-2 +unknown +\S+ +needs-restarting is missing`),
 			say("last looked for pending reboots"), Not(say("worker-3"))))
+		rig.Kubectl(ctx, "uncordon", "worker-1")
 		Eventually(ownConditions(ctx, "worker-1")).Should(ConsistOf("nodegate.dev/RebootRequired=True"))
 		Eventually(ownConditions(ctx, "worker-2")).Should(ConsistOf("nodegate.dev/RebootRequired=Unknown"))
 		since := rebootmark.Of(rig.Node(ctx, "worker-1")).RequiredSince

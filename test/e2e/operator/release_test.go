@@ -58,8 +58,10 @@ var _ = Describe("release", func() {
 		rig.Kubectl(ctx, "label", "node", "worker-1", "device-")
 		Expect(alice.Nodegate(ctx, "release", "worker-1")).To(exit(2, "NotRecovered", "pinned has 0 of 1 pods Ready"))
 		Expect(tryCordon(ctx, bob, "worker-2")()).To(MatchError(say("recovered is closed")))
+		Eventually(history(ctx, "worker-1")).Should(ContainElement(HaveField("Message", say("NotRecovered", "pinned has 0 of 1"))))
 
-		By("letting the damaged node be taken again")
+		By("letting the damaged node be taken again, under a cordon that is not the request's")
+		Expect(bob.Nodegate(ctx, "contain", "worker-1", "--reason=no device")).To(exit(0))
 		ask(ctx, bob, "mend", "worker-1")
 		Eventually(statusOf(ctx, "mend")).Should(beDrained())
 		rig.Kubectl(ctx, "label", "node", "worker-1", "device=there")

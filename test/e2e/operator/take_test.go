@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -81,8 +82,23 @@ var _ = Describe("A NodeRequest", func() {
 		Expect(author()).To(HavePrefix("alice "))
 		Eventually(rig.Kubectl).WithArguments(ctx, "get", "noderequest/disk", "-o", "jsonpath={.metadata.finalizers}").Should(say(v1alpha1.ReleaseFinalizer))
 
+		By("taking the word Drained back while a pod is on the node")
+		late := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "late"}, Spec: cluster.PodTemplate("late").Spec}
+		late.Spec.NodeName = "worker-1"
+		Expect(c.Create(ctx, late)).To(Succeed())
+		rig.Kubectl(ctx, "wait", "noderequest/disk", "--for=condition=Drained=false", "--timeout=60s")
+		Eventually(notifications).Should(say("no longer empty", namespace+"/late"))
+		Expect(c.Client.Delete(ctx, late)).To(Succeed())
+		Eventually(statusOf(ctx, "disk")).Should(beDrained())
+
 		rig.Kubectl(ctx, "delete", "noderequest/disk")
 		Expect(rig.Traces(ctx)).To(BeEmpty())
+	})
+
+	It("is refused with the cause if it is mistyped", func(ctx context.Context) {
+		Expect(alice.Apply(ctx, requestManifest("a", "wroker-1"))).To(exit(1, `there is no node "wroker-1"`))
+		Expect(alice.Apply(ctx, requestManifest("a", "worker-1", "verifyTimeout: 30"))).To(exit(1, "spec.verifyTimeout cannot be of the type number"))
+		Expect(alice.Apply(ctx, strings.Replace(requestManifest("a", "worker-1"), "new disk", `"  "`, 1))).To(exit(1, "say why"))
 	})
 
 	It("is not believed if no webhook saw its author", func(ctx context.Context) {
@@ -190,11 +206,18 @@ var _ = Describe("A NodeRequest", func() {
 		app := cluster.Deployment(namespace, "web", 1)
 		app.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(1))
 		cluster.Prefer(&app.Spec.Template.Spec, "worker-1")
-		Expect(c.Create(ctx, app)).To(Succeed())
+		db := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "db"}, Spec: appsv1.StatefulSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db"}}, Template: cluster.PodTemplate("db"),
+		}}
+		db.Spec.Template.Spec = app.Spec.Template.Spec
+		Expect(c.Create(ctx, app, db)).To(Succeed())
 		Expect(c.AwaitReady(ctx, namespace, "web", 1)).To(HaveLen(1))
+		Expect(c.AwaitReady(ctx, namespace, "db", 1)).To(HaveLen(1))
 		Expect(c.SetReady(ctx, "worker-1", false)).To(Succeed())
+		cordon(ctx, alice, "worker-1")
+		Expect(alice.Nodegate(ctx, "take", "worker-1", "--reason=dead")).To(And(exit(1, "pass --yes"), HaveField("Stdout", MatchRegexp(`db-0 .*Down`))))
 		ask(ctx, alice, "dead", "worker-1")
-		Eventually(statusOf(ctx, "dead")).Should(be(v1alpha1.RequestDrained, "Drained", "still terminating"))
+		Eventually(statusOf(ctx, "dead")).Should(be(v1alpha1.RequestDrained, "Drained", "still terminating", "out-of-service"))
 		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
 		rig.AddNodes(ctx, cluster.Node{Name: "worker-1"})
 		Eventually(statusOf(ctx, "dead")).Should(be(v1alpha1.RequestEnded, v1alpha1.RequestNodeMissing))

@@ -34,7 +34,8 @@ func PodsOn(ctx context.Context, reader client.Reader, node string) ([]*corev1.P
 // Of takes the baseline of a node with these pods.
 func Of(node *corev1.Node, pods []*corev1.Pod) v1alpha1.Baseline {
 	daemons := daemonsOf(pods, kube.PodReady)
-	maps.DeleteFunc(daemons, func(_ string, ready bool) bool { return !ready })
+	// No pod of a dead node is Ready, so all of them are expected back.
+	maps.DeleteFunc(daemons, func(_ string, ready bool) bool { return !ready && kube.NodeReady(node) })
 	before := v1alpha1.Baseline{DaemonSets: slices.Sorted(maps.Keys(daemons)), Resources: extendedResources(node), Boot: bootOf(node, pods)}
 	if gates.IsControlPlane(node) {
 		before.Components = cluster.ComponentNames(cluster.ComponentsOf(pods, nil))

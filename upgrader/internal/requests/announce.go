@@ -28,5 +28,5 @@ func AnnouncementOf(before *v1alpha1.NodeRequestStatus, request *v1alpha1.NodeRe
 
 // NeedsPerson is true of a request that is unlikely to get further by itself.
 func NeedsPerson(status *v1alpha1.NodeRequestStatus) bool {
-	return status.Reason == v1alpha1.RequestDrainBlocked || status.Reason == v1alpha1.RequestVerificationFailed
+	return status.Reason == v1alpha1.RequestDrainBlocked || status.Reason == v1alpha1.RequestPodsArrived || status.Reason == v1alpha1.RequestVerificationFailed
 }

@@ -20,9 +20,9 @@ func (s *scope) verify(ctx context.Context) (time.Duration, error) {
 	case !s.node.Spec.Unschedulable && !s.status.Cordoned:
 		return s.end(v1alpha1.RequestReleased, "it was withdrawn, and %s was not touched", s.node.Name)
 	case !s.node.Spec.Unschedulable:
-		// Our own uncordon takes its mark along, and kubectl's leaves it.
-		if s.node.Annotations[drain.OwnerAnnotation] != "" || s.status.Reason == v1alpha1.RequestVerificationFailed {
+		if !s.status.Verified {
 			s.status.Notes = []string{"somebody uncordoned it before it was verified"}
+			s.removeMark(ctx)
 		}
 		return s.begin(v1alpha1.RequestRestoring, "it has been uncordoned")
 	}
@@ -30,11 +30,15 @@ func (s *scope) verify(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	verdict, err := s.check(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return 0, err
-	case verdict.Awaited == "":
+	}
+	wasVerified := s.status.Verified
+	switch s.status.Verified = verdict.Awaited == ""; {
+	case s.status.Verified && !wasVerified:
 		s.status.Notes = verdict.LeftOut
+		return s.busy(machine.AtOnce, "%s has passed its checks", s.node.Name)
+	case s.status.Verified:
 		return s.returnToService(ctx)
 	case s.age() > VerifyTimeout(s.request):
 		s.enter(v1alpha1.RequestVerifying, v1alpha1.RequestVerificationFailed,

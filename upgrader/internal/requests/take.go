@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -129,11 +130,9 @@ func (s *scope) rehearseDrain(ctx context.Context, rights *authorRights) error {
 	if err != nil {
 		return err
 	}
-	options := runstate.RequestDrain(&s.request.Spec, s.node)
-	options.SkipImpact = true
-	forecast, err := drain.Forecast(ctx, asAuthor, s.node.Name, options)
+	forecast, err := s.forecast(ctx, asAuthor)
 	if err != nil {
-		return fmt.Errorf("forecasting the drain: %w", err)
+		return err
 	}
 	for _, pod := range forecast.Remaining() {
 		if err := rights.check(ctx, action{Verb: "create", Resource: "pods", Subresource: "eviction", Namespace: pod.Namespace, Name: pod.Name}); err != nil {
@@ -144,6 +143,16 @@ func (s *scope) rehearseDrain(ctx context.Context, rights *authorRights) error {
 		return fmt.Errorf("%w: %s", drain.ErrBlocked, drain.Result{Pods: blocked}.Summary())
 	}
 	return nil
+}
+
+func (s *scope) forecast(ctx context.Context, reader kubernetes.Interface) (drain.Result, error) {
+	options := runstate.RequestDrain(&s.request.Spec, s.node)
+	options.SkipImpact = true
+	forecast, err := drain.Forecast(ctx, reader, s.node.Name, options)
+	if err != nil {
+		return forecast, fmt.Errorf("forecasting the drain: %w", err)
+	}
+	return forecast, nil
 }
 
 // drainTimeout is when a drain that goes on is reported as blocked. Nothing uncordons on a timer.
@@ -192,14 +201,21 @@ func (s *scope) handOver(ctx context.Context, result *drain.Result) (time.Durati
 	if why, err := s.reconsider(ctx); err != nil || why != "" {
 		return s.withdrawFor(why, err)
 	}
+	return s.begin(v1alpha1.RequestDrained, "%s", drainedMessage(s.node, result))
+}
+
+func drainedMessage(node *corev1.Node, result *drain.Result) string {
 	staying := slices.DeleteFunc(result.In(drain.Skipped), func(pod drain.Verdict) bool {
 		return pod.Reason == drain.ReasonDaemonSet || pod.Reason == drain.ReasonStatic
 	})
-	message := fmt.Sprintf("%s is drained; give it back with: nodegate release %[1]s", s.node.Name)
+	message := fmt.Sprintf("%s is drained; give it back with: nodegate release %[1]s", node.Name)
 	if len(staying) > 0 {
 		message += fmt.Sprintf(". Besides those of DaemonSets, %s left, such as %s", words.Count(len(staying), "pod"), staying[0])
 	}
-	return s.begin(v1alpha1.RequestDrained, "%s", message)
+	if !kube.NodeReady(node) && slices.ContainsFunc(staying, func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonOverdue }) {
+		message += ". Once the machine is off, this lets StatefulSets and volumes move: kubectl taint node " + node.Name + " " + corev1.TaintNodeOutOfService + "=:NoExecute"
+	}
+	return message
 }
 
 // reconsider says why the node must be put back, or is empty. Trouble that the drain may have
@@ -243,33 +259,4 @@ func (s *scope) withdraw(ctx context.Context) (time.Duration, error) {
 	s.status.Cordoned = false
 	s.enter(v1alpha1.RequestWaiting, v1alpha1.RequestGatesClosed, "%s", s.status.Message)
 	return machine.AtOnce, nil
-}
-
-// hold watches over a node that is its author's.
-func (s *scope) hold(ctx context.Context) (time.Duration, error) {
-	if !s.node.Spec.Unschedulable {
-		return s.endUncordoned(ctx)
-	}
-	if err := s.keepSlot(ctx); err != nil {
-		return 0, err
-	}
-	return machine.BusyPoll, s.recordBoot(ctx)
-}
-
-// recordBoot follows each restart, so that pods' status from before the last one is not believed.
-func (s *scope) recordBoot(ctx context.Context) error {
-	if s.node.Status.NodeInfo.BootID == s.status.Baseline.Boot.ID {
-		return nil
-	}
-	pods, err := baseline.PodsOn(ctx, s.env.Client, s.node.Name)
-	if err == nil {
-		s.status.Baseline.Boot = baseline.LatestBoot(s.status.Baseline.Boot, s.node, pods)
-	}
-	return err
-}
-
-func (s *scope) endUncordoned(ctx context.Context) (time.Duration, error) {
-	// kubectl leaves our mark, and this takes it off. The request ends in any case.
-	_ = drain.Uncordon(ctx, s.env.Clientset, s.node.Name, s.cordonOwner())
-	return s.end(v1alpha1.RequestUncordoned, "somebody has uncordoned %s, so pods may run on it again", s.node.Name)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -168,7 +169,8 @@ func checkNode(ctx context.Context, s *scope) (machine.Outcome, error) {
 		return machine.Done, nil
 	}
 	if s.node.Spec.Unschedulable {
-		s.find(preflight.Warning("cordon", s.node.Name, "it is cordoned, and will stay so; unless that is the run's own author's doing, the run leaves it alone until it is uncordoned"))
+		cordoned := strings.TrimSuffix("it is cordoned by "+kube.CordonOwner(s.node), " by ")
+		s.find(preflight.Warning("cordon", s.node.Name, cordoned+", and will stay so; unless that is the run's own author's doing, the run leaves it alone until it is uncordoned"))
 	}
 	return machine.Done, checkDrain(ctx, s)
 }

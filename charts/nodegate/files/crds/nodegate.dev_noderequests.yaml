@@ -128,8 +128,10 @@ spec:
               reason:
                 description: Reason is shown in the status, the history and notifications.
                 maxLength: 256
-                minLength: 1
                 type: string
+                x-kubernetes-validations:
+                - message: say why the node is wanted
+                  rule: self.trim() != ''
               verifyTimeout:
                 description: VerifyTimeout is how long the node, and then its workloads,
                   may take to come back before that is reported as a failure. The
@@ -288,6 +290,10 @@ spec:
                 description: Since is when the phase began.
                 format: date-time
                 type: string
+              verified:
+                description: Verified is true once the released node has passed its
+                  checks. An uncordon before that is somebody else's.
+                type: boolean
             type: object
         required:
         - spec

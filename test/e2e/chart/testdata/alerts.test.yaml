@@ -234,7 +234,7 @@ tests:
       - {series: 'nodegate_request_phase_timestamp_seconds{request="blocked",phase="Draining",reason="DrainBlocked"}', values: 0+0x300}
       - {series: 'nodegate_request_phase_timestamp_seconds{request="held",phase="Drained",reason="Drained"}', values: 0+0x300}
       - {series: 'nodegate_request_phase_timestamp_seconds{request="waiting",phase="Waiting",reason="GatesClosed"}', values: 0+0x300}
-      - {series: 'nodegate_request_phase_timestamp_seconds{request="weekly",phase="Waiting",reason="WindowOrSoak"}', values: 0+0x300}
+      - {series: 'nodegate_request_phase_timestamp_seconds{request="weekly",phase="Waiting",reason="WindowOrSoak"}', values: 0+0x2400}
     promql_expr_test:
       - expr: &requests 'count by (alertname, request) (ALERTS{alertstate="firing"})'
         eval_time: 23h
@@ -245,6 +245,9 @@ tests:
           - {labels: '{alertname="NodegateRequestStuck",request="blocked"}', value: 1}
           - {labels: '{alertname="NodegateRequestStuck",request="waiting"}', value: 1}
           - {labels: '{alertname="NodegateRequestHeldTooLong",request="held"}', value: 1}
+      - expr: *requests
+        eval_time: 8d1h
+        exp_samples: [{labels: '{alertname="NodegateRequestStuck",request="weekly"}', value: 1}]
 
   - name: a node's alerts are quieted for two hours at most
     interval: 5m
