@@ -8,7 +8,9 @@ package programs
 
 import (
 	"fmt"
+	"path"
 	"runtime"
+	"strings"
 )
 
 // Package is a set of commands that are fetched together.
@@ -74,6 +76,23 @@ var (
 	}
 )
 
+// The packages that only a release and its rehearsal need.
+var (
+	GoReleaser = Package{
+		Name: "goreleaser", Version: "2.11.2", Commands: []string{"goreleaser"}, megabytes: 25, usual: true,
+		conda: "goreleaser", releases: unameRelease("goreleaser/goreleaser", "2.11.2", "goreleaser"),
+	}
+	Syft = Package{
+		Name: "syft", Version: "1.44.0", Commands: []string{"syft"}, megabytes: 50, usual: true,
+		conda: "syft", releases: syftRelease("1.44.0"),
+	}
+	Crane = Package{
+		Name: "crane", Version: "0.21.6", Commands: []string{"crane"}, megabytes: 20, usual: true,
+		conda: "crane", releases: unameRelease("google/go-containerregistry", "0.21.6", "crane"),
+	}
+	Krew = tool("krew", "0.4.3", 15, "krew", "sigs.k8s.io/krew/cmd/krew")
+)
+
 func (p Package) String() string { return p.Name + "-" + p.Version }
 
 func helm(version string, usual bool) Package {
@@ -93,6 +112,18 @@ func prometheusRelease(version, command string) []release {
 func coreDNSRelease(version string) []release {
 	url := fmt.Sprintf("https://github.com/coredns/coredns/releases/download/v%s/coredns_%[1]s_%s_%s.tgz", version, runtime.GOOS, runtime.GOARCH)
 	return []release{{"coredns", url, url + ".sha256"}}
+}
+
+func syftRelease(version string) []release {
+	base := fmt.Sprintf("https://github.com/anchore/syft/releases/download/v%s/syft_%[1]s_", version)
+	return []release{{"syft", base + runtime.GOOS + "_" + runtime.GOARCH + ".tar.gz", base + "checksums.txt"}}
+}
+
+// unameRelease is a GitHub release whose archives spell the platform as in Linux_x86_64.
+func unameRelease(repository, version, command string) []release {
+	base := fmt.Sprintf("https://github.com/%s/releases/download/v%s/", repository, version)
+	platform := strings.NewReplacer("linux", "Linux", "darwin", "Darwin", "amd64", "x86_64").Replace(runtime.GOOS + "_" + runtime.GOARCH)
+	return []release{{command, base + path.Base(repository) + "_" + platform + ".tar.gz", base + "checksums.txt"}}
 }
 
 func tool(name, version string, megabytes int, module, main string) Package {
