@@ -10,6 +10,9 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
+// SourceLabel names an image's project. GitHub's registry links the image to the repository that it finds there.
+const SourceLabel = "org.opencontainers.image.source"
+
 const (
 	binaryPath   = "/usr/local/bin/nodegate"
 	caBundlePath = "/etc/ssl/certs/ca-certificates.crt"
@@ -52,7 +55,7 @@ func nodegate(binary, caBundle, version, arch string) Image {
 			Entrypoint: []string{binaryPath},
 			Labels: map[string]string{
 				"org.opencontainers.image.licenses": "Apache-2.0",
-				"org.opencontainers.image.source":   "https://github.com/nodegate/nodegate",
+				SourceLabel:                         "https://github.com/nodegate/nodegate",
 				"org.opencontainers.image.version":  version,
 			},
 		},

@@ -18,18 +18,19 @@ import (
 func main() {
 	version := flag.String("version", "devel", "version that the binary reports, and the image's tag")
 	repository := flag.String("repository", "docker.io/library/nodegate", "full name of the image, without a tag; the default is what a bare \"nodegate\" means")
+	source := flag.String("source", "", "URL of the project, in place of the one in the Dockerfile")
 	arches := flag.String("arch", runtime.GOARCH, "architectures, separated by commas")
 	output := flag.String("o", "dist/nodegate-image.tar", "file to write")
 	flag.Parse()
 	reference := *repository + ":" + *version
-	if err := write(*output, reference, strings.Split(*arches, ",")); err != nil {
+	if err := write(*output, reference, *source, strings.Split(*arches, ",")); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}
 	fmt.Printf("wrote %s (%s) to %s\n", reference, *arches, *output)
 }
 
-func write(output, reference string, arches []string) error {
+func write(output, reference, source string, arches []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 	version, err := image.Tag(reference)
@@ -50,6 +51,9 @@ func write(output, reference string, arches []string) error {
 		img, err := image.BuildNodegate(ctx, filepath.Join(scratch, "nodegate-"+arch), version, arch)
 		if err != nil {
 			return err
+		}
+		if source != "" {
+			img.Config.Labels[image.SourceLabel] = source
 		}
 		images = append(images, img)
 	}
