@@ -5,8 +5,11 @@ export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.work/lint
 
 VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
-PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
-ARCHES    ?= amd64,arm64
+# A release has binaries for these, each on amd64 and arm64.
+SYSTEMS   ?= linux darwin
+# Where a release goes: the image and the chart to HOST/OWNER, and the files under the project's page.
+REGISTRY  ?=
+HOMEPAGE  ?= https://$(shell go list -m)
 # The longest suites go first, so that the others run beside them.
 LONGEST   = $(HEAVIEST) ./test/e2e/recovery ./test/e2e/chart ./test/e2e/gatekeeper ./test/e2e/operator
 # These get the race detector only when PACKAGES names them, to save time. Lighter suites have runs and drains under it.
@@ -37,7 +40,7 @@ TOOL      = go run ./hack/programs/cmd
 # Trades memory for time in the compiler and the test clusters' control planes. The replicas under test keep the default.
 test unit lint deflake faults oracle sweeps sabotages: export GOGC ?= 400
 
-.PHONY: help build demo cluster-up cluster-down test test-on unit deflake fuzz faults oracle sweeps sabotages bench lint generate lab-up lab-down lab-test image dist dist-check
+.PHONY: help build demo cluster-up cluster-down test test-on unit deflake fuzz faults oracle sweeps sabotages bench lint generate lab-up lab-down lab-test image dist releasable release dist-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -129,14 +132,31 @@ lab-test: ## Upgrade real kubeadm nodes (root; LAB=label, see docs/lab.md)
 image: ## Write dist/nodegate-image.tar, with no Docker daemon
 	go run ./hack/image/cmd -version $(VERSION) -o dist/nodegate-image.tar
 
-dist: ## Write binaries, the image archive, the packaged chart and checksums to dist/
-	rm -rf dist
-	for platform in $(PLATFORMS); do \
-	  GOOS=$${platform%-*} GOARCH=$${platform#*-} go build -ldflags '$(LDFLAGS)' -o dist/nodegate-$$platform ./cmd/nodegate || exit; \
-	done
-	go run ./hack/image/cmd -version $(VERSION) -arch $(ARCHES) -o dist/nodegate-image.tar
-	$(TOOL) helm package charts/nodegate --version $(VERSION) --app-version $(VERSION) --destination dist
-	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) nodegate-* > SHA256SUMS
+# The chart is packaged from a copy, since only a release knows where its image is.
+dist: ## Write a release's files to dist/, and publish nothing (SYSTEMS=linux)
+	rm -rf dist .work/release && mkdir -p .work/release
+	go run ./hack/image/cmd -version $(VERSION) -arch amd64,arm64 -source $(HOMEPAGE) $(if $(REGISTRY),-repository $(REGISTRY)/nodegate) -o dist/nodegate-image.tar
+	cp -R charts/nodegate .work/release/chart
+	$(if $(REGISTRY),sed '/# No image is published/d; s|^  repository: nodegate$$|  repository: $(REGISTRY)/nodegate|' charts/nodegate/values.yaml > .work/release/chart/values.yaml)
+	$(TOOL) helm package .work/release/chart --version $(VERSION) --app-version $(VERSION) --destination dist
+	VERSION=$(VERSION) SYSTEMS='$(SYSTEMS)' HOMEPAGE=$(HOMEPAGE) $(TOOL) goreleaser release $(or $(GORELEASER_FLAGS),--snapshot)
+	cd .work/release/goreleaser && cp *.tar.gz *.spdx.json SHA256SUMS krew/nodegate.yaml ../../../dist
 
-dist-check: dist ## Use dist/ and the last commit from outside the checkout
-	go test -tags dist -vet=off -count 1 -timeout 30m ./test/dist
+releasable:
+	@test -n '$(REGISTRY)' || { echo 'name a registry, as in REGISTRY=registry.example.com/platform'; exit 1; } >&2
+	@git tag --points-at HEAD | grep -qxF 'v$(VERSION)' || { echo 'this commit does not have the tag v$(VERSION)'; exit 1; } >&2
+	@for key in version appVersion; do \
+	  grep -qxF "$$key: $(VERSION)" charts/nodegate/Chart.yaml || { echo "the $$key in charts/nodegate/Chart.yaml is not $(VERSION)"; exit 1; } >&2; \
+	done
+	@test -z "$$(git status --porcelain)" || { echo 'the checkout has changes that are not committed'; exit 1; } >&2
+
+# The chart goes last, so that it never names an image that is missing. From a tar file, crane would push one architecture only.
+release: export GORELEASER_CURRENT_TAG = v$(VERSION)
+release: GORELEASER_FLAGS = --skip=publish
+release: releasable dist ## From a version tag, write dist/ and push the image and the chart (REGISTRY=HOST/OWNER)
+	mkdir .work/release/image && tar -xf dist/nodegate-image.tar -C .work/release/image
+	$(TOOL) crane push .work/release/image $(REGISTRY)/nodegate:$(VERSION)
+	$(TOOL) helm push dist/nodegate-$(VERSION).tgz oci://$(REGISTRY)/charts
+
+dist-check: ## Rehearse a release of the last commit on loopback, and install from it (SYSTEMS=linux)
+	SYSTEMS='$(SYSTEMS)' go test -tags dist -vet=off -count 1 -v -timeout 1h ./test/dist

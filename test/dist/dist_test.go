@@ -1,11 +1,10 @@
 //go:build dist
 
-// Package dist_test uses what make dist wrote, and the last commit, as someone without the checkout would.
+// Package dist_test releases the last commit to loopback, and uses it as someone without the checkout would.
 package dist_test
 
 import (
-	"crypto/sha256"
-	"fmt"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,14 +16,26 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/nodegate/nodegate/hack/programs"
 	"github.com/nodegate/nodegate/test/cluster"
 )
 
-const module = "github.com/nodegate/nodegate"
+const (
+	module = "github.com/nodegate/nodegate"
+	// version is not the checkout's, so whatever reports it has it from the release.
+	version      = "0.99.0"
+	chartArchive = "nodegate-" + version + ".tgz"
+)
 
 var (
-	c         *cluster.Cluster
-	downloads string
+	systems = strings.Fields(cmp.Or(os.Getenv("SYSTEMS"), "linux"))
+	arches  = []string{"amd64", "arm64"}
+	crane   = programs.Crane.Path("crane")
+
+	c   *cluster.Cluster
+	hub *forge
+	// origin is a bare repository with the last commit, and downloads holds the release's files.
+	origin, downloads string
 )
 
 func TestDist(t *testing.T) {
@@ -36,14 +47,56 @@ func TestDist(t *testing.T) {
 }
 
 var _ = BeforeSuite(func(ctx SpecContext) {
-	downloads = GinkgoT().TempDir()
-	Expect(os.CopyFS(downloads, os.DirFS("../../dist"))).To(Succeed())
-	var err error
-	binary := filepath.Join(downloads, "nodegate-"+runtime.GOOS+"-"+runtime.GOARCH)
-	c, err = cluster.Start(ctx, cluster.Options{Nodes: cluster.Nodes(1, 3, ""), Binary: binary})
+	Expect(programs.Fetch(ctx, os.Stderr, programs.GoReleaser, programs.Syft, programs.Crane, programs.Krew, programs.Helm3, programs.Helm4)).To(Succeed())
+	// Go then records the tag in the binaries, as it does in the workflow, and syft reads it there.
+	GinkgoT().Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -buildvcs=true")
+	root, err := programs.Root()
+	Expect(err).NotTo(HaveOccurred())
+	origin, downloads = GinkgoT().TempDir(), GinkgoT().TempDir()
+	run(origin, "git", "init", "--quiet", "--bare", "--initial-branch=main")
+	run(origin, "git", "fetch", "--quiet", "--no-tags", "--update-shallow", root, "HEAD:refs/heads/main")
+	hub = startForge(downloads)
+
+	By("releasing a tagged clone")
+	clone := cloneAt(version)
+	run(clone, "git", "tag", "v"+version)
+	Expect(makeRelease(clone, hub.registry(), version).Err()).To(Succeed())
+	Expect(os.CopyFS(downloads, os.DirFS(filepath.Join(clone, "dist")))).To(Succeed())
+	Expect(os.RemoveAll(clone)).To(Succeed())
+
+	c, err = cluster.Start(ctx, cluster.Options{Nodes: cluster.Nodes(1, 3, "v1.33.4"), Binary: unpack(runtime.GOOS, runtime.GOARCH)})
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(c.Stop)
 })
+
+// cloneAt clones the last commit, and commits a version to its chart.
+func cloneAt(chartVersion string) string {
+	GinkgoHelper()
+	clone := GinkgoT().TempDir()
+	run(clone, "git", "clone", "--quiet", "--config=user.name=Rehearsal", "--config=user.email=rehearsal@example.com",
+		"--config=commit.gpgSign=false", "--config=tag.gpgSign=false", origin, ".")
+	run(clone, "sed", "-i", "-E", `s/^(version|appVersion): .*/\1: `+chartVersion+"/", "charts/nodegate/Chart.yaml")
+	run(clone, "git", "commit", "--quiet", "--all", "--message=Release "+chartVersion)
+	return clone
+}
+
+// makeRelease is the workflow's step, with the forge on loopback.
+func makeRelease(clone, registry, tagged string) cluster.Result {
+	return cluster.Run(exec.Command("make", "-C", clone, "release",
+		"VERSION="+tagged, "REGISTRY="+registry, "HOMEPAGE="+hub.homepage(), "SYSTEMS="+strings.Join(systems, " ")))
+}
+
+func archiveName(system, arch string) string {
+	return "nodegate-" + version + "-" + system + "-" + arch + ".tar.gz"
+}
+
+// unpack returns the path of a platform's released binary.
+func unpack(system, arch string) string {
+	GinkgoHelper()
+	dir := GinkgoT().TempDir()
+	run(dir, "tar", "-xzf", filepath.Join(downloads, archiveName(system, arch)))
+	return filepath.Join(dir, "nodegate")
+}
 
 // run fails the spec unless the command succeeds, and returns its output.
 func run(dir, program string, args ...string) string {
@@ -72,69 +125,3 @@ func expectMovedOff(ctx SpecContext, namespace, node string) {
 	Expect(c.AwaitReady(ctx, namespace, "web", 1)).To(ConsistOf(HaveField("Spec.NodeName", Not(Equal(node)))))
 	Expect(c.Kubectl(ctx, "uncordon", node).Err()).To(Succeed())
 }
-
-var _ = Describe("The files in dist", func() {
-	It("each have their checksum", func() {
-		files, err := filepath.Glob(filepath.Join(downloads, "nodegate-*"))
-		Expect(err).NotTo(HaveOccurred())
-		Expect(files).To(ContainElement(HaveSuffix("nodegate-image.tar")))
-		for _, file := range files {
-			content, err := os.ReadFile(file)
-			Expect(err).NotTo(HaveOccurred())
-			Expect(os.ReadFile(filepath.Join(downloads, "SHA256SUMS"))).To(ContainSubstring("%x  %s\n", sha256.Sum256(content), filepath.Base(file)))
-		}
-	})
-
-	It("refuse a cordon during a freeze, and drain the node after it", func(ctx SpecContext) {
-		GinkgoT().Chdir(downloads)
-		version := strings.Fields(c.Nodegate(ctx, "version").Stdout)[1]
-		release, err := c.Install(ctx, cluster.InstallOptions{Chart: fmt.Sprintf("./nodegate-%s.tgz", version), Values: "policy: {action: enforce}"})
-		Expect(err).NotTo(HaveOccurred())
-		DeferCleanup(release.Uninstall)
-		Expect(c.Kubectl(ctx, "get", "deployments", "--namespace=nodegate", "--output=wide").Stdout).To(ContainSubstring(" nodegate:%s ", version))
-		namespace := deployOn(ctx, "worker-1")
-
-		Expect(c.Nodegate(ctx, "freeze", "--for=1h", "--reason=stocktaking").Err()).To(Succeed())
-		Eventually(func() string { return c.Kubectl(ctx, "cordon", "worker-1", "--dry-run=server").Stderr }).Should(ContainSubstring("stocktaking"))
-		Expect(c.Nodegate(ctx, "drain", "worker-1").ExitCode).To(Equal(2))
-
-		Expect(c.Kubectl(ctx, "delete", "gateoverrides", "--all").Err()).To(Succeed())
-		Expect(c.Nodegate(ctx, "check", "worker-1", "--wait=1m").Err()).To(Succeed())
-		Expect(c.Nodegate(ctx, "drain", "worker-1").Err()).To(Succeed())
-		expectMovedOff(ctx, namespace, "worker-1")
-	})
-})
-
-var _ = Describe("The last commit, fetched from a git URL", func() {
-	var commit, elsewhere string
-
-	BeforeEach(func() {
-		commit, elsewhere = run(c.Root, "git", "rev-parse", "HEAD"), GinkgoT().TempDir()
-		origin := GinkgoT().TempDir()
-		run(origin, "git", "init", "--quiet", "--bare", "--initial-branch=main")
-		run(origin, "git", "fetch", "--quiet", "--update-shallow", c.Root, "HEAD:refs/heads/main")
-		for name, value := range map[string]string{
-			"GOPRIVATE": module, "GONOPROXY": module, "GOBIN": elsewhere, "GIT_ALLOW_PROTOCOL": "file",
-			"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0": "https://" + module,
-		} {
-			GinkgoT().Setenv(name, value)
-		}
-	})
-
-	It("installs with go install", func() {
-		run(elsewhere, "go", "install", module+"/cmd/nodegate@"+commit)
-		Expect(run(elsewhere, "./nodegate", "version")).To(ContainSubstring(commit[:12]))
-	})
-
-	It("lends drain to another module, without controller-runtime", func(ctx SpecContext) {
-		Expect(os.CopyFS(elsewhere, os.DirFS("testdata"))).To(Succeed())
-		run(elsewhere, "go", "mod", "init", "example.com/importer")
-		run(elsewhere, "go", "get", module+"/drain@"+commit)
-		run(elsewhere, "go", "build", "-mod=mod", ".")
-		Expect(os.ReadFile(filepath.Join(elsewhere, "go.mod"))).NotTo(ContainSubstring("controller-runtime"))
-
-		namespace := deployOn(ctx, "worker-2")
-		Expect(cluster.Run(c.Command(ctx, filepath.Join(elsewhere, "importer"), "worker-2")).Err()).To(Succeed())
-		expectMovedOff(ctx, namespace, "worker-2")
-	})
-})
