@@ -3,8 +3,8 @@ name: CI
 on:
   push:
     branches: [main]
-    tags: ["v*"]
   pull_request:
+  workflow_call: # a tag is checked by release.yaml
 permissions:
   contents: read
 jobs:
@@ -31,8 +31,3 @@ jobs:
       - run: sudo apt-get update -qq
         if: matrix.target == 'test'
       - run: make ${{ matrix.target }}
-      - uses: actions/upload-artifact@v4
-        if: matrix.target == 'dist-check' && github.ref_type == 'tag'
-        with:
-          name: dist
-          path: dist/
