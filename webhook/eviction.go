@@ -18,21 +18,33 @@ import (
 	"github.com/nodegate/nodegate/internal/words"
 )
 
-// refreshTimeout keeps a slow API server from holding up everybody's evictions.
-const refreshTimeout = time.Second
+// refreshTimeout keeps a slow API server from holding up everybody's evictions. The API server waits a second for a delete's answer.
+const refreshTimeout = time.Second / 2
 
-// eviction stops a drain that goes on after its cordon was refused, as kubectl's
-// does. It first reads the refusals that another replica gave a moment ago.
+// eviction stops a drain that goes on after its cordon was refused, as kubectl's does.
 func (h handlers) eviction(ctx context.Context, call admission.Request) admission.Response {
-	refreshCtx, cancel := context.WithTimeout(ctx, refreshTimeout)
-	defer cancel()
-	if err := h.Admitter.Refresh(refreshCtx); err != nil {
-		log.FromContext(ctx).V(1).Info("Using the refusals in memory", "reason", err)
-	}
+	h.refresh(ctx)
 	if node := h.drainedWhileContained(ctx, call); node != nil {
 		return h.drainOfContained(ctx, call, node)
 	}
 	return h.podRemoval(ctx, call)
+}
+
+// podDelete does the same for a drain that deletes. It costs no request unless the user has been refused a cordon.
+func (h handlers) podDelete(ctx context.Context, call admission.Request) admission.Response {
+	if len(h.Admitter.RefusedCordons(call.UserInfo.Username)) > 0 {
+		h.refresh(ctx)
+	}
+	return h.podRemoval(ctx, call)
+}
+
+// refresh reads the refusals that another replica gave a moment ago.
+func (h handlers) refresh(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	if err := h.Admitter.Refresh(ctx); err != nil {
+		log.FromContext(ctx).V(1).Info("Using the refusals in memory", "reason", err)
+	}
 }
 
 // drainedWhileContained returns the pod's node if it is contained and alive, and the user could drain it.
@@ -80,7 +92,7 @@ func (h handlers) drainOfContained(ctx context.Context, call admission.Request, 
 	return answer(&verdict)
 }
 
-// podRemoval answers a pod's delete from memory, which keeps it cheap. Whatever it cannot find out, it allows.
+// podRemoval refuses to take a pod off a node whose cordon its user was refused. Whatever it cannot find out, it allows.
 func (h handlers) podRemoval(ctx context.Context, call admission.Request) admission.Response {
 	refused := h.Admitter.RefusedCordons(call.UserInfo.Username)
 	if len(refused) == 0 {

@@ -92,7 +92,7 @@ func (h handlers) routes() map[string]http.Handler {
 
 // judges are the handlers that can refuse maintenance.
 func (h handlers) judges() map[string]admission.HandlerFunc {
-	return map[string]admission.HandlerFunc{"/cordon": h.cordon, "/eviction": h.eviction, "/pod-delete": h.podRemoval, "/lock": h.lock, "/job": h.job}
+	return map[string]admission.HandlerFunc{"/cordon": h.cordon, "/eviction": h.eviction, "/pod-delete": h.podDelete, "/lock": h.lock, "/job": h.job}
 }
 
 // serve gives handler a deadline ahead of the API server's, so that a slow

@@ -27,10 +27,12 @@ func (t *Tracker) followSmokeTests(ctx context.Context, s *scene, old, next *nod
 	reports, room := map[string]noderecord.Smoke{}, maxTests
 	for _, node := range s.nodes {
 		request := s.requests[node.Name]
-		test := smokeSince(old, node, request.WorkEnded)
 		// A run says when its work on the node is over.
 		isDue := request.SmokeTest || s.owesSmokeTest(old, node) && !s.claimedByRun(node.Name)
-		switch {
+		if _, hasTest := old.Smoke[node.Name]; !hasTest && !isDue {
+			continue
+		}
+		switch test := smokeSince(old, node, request.WorkEnded); {
 		case isDue && test.State != noderecord.SmokeDone:
 			next.Smoke[node.Name] = t.step(ctx, s, old, node, test, &room)
 		case test.Since.IsZero():
@@ -103,7 +105,7 @@ func (t *Tracker) step(ctx context.Context, s *scene, record *noderecord.Record,
 	if t.opts.ImagePullPolicy == corev1.PullNever && !test.NoPull {
 		test.NoPull, test.LeftOut = true, []string{"pull is left out, as the image's pull policy is Never"}
 	}
-	test, err := t.runPods(ctx, s, untouchedNodes(s, record, node), node.Name, test)
+	test, err := t.runPods(ctx, s, func() []*corev1.Node { return untouchedNodes(s, record, node) }, node.Name, test)
 	if err != nil {
 		return waiting(test, "its smoke test cannot go on: "+err.Error())
 	}
@@ -111,9 +113,9 @@ func (t *Tracker) step(ctx context.Context, s *scene, record *noderecord.Record,
 }
 
 // runPods runs the test's pod on the node. If a check fails, it runs the same on one of the others, to tell whose fault that is.
-func (t *Tracker) runPods(ctx context.Context, s *scene, others []*corev1.Node, node string, test noderecord.Smoke) (noderecord.Smoke, error) {
+func (t *Tracker) runPods(ctx context.Context, s *scene, findOthers func() []*corev1.Node, node string, test noderecord.Smoke) (noderecord.Smoke, error) {
 	pod, err := t.ensurePod(ctx, podName(node, &test), func() (*corev1.Pod, error) {
-		peers, err := t.findPeers(ctx, others)
+		peers, err := t.findPeers(ctx, findOthers())
 		return t.newPod(node, peers, test.NoPull), err
 	})
 	if isRefusal(err) {
@@ -128,7 +130,12 @@ func (t *Tracker) runPods(ctx context.Context, s *scene, others []*corev1.Node, 
 		return waiting(test, "its smoke test's pod has not ended: "+why), nil
 	case saysNothing(pod, own, test.NoPull) != "":
 		return notTested(test, saysNothing(pod, own, test.NoPull), s.now), nil
-	case len(failedChecks(own)) == 0 || len(others) == 0:
+	}
+	var others []*corev1.Node
+	if len(failedChecks(own)) > 0 {
+		others = findOthers()
+	}
+	if len(others) == 0 {
 		return conclude(test, own, comparison{alone: true}, s.now), nil
 	}
 	control, err := t.ensurePod(ctx, pod.Name+controlSuffix, func() (*corev1.Pod, error) {

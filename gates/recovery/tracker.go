@@ -23,6 +23,7 @@ import (
 
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/configmap"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/noderecord"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
@@ -188,7 +189,6 @@ func (t *Tracker) Changes() <-chan struct{} { return t.answered }
 func (t *Tracker) Start(ctx context.Context) error {
 	failing := ""
 	for ctx.Err() == nil {
-		began := time.Now()
 		switch err := t.look(ctx); {
 		case err == nil:
 			failing = ""
@@ -196,8 +196,8 @@ func (t *Tracker) Start(ctx context.Context) error {
 			failing = err.Error()
 			klog.FromContext(ctx).Error(err, "Cannot keep the record of recovery; will keep trying")
 		}
-		// Resting as long again keeps a large cluster's changes from taking a whole core.
-		_ = sleep.For(ctx, min(time.Since(began), lookInterval))
+		_, snapshot := t.slots.View(nil)
+		_ = sleep.For(ctx, kube.BatchPause(len(t.collector.Nodes()), len(snapshot.Slots)))
 		_ = sleep.Until(ctx, t.changed, t.pause)
 	}
 	return nil

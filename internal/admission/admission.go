@@ -121,8 +121,8 @@ func (a *Admitter) Policy() *gates.Policy {
 	return policy
 }
 
-// refusalSpread is how long a new refusal is given to reach the watches of the API servers,
-// and of the other replicas, which judge pod deletes from memory.
+// refusalSpread is how long a user's first refusal is given to reach the watches of the API servers
+// and the other replicas. From then on, each of that user's pod deletes is judged on a fresh read.
 const refusalSpread = 300 * time.Millisecond
 
 // Admit is [slots.Store.Admit], and tells people what was decided.
@@ -139,20 +139,24 @@ func (a *Admitter) Admit(ctx context.Context, request gates.Request, holder slot
 		a.reporter.decided(&request, &decision.Verdict, a.overrides.list())
 	}
 	if isCordon && !decision.Allowed && err == nil && holder != (slots.Holder{}) {
-		a.spreadRefusal(ctx, decision.Stored)
+		a.spreadRefusal(ctx, request.User)
 	}
 	return decision, err
 }
 
 // spreadRefusal returns once the pod deletes that follow a refusal would meet it.
-func (a *Admitter) spreadRefusal(ctx context.Context, isNew bool) {
+func (a *Admitter) spreadRefusal(ctx context.Context, user string) {
 	changed, err := a.opts.Configurations.GuardDeletes(ctx, a)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "The leader will try again")
 	}
-	if isNew || changed {
-		_ = sleep.For(ctx, refusalSpread)
+	wait := refusalSpread
+	for _, at := range a.RefusedCordons(user) {
+		if !changed {
+			wait = min(wait, refusalSpread-time.Since(at))
+		}
 	}
+	_ = sleep.For(ctx, wait)
 }
 
 // Subscribe returns a channel that receives when a node, or anything else that decisions

@@ -51,7 +51,8 @@ func (a *Admitter) repeat(ctx context.Context, changes <-chan struct{}, task fun
 			continue
 		}
 		// Resting as long again keeps a large or slow write from hogging the API server.
-		_ = sleep.For(ctx, max(taskRest, time.Since(started)))
+		_, snapshot := a.View(nil)
+		_ = sleep.For(ctx, max(taskRest, time.Since(started), kube.BatchPause(len(a.Collector.Nodes()), len(snapshot.Slots))))
 		_ = sleep.Until(ctx, changes, taskInterval)
 	}
 }

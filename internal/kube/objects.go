@@ -20,9 +20,9 @@ import (
 
 // NodeCondition is the zero value if the node reports none of that kind.
 func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
+	for i := range node.Status.Conditions {
+		if node.Status.Conditions[i].Type == kind {
+			return node.Status.Conditions[i]
 		}
 	}
 	return corev1.NodeCondition{}

@@ -79,7 +79,12 @@ func (f *Follower) Pass(ctx context.Context) (isBusy bool, err error) {
 			}
 			wanted, isBusy = s.conditions(node), isBusy || s.cordoned && time.Since(s.changedAt) < time.Minute
 		}
-		if change, differs := nodecondition.Diff(node, ownConditions, wanted, time.Now()); differs {
+		kinds := ownConditions
+		if len(wanted) > 0 {
+			// The upgrader would take it off with a write of its own.
+			kinds = append([]corev1.NodeConditionType{corev1.NodeMaintenancePlanned}, kinds...)
+		}
+		if change, differs := nodecondition.Diff(node, kinds, wanted, time.Now()); differs {
 			changes = append(changes, change)
 		}
 	}

@@ -60,11 +60,18 @@ func Same(a, b *corev1.Node) bool {
 }
 
 // After returns the history after seeing these nodes, and only these.
-func (h History) After(nodes []*corev1.Node, now time.Time) History {
+func (h History) After(nodes []*corev1.Node, now time.Time) History { return h.after(nil, nodes, now) }
+
+// after does not read a node again that is the very object which h was made from, among seen.
+func (h History) after(seen, nodes []*corev1.Node, now time.Time) History {
 	// Whole seconds let two replicas agree; rounding up never shortens a soak.
 	now = now.Add(time.Second - 1).Truncate(time.Second).UTC()
 	next := make(History, len(nodes))
-	for _, node := range nodes {
+	for i, node := range nodes {
+		if record, known := h[node.Name]; known && i < len(seen) && seen[i] == node && !record.isFuture(now) {
+			next[node.Name] = record
+			continue
+		}
 		state := stateOf(node)
 		if record, known := h[node.Name]; known && record.State.UID == state.UID {
 			next[node.Name] = record.after(node, state, now)

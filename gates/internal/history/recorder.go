@@ -26,6 +26,8 @@ const (
 	storeTimeout = 15 * time.Second
 	// storePause is the least time between two writes, or two attempts.
 	storePause = time.Second
+	// storePauseForNode is added for each node, since each write holds them all.
+	storePauseForNode = 2 * time.Millisecond
 )
 
 // Recorder keeps the history in step with the nodes, and the store with the history.
@@ -36,8 +38,10 @@ type Recorder struct {
 
 	mu sync.Mutex
 	// history is nil until loaded. It is replaced, never changed.
-	history      History
-	loadError    string
+	history   History
+	loadError string
+	// seen are the nodes that history was made from.
+	seen         []*corev1.Node
 	nodesVersion uint64
 	observedAt   time.Time
 }
@@ -67,10 +71,11 @@ func (r *Recorder) Observe(nodes []*corev1.Node, version uint64, now time.Time) 
 	}
 	// Wall times are compared, to notice a clock that was set back.
 	if version != r.nodesVersion || now.Round(0).Before(r.observedAt) {
-		if next := r.history.After(nodes, now); !next.equal(r.history) {
+		if next := r.history.after(r.seen, nodes, now); !next.equal(r.history) {
 			r.history = next
 			r.unsaved.Send()
 		}
+		r.seen = nodes
 	}
 	r.nodesVersion, r.observedAt = version, now.Round(0)
 	return r.history, ""
@@ -94,7 +99,11 @@ func (r *Recorder) Run(ctx context.Context, clock clock.PassiveClock) {
 			klog.FromContext(ctx).Error(err, "Cannot store the soak history; will try again")
 			r.unsaved.Send()
 		}
-		_ = sleep.For(ctx, storePause)
+		r.mu.Lock()
+		nodes := len(r.history)
+		r.mu.Unlock()
+		// A change that a restart loses is found again, and its soak then begins later.
+		_ = sleep.For(ctx, storePause+time.Duration(nodes)*storePauseForNode)
 	}
 }
 

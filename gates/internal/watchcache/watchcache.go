@@ -60,8 +60,10 @@ type Cache[T object] struct {
 
 	mu      sync.Mutex
 	objects map[string]T // Nil until the first list.
-	sorted  []T          // Nil after a change.
-	version uint64
+	// keys are those of objects, in order. Sorted is what List returned last, and replaced the keys whose objects are newer.
+	keys, replaced []string
+	sorted         []T
+	version        uint64
 	// watching is set while a watch is open, and listing while that watch is
 	// still sending the objects that exist.
 	watching, listing bool
@@ -215,11 +217,7 @@ func (c *Cache[T]) Get(key string) T {
 func (c *Cache[T]) List(now time.Time) ([]T, Status) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.sorted == nil {
-		for _, key := range slices.Sorted(maps.Keys(c.objects)) {
-			c.sorted = append(c.sorted, c.objects[key])
-		}
-	}
+	c.sort()
 	status := Status{At: c.liveAt, ListedAt: c.listedAt, Version: c.version}
 	switch {
 	case c.objects == nil:
@@ -230,6 +228,23 @@ func (c *Cache[T]) List(now time.Time) ([]T, Status) {
 		status.Failure = fmt.Sprintf("stale data, last read at %s; %s", words.Time(c.liveAt), cmp.Or(c.failure, "the watch has ended"))
 	}
 	return c.sorted, status
+}
+
+// sort makes a new slice, since callers may still read the last. Most changes leave the order as it is.
+func (c *Cache[T]) sort() {
+	if c.keys == nil {
+		c.keys, c.sorted = slices.Sorted(maps.Keys(c.objects)), nil
+		for _, key := range c.keys {
+			c.sorted = append(c.sorted, c.objects[key])
+		}
+	} else if len(c.replaced) > 0 {
+		c.sorted = slices.Clone(c.sorted)
+		for _, key := range c.replaced {
+			i, _ := slices.BinarySearch(c.keys, key)
+			c.sorted[i] = c.objects[key]
+		}
+	}
+	c.replaced = nil
 }
 
 // These methods make a Cache the store of a reflector.
@@ -289,7 +304,12 @@ func (c *Cache[T]) Update(item any) error {
 	old, existed := c.objects[t.key()]
 	same := existed && differsOnlyInVersion(old, t.value)
 	c.tell(old, t.value)
-	c.change(!same, func() { c.objects[t.key()] = t.value })
+	c.change(!same, func() {
+		c.objects[t.key()], c.replaced = t.value, append(c.replaced, t.key())
+		if !existed || len(c.replaced) > len(c.keys) {
+			c.keys, c.replaced = nil, nil
+		}
+	})
 	return nil
 }
 
@@ -311,7 +331,10 @@ func (c *Cache[T]) Delete(item any) error {
 	if old, existed := c.objects[t.key()]; existed {
 		var none T
 		c.tell(old, none)
-		c.change(true, func() { delete(c.objects, t.key()) })
+		c.change(true, func() {
+			delete(c.objects, t.key())
+			c.keys = nil
+		})
 	}
 	return nil
 }
@@ -332,7 +355,7 @@ func (c *Cache[T]) Replace(items []any, _ string) error {
 		c.tell(c.objects[key], objects[key])
 	}
 	c.change(true, func() {
-		c.objects, c.listing, c.failure = objects, false, ""
+		c.objects, c.keys, c.listing, c.failure = objects, nil, false, ""
 		c.liveAt, c.listedAt = c.Clock.Now(), c.Clock.Now()
 	})
 	return nil
@@ -345,7 +368,6 @@ func (c *Cache[T]) change(matters bool, write func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	write()
-	c.sorted = nil
 	if matters {
 		c.version++
 		c.Changed.Send()

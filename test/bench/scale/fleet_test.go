@@ -1,8 +1,10 @@
 package scale_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,27 +18,33 @@ import (
 // keptJobs is how many finished Jobs a run keeps for their logs.
 const keptJobs = 20
 
-// BenchmarkFleet upgrades every node of a cluster, up to 50 at a time. The smaller cluster is the baseline.
+// BenchmarkFleet upgrades nodes up to 50 at a time: all of a small cluster, which is the baseline, as many of a large one, and all of that.
 func BenchmarkFleet(b *testing.B) {
+	const few = 250
 	var baseline float64
-	for _, workers := range []int{250, largeCluster} {
-		b.Run(fmt.Sprint("nodes=", workers), func(b *testing.B) {
+	for _, size := range []struct{ upgraded, workers int }{{few, few}, {few, largeCluster}, {largeCluster, largeCluster}} {
+		b.Run(fmt.Sprintf("%d-of-%d", size.upgraded, size.workers), func(b *testing.B) {
 			// With nothing else going on, each list from a watch cache would wait 100 ms for etcd's progress notice.
-			r := newRig(b, workers, "pods", "volumeattachments.storage.k8s.io")
-			largest, mostJobs := r.follow(r.start("fleet", "pools: [{name: all, selector: {}, maxUnavailable: 50}]"))
+			r := newRig(b, size.workers, "pods", "volumeattachments.storage.k8s.io")
+			var racks []string
+			for i := range size.upgraded / rackSize {
+				racks = append(racks, fmt.Sprint("r", i))
+			}
+			cpuBefore := r.metric("process_cpu_seconds_total")
+			largest, mostJobs := r.follow(r.start("fleet", "pools: [{name: all, selector: {}, maxUnavailable: 50}]\n"+
+				"  nodes: {matchExpressions: [{key: rack, operator: In, values: ["+strings.Join(racks, ", ")+"]}]}"))
 			r.await("the Jobs to be cleaned up", func() bool { return r.jobs() <= keptJobs })
 
-			writes := (r.metric("rest_client_requests_total") - r.metric("rest_client_requests_total", `method="GET"`)) / float64(workers)
-			if baseline == 0 {
-				baseline = writes
-			}
-			b.ReportMetric(writes, "writes/node")
-			b.ReportMetric(writes/baseline, "writes/node-x-baseline")
+			nodes := float64(size.upgraded)
+			cpu := (r.metric("process_cpu_seconds_total") - cpuBefore) / nodes
+			baseline = cmp.Or(baseline, cpu)
+			b.ReportMetric((r.metric("rest_client_requests_total")-r.metric("rest_client_requests_total", `method="GET"`))/nodes, "writes/node")
 			b.ReportMetric(float64(largest)/1024, "run-KiB")
 			b.ReportMetric(float64(mostJobs), "most-jobs")
 			b.ReportMetric(float64(r.jobs()), "jobs-left")
 			b.ReportMetric(r.memory(peak), "MiB")
-			b.ReportMetric(r.metric("process_cpu_seconds_total")/float64(workers), "cpu-s/node")
+			b.ReportMetric(cpu, "cpu-s/node")
+			b.ReportMetric(cpu/baseline, "cpu-x-baseline")
 		})
 	}
 }

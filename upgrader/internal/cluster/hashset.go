@@ -31,6 +31,9 @@ func (s HashSet[T]) Size() int { return len(s) / hashLength }
 
 // Has reports whether member is one.
 func (s HashSet[T]) Has(member T) bool {
+	if s == "" {
+		return false
+	}
 	_, found := s.find(shortHash(string(member)))
 	return found
 }

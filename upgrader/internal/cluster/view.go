@@ -109,20 +109,21 @@ func (v *View) Unfinished() []*corev1.Node {
 // Needing lists the nodes that are behind a version or, if reboots is set, may need a reboot.
 func (v *View) Needing(target string, reboots bool) []*corev1.Node {
 	status, spec := &v.Run.Status, &v.Run.Spec
+	reboots = reboots && (runstate.RebootsAlways(spec) || runstate.ReadsSentinel(spec))
 	var nodes []*corev1.Node
 	for _, node := range v.Nodes {
-		unverified := v.Unverified(node.Name) != nil
-		if !unverified && (NodeSet(status.Done).Has(node.UID) || !v.Covers(node)) {
-			continue
-		}
-		// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
-		predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time) || NameSet(status.RebootDue).Has(node.Name)
-		mayReboot := (runstate.RebootsAlways(spec) || runstate.ReadsSentinel(spec)) && !NodeSet(status.Unneeded).Has(node.UID)
-		if unverified || v.Behind(node, target) || (reboots && mayReboot && predates) {
+		if v.Unverified(node.Name) != nil || (v.Behind(node, target) || reboots && v.mayNeedReboot(node)) && v.Covers(node) && !NodeSet(status.Done).Has(node.UID) {
 			nodes = append(nodes, node)
 		}
 	}
 	return nodes
+}
+
+func (v *View) mayNeedReboot(node *corev1.Node) bool {
+	status := &v.Run.Status
+	// A node that joined during the run has just booted. Without this an autoscaled cluster would never be done.
+	predates := status.StartTime == nil || !node.CreationTimestamp.After(status.StartTime.Time) || NameSet(status.RebootDue).Has(node.Name)
+	return predates && !NodeSet(status.Unneeded).Has(node.UID)
 }
 
 // Waiting lists the unfinished nodes that are neither active nor skipped.

@@ -88,7 +88,8 @@ func announceState(before, after *v1alpha1.ClusterUpgradeStatus) []Announcement 
 		event.News = true
 	case after.Reason == v1alpha1.ReasonDrainBlocked:
 		event.Warning = true
-	case after.Reason == v1alpha1.ReasonPreparing || after.Reason == v1alpha1.ReasonRestoring:
+	case after.Phase == v1alpha1.PhaseRunning && after.Reason != v1alpha1.ReasonAPIError:
+		// Work that goes as it should would cost several Events for each node.
 		return nil
 	}
 	return []Announcement{event}

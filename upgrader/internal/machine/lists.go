@@ -134,7 +134,7 @@ func (m *machine) inPlaceSteps(node *v1alpha1.ActiveNode) []step {
 			{name: "sentinel", doing: "reading the sentinel", reason: v1alpha1.ReasonUpgrading, does: ReadSentinel, skip: !asksSentinel || (!node.Upgrade && m.view.Unverified(node.Name) == nil)},
 		},
 		m.hooks(v1alpha1.BeforeReboot, step{onJob: Touch, skip: !node.Reboot}),
-		[]step{reboot, {name: "verify", doing: "verifying", reason: v1alpha1.ReasonVerifying, does: Verify, deadline: verify}},
+		[]step{reboot, {name: "verify", doing: "verifying", reason: v1alpha1.ReasonVerifying, does: Verify, deadline: verify, onlyLooks: true}},
 		m.hooks(v1alpha1.AfterNode, step{}),
 		[]step{
 			{name: "confirm", doing: "verifying again", reason: v1alpha1.ReasonVerifying, does: VerifyAfterHooks, deadline: verify, atomic: true, skip: !runstate.HasHooks(spec, v1alpha1.AfterNode)},
@@ -174,7 +174,7 @@ func (m *machine) replaceSteps() []step {
 
 func (m *machine) smokeTestStep() step {
 	return step{
-		name: stepSmokeTest, doing: "running its smoke test", reason: v1alpha1.ReasonVerifying, does: SmokeTest, atomic: true,
+		name: stepSmokeTest, doing: "running its smoke test", reason: v1alpha1.ReasonVerifying, does: SmokeTest, atomic: true, onlyLooks: true,
 		skip: !runstate.RunsSmokeTest(&m.run.Spec), deadline: runstate.VerifyTimeout(&m.run.Spec),
 	}
 }
@@ -182,7 +182,7 @@ func (m *machine) smokeTestStep() step {
 // workloadsStep follows the uncordon, since a pod that is tied to the node cannot come back sooner.
 func (m *machine) workloadsStep() step {
 	return step{
-		name: runstate.StepWorkloads, doing: "waiting for its workloads", reason: v1alpha1.ReasonVerifying, does: AwaitWorkloads, atomic: true,
+		name: runstate.StepWorkloads, doing: "waiting for its workloads", reason: v1alpha1.ReasonVerifying, does: AwaitWorkloads, atomic: true, onlyLooks: true,
 		skip: !runstate.AwaitsWorkloads(&m.run.Spec), deadline: runstate.VerifyTimeout(&m.run.Spec),
 	}
 }

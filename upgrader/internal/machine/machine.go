@@ -5,7 +5,7 @@
 // A run follows lists of steps (lists.go): one for the run, one for each active node, and
 // one of each for undoing. The status holds a place in each list, and each node's phase
 // (node.go). A pass (machine.go) walks the lists (walk.go) as far as it can without waiting.
-// It has each place stored before the step there acts, so any replica can take over at any instant.
+// It has each place stored before the step there changes anything, so any replica can take over at any instant.
 //
 // The controller calls Next, performs the actions, and calls it again with their [Report],
 // until a decision says when to wake.
@@ -231,6 +231,7 @@ func (m *machine) endPass(out Outcome) Decision {
 
 func (m *machine) rest(saying Outcome, wake time.Duration) Decision {
 	m.summarize(saying)
+	m.countProgress()
 	return Decision{Actions: []Action{{Kind: Store}}, Wake: max(wake, AtOnce)}
 }
 

@@ -119,6 +119,7 @@ func (m *machine) finishNode() {
 		status.LastPool = node.Pool
 	}
 	status.Active = slices.Delete(status.Active, m.seen.index, m.seen.index+1)
+	m.countProgress()
 }
 
 // leaveUnlessRebootNeeded follows a second look at the sentinel. The gates may have held

@@ -50,9 +50,6 @@ func (m *machine) summarize(out Outcome) {
 	}
 	status.Phase, status.Reason, status.Message = phase, reason, words.Truncate(message, maxMessage)
 	status.ObservedGeneration = m.run.Generation
-	if status.Plan.Complete && !m.run.Spec.PlanOnly {
-		status.Progress = m.progress()
-	}
 
 	stalled := !phase.Ended() && phase != v1alpha1.PhaseFailed && !reason.Expected() && now.Sub(StallClockStart(status)) >= stallAfter
 	setCondition(m.run, v1alpha1.CompleteCondition, phase == v1alpha1.PhaseSucceeded)
@@ -89,8 +86,11 @@ func describe(run *v1alpha1.ClusterUpgrade, out Outcome) (v1alpha1.Phase, v1alph
 	return v1alpha1.PhaseRunning, out.Reason, out.Message
 }
 
-// progress counts an active node as unfinished until its last step, whatever its version says.
-func (m *machine) progress() string {
+// countProgress reads every node, so it is not done for each step. An active node is unfinished until its last step, whatever its version says.
+func (m *machine) countProgress() {
+	if !m.status.Plan.Complete || m.run.Spec.PlanOnly {
+		return
+	}
 	finishing := map[string]bool{}
 	for _, node := range m.status.Active {
 		if !runstate.PhaseOf(&node).Leaving() {
@@ -99,7 +99,7 @@ func (m *machine) progress() string {
 	}
 	others := slices.DeleteFunc(m.view.Unfinished(), func(node *corev1.Node) bool { return finishing[node.Name] })
 	finished := cluster.NodeSet(m.status.Done).Size()
-	return fmt.Sprintf("%d/%d", finished, finished+len(finishing)+len(others))
+	m.status.Progress = fmt.Sprintf("%d/%d", finished, finished+len(finishing)+len(others))
 }
 
 func setCondition(run *v1alpha1.ClusterUpgrade, kind string, holds bool) {

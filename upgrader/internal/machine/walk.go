@@ -38,6 +38,8 @@ type step struct {
 	deadline time.Duration
 	// atomic steps are not interrupted by an abort or a skip.
 	atomic bool
+	// onlyLooks steps change nothing that a restart would have to know of, so their place is stored only if they must wait.
+	onlyLooks bool
 	// lenient steps fail with a note, and the list goes on.
 	lenient bool
 	// onStart, onJob and onDone change the node's phase: before the action, once its Job exists, and when it is done.
@@ -106,7 +108,12 @@ func (m *machine) walk() Decision {
 	if m.seen.walking == nodeList {
 		m.node().Message, beginning.Node = s.doing, m.node().Name
 		// The step before may have changed the node.
-		actions = append(actions, Action{Kind: ReadNodes, Names: []string{m.node().Name}})
+		read := Action{Kind: ReadNodes, Names: []string{m.node().Name}}
+		if actions = append(actions, read); s.onlyLooks {
+			return Decision{Actions: []Action{read}}
+		}
+	} else {
+		m.countProgress()
 	}
 	m.summarize(beginning)
 	return Decision{Actions: actions}

@@ -192,14 +192,15 @@ func (w *world) answer(action *Action) Report {
 	return report
 }
 
-// checkStored holds the machine to storing each place before the step there acts.
+// checkStored holds the machine to storing each place before the step there changes anything.
 func (w *world) checkStored(action *Action) {
 	stored, place := cmp.Or(w.run.Status.Undo, &w.run.Status.Step), action.Step.Name
 	if action.Node != nil {
 		i := slices.Index(runstate.Names(w.run.Status.Active), action.Node.Name)
 		stored, place = &w.run.Status.Active[i].Step, action.Node.Name+":"+place
 	}
-	if stored.Name != action.Step.Name || stored.Attempt != action.Step.Attempt {
+	onlyLooks := slices.Contains([]Kind{Verify, SmokeTest, AwaitWorkloads}, action.Kind)
+	if !onlyLooks && (stored.Name != action.Step.Name || stored.Attempt != action.Step.Attempt) {
 		w.t.Fatalf("%s acts at %+v, while the status has %+v", action.Kind, action.Step, stored)
 	}
 	if len(w.steps) == 0 || w.steps[len(w.steps)-1] != place {
