@@ -66,14 +66,16 @@ func unseenCordon(slot gates.Slot, node *corev1.Node, user string) (unseen gates
 
 // ClaimsOn lists who has a node out, each piece of work once. A cordon that no slot records has no user.
 func ClaimsOn(snapshot *gates.Snapshot, node *corev1.Node) []gates.Claim {
-	slot := snapshot.Slots[node.Name]
+	slot, cordoned := snapshot.Slots[node.Name], gates.Cordoned(node, snapshot.DrainTaints)
 	var claims []gates.Claim
 	for _, c := range slot.Claims {
-		if !slices.ContainsFunc(claims, func(earlier gates.Claim) bool { return earlier.User == c.User && earlier.Work == c.Work }) {
+		// A cordon that was lifted while no replica ran fills the budget for another minute, but holds nothing.
+		isOver := !cordoned && c.Unconfirmed && c.Operation == gates.OperationCordon
+		if !isOver && !slices.ContainsFunc(claims, func(earlier gates.Claim) bool { return earlier.User == c.User && earlier.Work == c.Work }) {
 			claims = append(claims, c)
 		}
 	}
-	if gates.Cordoned(node, snapshot.DrainTaints) {
+	if cordoned {
 		if unseen, isUnseen := unseenCordon(slot, node, ""); isUnseen && (unseen.Contains || len(claims) == 0) {
 			claims = append(claims, unseen)
 		}

@@ -6,7 +6,7 @@ func (d *demo) badPatch(ctx context.Context) {
 	d.heading("4. Did it hurt? A bad patch stops after one node")
 	d.say("Now somebody patches the nodes by hand. %s comes back Ready, but the patch has lost its device.", target)
 	d.await(ctx, tryCordon+target, admitted)
-	d.must(ctx, "kubectl drain "+target+" --ignore-daemonsets --timeout=60s")
+	d.must(ctx, "nodegate drain "+target+" --timeout=60s")
 	d.must(ctx, "kubectl label node "+target+" "+device+"-")
 	d.must(ctx, "kubectl uncordon "+target)
 	// The next drain is of shop's node, so that it has a pod to evict.

@@ -104,7 +104,7 @@ func (e *Entry) SameHolder(other *Entry) bool {
 
 // continuedBy tells whether next is a later state of the entry, or a repeat of it.
 func (e *Entry) continuedBy(next *Entry) bool {
-	if !e.SameHolder(next) {
+	if !e.SameHolder(next) || e.Kind == RequestEnded {
 		return false
 	}
 	if e.Kind.Lasts() {

@@ -131,17 +131,13 @@ func (f *Follower) followHolders(ctx context.Context, nodes []*corev1.Node) erro
 	}
 	now, unseen := time.Now(), maps.Clone(f.stays)
 	for _, node := range nodes {
-		cordoned := gates.Cordoned(node, snapshot.DrainTaints)
-		claims := slices.DeleteFunc(slots.ClaimsOn(snapshot, node), func(c gates.Claim) bool {
-			// A cordon that was lifted while no replica ran fills the budget for another minute.
-			return !cordoned && c.Unconfirmed && c.Operation == gates.OperationCordon
-		})
+		claims := slots.ClaimsOn(snapshot, node)
 		if len(claims) == 0 {
 			continue
 		}
 		delete(unseen, node.Name)
 		s := f.stayOf(node.Name)
-		if cordoned != s.cordoned {
+		if cordoned := gates.Cordoned(node, snapshot.DrainTaints); cordoned != s.cordoned {
 			*s = stay{entries: s.entries, cordoned: cordoned}
 		}
 		for _, entry := range s.update(node.Name, claims, now) {

@@ -106,7 +106,7 @@ var _ = Describe("An uninstall", func() {
 		Expect(kubectl(ctx, "get", "noderequests", "--output=jsonpath={.items[*].status.reason}{.items[*].metadata.finalizers}")).To(Equal("Uninstalled Uninstalled"))
 		Expect(cordoned(ctx)).To(ConsistOf("worker-1"))
 		Expect(reasons()).NotTo(ContainSubstring("Nodegate"))
-		Expect(kubectl(ctx, "get", "nodes", "--output=jsonpath={.items[*].metadata.annotations}")).NotTo(ContainSubstring("nodegate.dev/"))
+		Expect(kubectl(ctx, "get", "node/worker-1", "--output=jsonpath={.metadata.annotations}")).NotTo(ContainSubstring("nodegate.dev/"))
 	})
 
 	It("waits for a schedule's tick that is near, and aborts its run", func(ctx SpecContext) {

@@ -29,7 +29,7 @@ var _ = Describe("contain", func() {
 		Eventually(nodegateStatus(ctx)).Should(MatchRegexp(`worker-1 +alice +contain +\S+ +NFS hangs`))
 
 		Expect(drain(ctx, alice)).To(exit(1, "worker-1 is contained", "frozen"))
-		Expect(alice.Nodegate(ctx, "drain", "worker-1", "--timeout=2s")).To(HaveField("ExitCode", 2))
+		Expect(alice.Nodegate(ctx, "drain", "worker-1", "--timeout=2s")).To(exit(2, "is not drained", "frozen"))
 		thaw()
 		Eventually(tryCordon(ctx, bob, "worker-2")).Should(MatchError(say("one-at-a-time is closed")))
 		Expect(drain(ctx, bob)).To(exit(1, "alice has contained worker-1"))

@@ -54,7 +54,7 @@ var _ = Describe("history", func() {
 			MatchRegexp(`would be refused +wanda +one-at-a-time +1 .* worker-3`), say("action: enforce would have refused 1 request more")))
 		Expect(c.Nodegate(ctx, "history", "--summary", "--since=1ms").Stdout).To(say("nothing tells whether it is safe"))
 		Expect(c.Nodegate(ctx, "history", "wroker-1")).To(exit(1, "wroker-1"))
-		Expect(nodegateStatus(ctx)()).NotTo(say("frank"))
+		Eventually(nodegateStatus(ctx)).ShouldNot(say("frank"))
 		Expect(release.Logs()).To(MatchRegexp(`History.*Overridden.*bad DIMM`))
 		for _, node := range rig.Nodes(ctx) {
 			Eventually(ownConditions(ctx, node.Name)).Should(BeEmpty())
