@@ -23,7 +23,7 @@ var _ = Describe("The manual's restore of etcd", Ordered, Label("long", "restore
 		Expect(nodegate(ctx, "upgrade", "--to", newVersion, "--name=first", "--yes")).To(exitWith(0))
 		kubectl(ctx, "create", "configmap", "after")
 		on(ctx, "cp1", "rm /var/lib/etcd/member/wal/*; echo damaged >/var/lib/etcd/member/snap/db; pkill -KILL -x etcd || :")
-		Eventually(cluster.Kubectl).WithArguments(ctx, "get", "configmap", "before", "--request-timeout=3s").Error().Should(HaveOccurred())
+		Eventually(func() result { return execute(ctx, nil, "kubectl", "get", "configmap/before", "--request-timeout=3s") }).Should(exitWith(1))
 
 		page, err := os.ReadFile("../../../docs/restore-etcd.md")
 		Expect(err).NotTo(HaveOccurred())
