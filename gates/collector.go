@@ -177,7 +177,7 @@ func (c *Collector) Run(ctx context.Context) {
 		c.publish()
 		c.mu.Unlock()
 		// However busy the cluster, summarizing it takes a fifth of a core at most.
-		_ = sleep.For(ctx, min(max(4*time.Since(began), kube.BatchPause(len(c.current.Load().nodes), 0)), renewEvery/4))
+		_ = sleep.For(ctx, min(max(4*time.Since(began), kube.BatchPause(len(c.current.Load().nodes))), renewEvery/4))
 		select {
 		case <-ctx.Done():
 		case <-c.env.changed:

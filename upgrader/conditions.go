@@ -140,7 +140,7 @@ func (o *outlook) markOf(node *corev1.Node) rebootmark.Mark {
 }
 
 func (o *outlook) conditionsOf(node *corev1.Node, mark *rebootmark.Mark) (conditions []corev1.NodeCondition) {
-	if planned, is := o.planned[node.Name]; is && !nodecondition.Has(node, corev1.NodeMaintenanceInProgress) {
+	if planned, is := o.planned[node.Name]; is && kube.NodeCondition(node, corev1.NodeMaintenanceInProgress).Status != corev1.ConditionTrue {
 		conditions = append(conditions, planned)
 	}
 	switch reboot := o.waits[mark.Schedule]; {

@@ -227,7 +227,7 @@ func (r *reconciler) wakeOnChanges(ctx context.Context, queue workqueue.TypedRat
 			for _, request := range r.unendedRuns(ctx) {
 				queue.Add(request)
 			}
-			_ = sleep.For(ctx, kube.BatchPause(len(r.Nodes.Nodes()), 0))
+			_ = sleep.For(ctx, kube.BatchPause(len(r.Nodes.Nodes())))
 		}
 	}()
 	return nil

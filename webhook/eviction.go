@@ -18,29 +18,27 @@ import (
 	"github.com/nodegate/nodegate/internal/words"
 )
 
-// refreshTimeout keeps a slow API server from holding up everybody's evictions. The API server waits a second for a delete's answer.
-const refreshTimeout = time.Second / 2
+// refreshTimeout keeps a slow API server from holding up everybody's evictions.
+const refreshTimeout = time.Second
 
 // eviction stops a drain that goes on after its cordon was refused, as kubectl's does.
 func (h handlers) eviction(ctx context.Context, call admission.Request) admission.Response {
-	h.refresh(ctx)
+	h.refresh(ctx, refreshTimeout)
 	if node := h.drainedWhileContained(ctx, call); node != nil {
 		return h.drainOfContained(ctx, call, node)
 	}
 	return h.podRemoval(ctx, call)
 }
 
-// podDelete does the same for a drain that deletes. It costs no request unless the user has been refused a cordon.
+// podDelete does the same for a drain that deletes. The API server asks only about users who have been refused, and waits a second.
 func (h handlers) podDelete(ctx context.Context, call admission.Request) admission.Response {
-	if len(h.Admitter.RefusedCordons(call.UserInfo.Username)) > 0 {
-		h.refresh(ctx)
-	}
+	h.refresh(ctx, refreshTimeout/2)
 	return h.podRemoval(ctx, call)
 }
 
 // refresh reads the refusals that another replica gave a moment ago.
-func (h handlers) refresh(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+func (h handlers) refresh(ctx context.Context, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := h.Admitter.Refresh(ctx); err != nil {
 		log.FromContext(ctx).V(1).Info("Using the refusals in memory", "reason", err)

@@ -93,8 +93,8 @@ type Tracker struct {
 	ref       configmap.Ref
 	slots     Slots
 	collector *gates.Collector
-	// changed wakes Start, and answered tells the callers of Verify.
-	changed, answered sleep.Signal
+	// changed and cordoned wake Start, and answered tells the callers of Verify.
+	changed, cordoned, answered sleep.Signal
 	// latest is the record as it was last stored, or nil.
 	latest atomic.Pointer[noderecord.Record]
 
@@ -116,7 +116,8 @@ type Tracker struct {
 func New(client kubernetes.Interface, collector *gates.Collector, slots Slots, opts Options) *Tracker {
 	opts.Namespace = cmp.Or(opts.Namespace, "nodegate")
 	t := &Tracker{
-		opts: opts, client: client, slots: slots, collector: collector, changed: sleep.NewSignal(), answered: sleep.NewSignal(),
+		opts: opts, client: client, slots: slots, collector: collector,
+		changed: sleep.NewSignal(), cordoned: sleep.NewSignal(), answered: sleep.NewSignal(),
 		ref:     configmap.Ref{Client: client, Namespace: opts.Namespace, Name: noderecord.Name, OwnerRole: opts.OwnerRole},
 		cordons: map[string]cordon{}, requests: map[string]request{}, lookedAt: map[string]time.Time{},
 	}
@@ -132,6 +133,7 @@ func (t *Tracker) observeNode(old, node *corev1.Node) {
 		// A replica that does not lead never records one.
 		maps.DeleteFunc(t.cordons, func(_ string, c cordon) bool { return time.Since(c.at) > cordonLife })
 		t.cordons[node.Name] = cordon{node.ResourceVersion, time.Now()}
+		t.cordoned.Send()
 	}
 	if old == nil || node == nil || old.Spec.Unschedulable != node.Spec.Unschedulable || old.Status.NodeInfo != node.Status.NodeInfo {
 		t.changed.Send()
@@ -189,6 +191,7 @@ func (t *Tracker) Changes() <-chan struct{} { return t.answered }
 func (t *Tracker) Start(ctx context.Context) error {
 	failing := ""
 	for ctx.Err() == nil {
+		began := time.Now()
 		switch err := t.look(ctx); {
 		case err == nil:
 			failing = ""
@@ -196,8 +199,8 @@ func (t *Tracker) Start(ctx context.Context) error {
 			failing = err.Error()
 			klog.FromContext(ctx).Error(err, "Cannot keep the record of recovery; will keep trying")
 		}
-		_, snapshot := t.slots.View(nil)
-		_ = sleep.For(ctx, kube.BatchPause(len(t.collector.Nodes()), len(snapshot.Slots)))
+		// A cordon cuts the rest short: the gate is open until it has been recorded.
+		_ = sleep.Until(ctx, t.cordoned, min(max(time.Since(began), kube.BatchPause(len(t.collector.Nodes()))), lookInterval))
 		_ = sleep.Until(ctx, t.changed, t.pause)
 	}
 	return nil

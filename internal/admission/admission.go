@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -121,9 +123,12 @@ func (a *Admitter) Policy() *gates.Policy {
 	return policy
 }
 
-// refusalSpread is how long a user's first refusal is given to reach the watches of the API servers
-// and the other replicas. From then on, each of that user's pod deletes is judged on a fresh read.
-const refusalSpread = 300 * time.Millisecond
+const (
+	// refusalSpread is how long the API servers are given to learn that a user's pod deletes must come to us.
+	refusalSpread = 300 * time.Millisecond
+	// longRefused is when they surely have. That user's further refusals need not wait.
+	longRefused = 5 * time.Second
+)
 
 // Admit is [slots.Store.Admit], and tells people what was decided.
 func (a *Admitter) Admit(ctx context.Context, request gates.Request, holder slots.Holder) (slots.Decision, error) {
@@ -139,24 +144,23 @@ func (a *Admitter) Admit(ctx context.Context, request gates.Request, holder slot
 		a.reporter.decided(&request, &decision.Verdict, a.overrides.list())
 	}
 	if isCordon && !decision.Allowed && err == nil && holder != (slots.Holder{}) {
-		a.spreadRefusal(ctx, request.User)
+		a.spreadRefusal(ctx, request.User, decision.Stored)
 	}
 	return decision, err
 }
 
 // spreadRefusal returns once the pod deletes that follow a refusal would meet it.
-func (a *Admitter) spreadRefusal(ctx context.Context, user string) {
+func (a *Admitter) spreadRefusal(ctx context.Context, user string, isNew bool) {
 	changed, err := a.opts.Configurations.GuardDeletes(ctx, a)
 	if err != nil {
 		log.FromContext(ctx).Error(err, "The leader will try again")
 	}
-	wait := refusalSpread
-	for _, at := range a.RefusedCordons(user) {
-		if !changed {
-			wait = min(wait, refusalSpread-time.Since(at))
-		}
+	isGuarded := err == nil && slices.ContainsFunc(slices.Collect(maps.Values(a.RefusedCordons(user))), func(at time.Time) bool {
+		return time.Since(at) > longRefused
+	})
+	if changed || isNew && !isGuarded {
+		_ = sleep.For(ctx, refusalSpread)
 	}
-	_ = sleep.For(ctx, wait)
 }
 
 // Subscribe returns a channel that receives when a node, or anything else that decisions

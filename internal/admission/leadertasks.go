@@ -25,16 +25,21 @@ const (
 // runLeaderTasks does the leader's tasks until ctx ends. No decision waits for them.
 func (a *Admitter) runLeaderTasks(ctx context.Context) error {
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context) error{(&publisher{admitter: a}).publish, a.Sweep, a.clearBreakGlass, a.clearContainments, a.guardDeletes} {
-		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), task) })
+	for _, task := range []func(context.Context) error{(&publisher{admitter: a}).publish, a.Sweep, a.guardDeletes} {
+		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), func() time.Duration { return 0 }, task) })
+	}
+	for _, readsEveryNode := range []func(context.Context) error{a.clearBreakGlass, a.clearContainments} {
+		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), a.batchPause, readsEveryNode) })
 	}
 	tasks.Go(func() { a.followNodes(ctx) })
 	tasks.Wait()
 	return nil
 }
 
+func (a *Admitter) batchPause() time.Duration { return kube.BatchPause(len(a.Collector.Nodes())) }
+
 // repeat runs task after each change, and now and then without one.
-func (a *Admitter) repeat(ctx context.Context, changes <-chan struct{}, task func(context.Context) error) {
+func (a *Admitter) repeat(ctx context.Context, changes <-chan struct{}, pause func() time.Duration, task func(context.Context) error) {
 	failing := false
 	for ctx.Err() == nil {
 		started := time.Now()
@@ -47,8 +52,7 @@ func (a *Admitter) repeat(ctx context.Context, changes <-chan struct{}, task fun
 			continue
 		}
 		// Resting as long again keeps a large or slow write from hogging the API server.
-		_, snapshot := a.View(nil)
-		_ = sleep.For(ctx, max(taskRest, time.Since(started), kube.BatchPause(len(a.Collector.Nodes()), len(snapshot.Slots))))
+		_ = sleep.For(ctx, max(taskRest, time.Since(started), pause()))
 		_ = sleep.Until(ctx, changes, taskInterval)
 	}
 }
@@ -67,7 +71,7 @@ func (a *Admitter) followNodes(ctx context.Context) {
 	changes := a.subscribe()
 	soon := time.AfterFunc(0, changes.Send)
 	defer soon.Stop()
-	a.repeat(ctx, changes, func(ctx context.Context) error {
+	a.repeat(ctx, changes, a.batchPause, func(ctx context.Context) error {
 		isBusy, err := a.follower.Pass(ctx)
 		if isBusy {
 			soon.Reset(time.Second)

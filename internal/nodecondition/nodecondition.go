@@ -26,12 +26,6 @@ func True(kind corev1.NodeConditionType, reason, message string) corev1.NodeCond
 	return corev1.NodeCondition{Type: kind, Status: corev1.ConditionTrue, Reason: kube.OwnReasonPrefix + reason, Message: words.Line(message, 600)}
 }
 
-// Has reports whether we have set a condition of this kind on the node.
-func Has(node *corev1.Node, kind corev1.NodeConditionType) bool {
-	condition := kube.NodeCondition(node, kind)
-	return kube.IsOwnCondition(&condition)
-}
-
 // Change is what must be written to one node.
 type Change struct {
 	node   *corev1.Node

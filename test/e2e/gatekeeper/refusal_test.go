@@ -159,6 +159,12 @@ var _ = Describe("A refused cordon", func() {
 		Expect(must(newDirectLine(ctx).reviewCordon(ctx, release.Replicas[0], alice.name, getNode(ctx, "worker-1"), false)).Allowed).To(BeFalse())
 		Expect(alice.Client.Delete(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
 		Expect(bob.Client.Delete(ctx, web)).To(Succeed())
+
+		By("doing so without a wait once the user has long been refused")
+		spare, other := runPod(ctx, "spare", "worker-1"), runPod(ctx, "other", "worker-2")
+		Consistently(func() error { return alice.Client.Delete(ctx, spare) }, 5*time.Second, time.Second).Should(beRefused("your cordon of worker-1"))
+		Expect(must(newDirectLine(ctx).reviewCordon(ctx, release.Replicas[0], alice.name, getNode(ctx, "worker-2"), false)).Allowed).To(BeFalse())
+		Expect(alice.Client.Delete(ctx, other)).To(beRefused("your cordon of worker-2 was refused"))
 	})
 
 	It("stops a drain that deletes instead of evicting", func(ctx SpecContext) {

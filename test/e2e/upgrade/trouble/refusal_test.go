@@ -49,7 +49,10 @@ var _ = Describe("a step whose requests are refused", func() {
 			finish()
 		})
 
-		It("fails the run with the cause, and an abort ends it with a note", func(ctx context.Context) {
+		It("fails the run with the cause, also after a retry, and an abort ends it with a note", func(ctx context.Context) {
+			Expect(run.Await(ctx, v1alpha1.PhaseFailed, v1alpha1.ReasonDeadlineExceeded).Message).To(ContainSubstring("platform team"))
+			run.Steer(ctx, `"retries":1`)
+			Eventually(rig.Kubectl).WithArguments(ctx, "get", "clusterupgrade", string(run), "--output=jsonpath={.status.retries}").Should(Equal("1"))
 			Expect(run.Await(ctx, v1alpha1.PhaseFailed, v1alpha1.ReasonDeadlineExceeded).Message).To(ContainSubstring("platform team"))
 			Expect(aborts(ctx, run).Notes).To(ContainElement(ContainSubstring("/operator")))
 		})
