@@ -5,6 +5,7 @@ package suite
 import (
 	"context"
 	"os"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -37,13 +38,16 @@ var _ = Describe("The operator's day", Ordered, Label("long", "day"), func() {
 	It("swaps a disk with the node powered off", func(ctx context.Context) {
 		Expect(run(ctx, "take", "worker1", "--reason=new disk", "--wait", "--yes")).To(says(0, `(?s)zigbee-\S+ +Down.*worker1 is drained`))
 		on(ctx, "worker1", "systemd-run --on-active=1 systemctl poweroff")
-		kubectl(ctx, "wait", "node/worker1", "--for=condition=Ready=Unknown", "--timeout=5m")
-		Expect(cluster.Exec(ctx, "worker1", "true")).Error().To(MatchError(ContainSubstring("is not running")))
+		Eventually(func() error {
+			_, err := cluster.Exec(ctx, "worker1", "true")
+			return err
+		}).Should(MatchError(ContainSubstring("is not running")))
 		Expect(run(ctx, "check", "worker2")).To(exitWith(2))
 
-		By("keeping it cordoned when it is released too soon")
+		By("keeping it cordoned when it is released too soon, while its Node still says Ready")
 		Expect(run(ctx, "release", "worker1", "--wait=false")).To(exitWith(0))
-		Eventually(run).WithArguments(ctx, "status").Should(says(0, "Verifying: the node is not Ready"))
+		Eventually(run).WithArguments(ctx, "status").Should(says(0, "Verifying: its smoke test's pod has not ended"))
+		Consistently(cordoned, 10*time.Second, time.Second).WithContext(ctx).Should(ConsistOf("worker1"))
 
 		By("giving it an empty disk for its pods, and a boot that brings its device back")
 		Expect(os.RemoveAll(cluster.Path("worker1", "/var/lib/kubelet/pods"))).To(Succeed())
