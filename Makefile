@@ -38,7 +38,7 @@ UNIT      = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPat
 TOOL      = go run ./hack/programs/cmd
 
 # Trades memory for time in the compiler and the test clusters' control planes. The replicas under test keep the default.
-test unit lint deflake faults oracle sweeps sabotages: export GOGC ?= 400
+demo test unit lint deflake faults oracle sweeps sabotages: export GOGC ?= 400
 
 .PHONY: help build demo cluster-up cluster-down test test-on unit deflake fuzz faults oracle sweeps sabotages bench lint generate lab-up lab-down lab-test image dist releasable release dist-check
 

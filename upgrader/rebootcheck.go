@@ -69,7 +69,7 @@ func (r *rebootChecker) Reconcile(ctx context.Context, request ctrl.Request) (ct
 		delete(r.rounds, request.Name)
 		return ctrl.Result{}, nil
 	}
-	if r.Admitter.Ready() != nil {
+	if !r.canJudge() {
 		return ctrl.Result{RequeueAfter: machine.QuickPoll}, nil
 	}
 	check := &steps.RebootCheck{Env: &r.env, Schedule: schedule, Objects: r.objects()}

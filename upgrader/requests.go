@@ -89,7 +89,7 @@ func (r *requestReconciler) ahead(active []string) string {
 }
 
 func (r *requestReconciler) Reconcile(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
-	if r.Admitter.Ready() != nil {
+	if !r.canJudge() {
 		return ctrl.Result{RequeueAfter: machine.QuickPoll / 10}, nil
 	}
 	// Live, because a stale phase would repeat a step that has been undone.

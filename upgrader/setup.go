@@ -97,6 +97,8 @@ type Options struct {
 	requestAhead func(active []string) string
 }
 
+func (o *Options) canJudge() bool { return o.Admitter.Ready() == nil }
+
 func (o *Options) objects() cluster.Objects {
 	return cluster.Objects{
 		Nodes: o.Nodes.Nodes(), Namespace: o.Namespace, ServiceAccount: o.ServiceAccount, Requirement: o.requirements.result, RequestAhead: o.requestAhead,

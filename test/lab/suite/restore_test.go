@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"regexp"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -31,12 +32,14 @@ var _ = Describe("The manual's restore of etcd", Ordered, Label("long", "restore
 		Expect(err).NotTo(HaveOccurred())
 		// The page leaves three things to its reader: fetching etcdutl, choosing the snapshot and listing the members.
 		Expect(os.WriteFile(cluster.Path("cp1", "/usr/local/bin/etcdutl"), etcdutl, 0o700)).To(Succeed()) //nolint:gosec // It is a program.
-		script := "cp -p /var/lib/nodegate/snapshots/*.db /root/snapshot.db\n" +
-			`MEMBERS=$(sed -n 's/.*--initial-cluster=//p' /etc/kubernetes/manifests/etcd.yaml)` + "\n"
-		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-			script += string(block[1])
+		script := []string{
+			"cp -p /var/lib/nodegate/snapshots/*.db /root/snapshot.db",
+			`MEMBERS=$(sed -n 's/.*--initial-cluster=//p' /etc/kubernetes/manifests/etcd.yaml)`,
 		}
-		GinkgoWriter.Println(on(ctx, "cp1", `timeout 10m sh -euxc "$1"`, script))
+		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
+			script = append(script, string(block[1]))
+		}
+		GinkgoWriter.Println(on(ctx, "cp1", `timeout 10m sh -euxc "$1"`, strings.Join(script, "\n")))
 
 		Expect(kubectl(ctx, "get", "--raw=/version")).To(ContainSubstring(oldVersion))
 		Expect(kubectl(ctx, "get", "configmaps", "--output=name")).To(And(ContainSubstring("configmap/before"), Not(ContainSubstring("configmap/after"))))

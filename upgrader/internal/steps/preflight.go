@@ -170,7 +170,7 @@ func checkNode(ctx context.Context, s *scope) (machine.Outcome, error) {
 	}
 	if s.node.Spec.Unschedulable {
 		cordoned := strings.TrimSuffix("it is cordoned by "+kube.CordonOwner(s.node), " by ")
-		s.find(preflight.Warning("cordon", s.node.Name, cordoned+", and will stay so; unless that is the run's own author's doing, the run leaves it alone until it is uncordoned"))
+		s.find(preflight.Warning("cordon", s.node.Name, "%s, and will stay so; unless that is the run's own author's doing, the run leaves it alone until it is uncordoned", cordoned))
 	}
 	return machine.Done, checkDrain(ctx, s)
 }
