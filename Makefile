@@ -11,9 +11,9 @@ SYSTEMS   ?= linux darwin
 REGISTRY  ?=
 HOMEPAGE  ?= https://$(shell go list -m)
 # The longest suites go first, so that the others run beside them.
-LONGEST   = $(HEAVIEST) ./test/e2e/recovery ./test/e2e/chart ./test/e2e/gatekeeper ./test/e2e/operator
+LONGEST   = $(HEAVIEST) ./test/e2e/recovery ./test/e2e/gatekeeper ./test/e2e/operator
 # These get the race detector only when PACKAGES names them, to save time. Lighter suites have runs and drains under it.
-HEAVIEST  = ./test/e2e/upgrade/trouble ./test/e2e/upgrade ./test/e2e/drain ./test/faults
+HEAVIEST  = ./test/e2e/upgrade/trouble ./test/e2e/upgrade ./test/e2e/chart ./test/e2e/drain ./test/faults ./test/e2e/compat
 LIGHTER   = $(filter-out $(HEAVIEST),$(LONGEST) $(subst $(shell go list -m),.,$(shell go list ./...)))
 PACKAGES  ?=
 RACE      ?= -race

@@ -166,7 +166,7 @@ groups:
           max without (instance, pod, phase, reason) (
             nodegate_request_phase_timestamp_seconds{reason=~"DrainBlocked|PodsArrived|VerificationFailed|APIError"}
             or nodegate_request_phase_timestamp_seconds{phase!="Drained", reason!="WindowOrSoak"} < time() - 86400
-            or nodegate_request_phase_timestamp_seconds{reason="WindowOrSoak"} < time() - 8 * 86400
+            or nodegate_request_phase_timestamp_seconds{phase!="Drained"} < time() - 8 * 86400
           )
         for: 15m
         labels: {severity: warning}

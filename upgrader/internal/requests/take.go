@@ -208,11 +208,12 @@ func drainedMessage(node *corev1.Node, result *drain.Result) string {
 	staying := slices.DeleteFunc(result.In(drain.Skipped), func(pod drain.Verdict) bool {
 		return pod.Reason == drain.ReasonDaemonSet || pod.Reason == drain.ReasonStatic
 	})
+	overdue := slices.IndexFunc(staying, func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonOverdue })
 	message := fmt.Sprintf("%s is drained; give it back with: nodegate release %[1]s", node.Name)
 	if len(staying) > 0 {
-		message += fmt.Sprintf(". Besides those of DaemonSets, %s left, such as %s", words.Count(len(staying), "pod"), staying[0])
+		message += fmt.Sprintf(". Besides those of DaemonSets, %s left, such as %s", words.Count(len(staying), "pod"), staying[max(overdue, 0)])
 	}
-	if !kube.NodeReady(node) && slices.ContainsFunc(staying, func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonOverdue }) {
+	if !kube.NodeReady(node) && overdue >= 0 {
 		message += ". Once the machine is off, this lets StatefulSets and volumes move: kubectl taint node " + node.Name + " " + corev1.TaintNodeOutOfService + "=:NoExecute"
 	}
 	return message
