@@ -71,10 +71,15 @@ func (r rig) decide(count int) {
 	}
 	defer transport.CloseIdleConnections()
 
+	// The path holds a secret that only the API server is given.
+	configuration, err := r.cluster.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(r.Context(), r.release.Name, metav1.GetOptions{})
+	r.check(err)
+	address := "https://" + r.replica.WebhookAddress + *configuration.Webhooks[0].ClientConfig.Service.Path
+
 	refused := func() float64 { return r.metric("nodegate_decisions_total", `result="refused"`) }
 	before := refused()
 	r.inParallel(count, func(ctx context.Context, i int) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+r.replica.WebhookAddress+"/cordon", bytes.NewReader(bodies[i%len(bodies)]))
+		request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(bodies[i%len(bodies)]))
 		if err != nil {
 			return err
 		}

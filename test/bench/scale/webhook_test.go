@@ -1,6 +1,8 @@
 package scale_test
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -52,6 +54,14 @@ func BenchmarkLargeCluster(b *testing.B) {
 		r.compare(trial{request: func(int) error { return r.setCordon(worker(largeCluster-1), true) }})
 	})
 	r.measure("FirstRefusal", func(r rig) {
+		const standing = 1000
+		r.routeTo(r.replica)
+		r.inParallel(standing, func(_ context.Context, i int) error {
+			if err := r.setCordon(worker(i), true); !apierrors.IsForbidden(err) {
+				return errors.Join(errors.New("a cordon was not refused"), err)
+			}
+			return nil
+		})
 		r.compare(trial{request: func(i int) error { return r.setCordon(worker(2*samples+i), true) }})
 	})
 }
