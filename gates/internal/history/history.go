@@ -68,12 +68,13 @@ func (h History) after(seen, nodes []*corev1.Node, now time.Time) History {
 	now = now.Add(time.Second - 1).Truncate(time.Second).UTC()
 	next := make(History, len(nodes))
 	for i, node := range nodes {
-		if record, known := h[node.Name]; known && i < len(seen) && seen[i] == node && !record.isFuture(now) {
+		record, known := h[node.Name]
+		if known && i < len(seen) && seen[i] == node && !record.isFuture(now) {
 			next[node.Name] = record
 			continue
 		}
 		state := stateOf(node)
-		if record, known := h[node.Name]; known && record.State.UID == state.UID {
+		if known && record.State.UID == state.UID {
 			next[node.Name] = record.after(node, state, now)
 		} else {
 			next[node.Name] = firstSight(node, state, now)

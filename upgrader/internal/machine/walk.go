@@ -109,9 +109,10 @@ func (m *machine) walk() Decision {
 		m.node().Message, beginning.Node = s.doing, m.node().Name
 		// The step before may have changed the node.
 		read := Action{Kind: ReadNodes, Names: []string{m.node().Name}}
-		if actions = append(actions, read); s.onlyLooks {
+		if s.onlyLooks {
 			return Decision{Actions: []Action{read}}
 		}
+		actions = append(actions, read)
 	} else {
 		m.countProgress()
 	}
