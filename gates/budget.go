@@ -45,15 +45,16 @@ type budgetDetail struct {
 }
 
 func (g *Budget) summarize(v *view) data {
-	nodes, none := v.selectNodes(g.Nodes)
+	count, none := v.countNodes(g.Nodes)
 	if none != nil {
 		return *none
 	}
 	limit := 1
 	if g.MaxUnavailable != nil {
-		limit = g.MaxUnavailable.ceilingOf(len(nodes))
+		limit = g.MaxUnavailable.ceilingOf(count)
 	}
-	controlPlanes := slices.DeleteFunc(slices.Clone(v.nodes), func(n *corev1.Node) bool { return !IsControlPlane(n) })
+	nodes := g.Nodes.counted(v.out)
+	controlPlanes := slices.DeleteFunc(slices.Clone(v.out), func(n *corev1.Node) bool { return !IsControlPlane(n) })
 	return data{Obstacles: obstacle.NewSet(g.unavailable(nodes, v.drainTaints), limit+obstacle.SpareGroups)}.with(budgetDetail{
 		Limit: limit, Hint: longDeadHint(nodes, v.now),
 		ControlPlanes: obstacle.NewSet(g.unavailable(controlPlanes, v.drainTaints), obstacle.SpareGroups),

@@ -155,7 +155,7 @@ func (c *Collector) OnNode(handler func(old, current *corev1.Node)) {
 // with the same readiness, cordon, boot ID, kubelet version and [ReplacesAnnotation]. Waiting for it
 // before a slot is dropped keeps the next node from slipping in ahead of a soak.
 func (c *Collector) Observed(node *corev1.Node) bool {
-	seen := findNode(c.current.Load().nodes, node.Name)
+	seen := kube.NodeNamed(c.current.Load().nodes, node.Name)
 	return seen != nil && seen.Spec.Unschedulable == node.Spec.Unschedulable && history.Same(seen, node)
 }
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+
 	"github.com/prometheus/common/model"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -66,6 +68,7 @@ func NewOffline(policy *Policy) (*Offline, error) {
 func (o *Offline) Snapshot(given *Given, now time.Time) *Snapshot {
 	nodes := mapped(given.Nodes, trimNode)
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	cluster := newView(nodes, &kube.Memo[nodeFacts]{}, nil, now)
 	snapshot := &Snapshot{data: make(map[string]data, len(o.policy.Gates))}
 	for i := range o.policy.Gates {
 		gate := &o.policy.Gates[i]
@@ -73,7 +76,7 @@ func (o *Offline) Snapshot(given *Given, now time.Time) *Snapshot {
 		if state, isStated := given.States[gate.Name]; isStated {
 			d.stated = &Result{State: state, Evidence: "given as " + string(state)}
 		} else {
-			d = o.summarize(gate, given, view{now: now, nodes: nodes})
+			d = o.summarize(gate, given, cluster)
 		}
 		d.Hash, d.At = gate.hash(), now
 		snapshot.data[gate.Name] = d

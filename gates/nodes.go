@@ -74,30 +74,6 @@ func (s Selector) counts(labels map[string]string) bool {
 	return s.Matches(labels) && labels[IgnoreLabel] != "true"
 }
 
-// selectNodes returns the nodes that a gate counts, or why there are none.
-func (v *view) selectNodes(selector Selector) (nodes []*corev1.Node, none *data) {
-	for _, node := range v.nodes {
-		if selector.counts(node.Labels) {
-			nodes = append(nodes, node)
-		}
-	}
-	switch {
-	case len(nodes) > 0:
-		return nodes, nil
-	case selector.IsZero():
-		return nil, new(unreadable("there are no nodes"))
-	}
-	return nil, new(unreadable("no node matches %s", selector))
-}
-
-func findNode(sorted []*corev1.Node, name string) *corev1.Node {
-	i, ok := slices.BinarySearchFunc(sorted, name, func(n *corev1.Node, name string) int { return strings.Compare(n.Name, name) })
-	if !ok {
-		return nil
-	}
-	return sorted[i]
-}
-
 // removerAccounts are parts of the names of service accounts whose machine goes down whatever
 // we answer, so that a refusal would only lose its drain. The chart lists them too.
 var removerAccounts = []string{"cluster-autoscaler", "karpenter", "termination-handler", "fleetlock"}

@@ -51,9 +51,13 @@ type nodesReadyDetail struct {
 }
 
 func (g *NodesReady) summarize(v *view) data {
-	nodes, none := v.selectNodes(g.Nodes)
+	count, none := v.countNodes(g.Nodes)
 	if none != nil {
 		return *none
+	}
+	nodes := g.Nodes.counted(v.out)
+	if len(g.Conditions) > 0 {
+		nodes = g.Nodes.counted(v.nodes)
 	}
 	var unhealthy []obstacle.Obstacle
 	for _, node := range nodes {
@@ -61,9 +65,9 @@ func (g *NodesReady) summarize(v *view) data {
 			unhealthy = append(unhealthy, obstacle.Obstacle{Node: node.Name, Text: node.Name + " " + problem, Since: notReadySince(node)})
 		}
 	}
-	limit := g.MaxNotReady.floorOf(len(nodes))
+	limit := g.MaxNotReady.floorOf(count)
 	return data{
-		Summary:   fmt.Sprintf("%d of %s healthy", len(nodes)-len(unhealthy), words.Count(len(nodes), "node")),
+		Summary:   fmt.Sprintf("%d of %s healthy", count-len(unhealthy), words.Count(count, "node")),
 		Obstacles: obstacle.NewSet(unhealthy, limit+obstacle.SpareGroups),
 	}.with(nodesReadyDetail{Limit: limit, Hint: longDeadHint(nodes, v.now)})
 }

@@ -2,9 +2,12 @@ package gates
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nodegate/nodegate/internal/kube"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -53,7 +56,11 @@ func newOwing(owing []owingNode, v *view, record *noderecord.Record) owingDetail
 		}
 	}
 	detail := owingDetail{Owing: append(damaged, waiting...)[:min(len(owing), maxOwing)], More: max(len(owing)-maxOwing, 0)}
-	for _, node := range v.nodes {
+	suspects := slices.AppendSeq(slices.Collect(maps.Keys(record.Taken)), maps.Keys(record.Recovered))
+	for _, node := range v.needingSmokeTest(record) {
+		suspects = append(suspects, node.Name)
+	}
+	for _, node := range kube.NodesNamed(v.nodes, suspects) {
 		if record.Damaged(node) {
 			detail.Mendable = append(detail.Mendable, node.Name)
 		}
@@ -92,10 +99,10 @@ func (e *evaluation) isMendable() bool {
 }
 
 // withLeftOut adds to the summary of an open gate what could not be checked on each node.
-func withLeftOut(summary string, v *view, leftOutOn func(node string) []string) string {
+func withLeftOut[T any](summary string, v *view, byNode map[string]T, leftOutOf func(T) []string) string {
 	var leftOut []string
-	for _, node := range v.nodes {
-		if checks := leftOutOn(node.Name); len(checks) > 0 {
+	for _, node := range kube.NodesNamed(v.nodes, slices.Collect(maps.Keys(byNode))) {
+		if checks := leftOutOf(byNode[node.Name]); len(checks) > 0 {
 			leftOut = append(leftOut, "on "+node.Name+", "+strings.Join(checks, "; "))
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,7 +37,7 @@ func surveyRecord(t *testing.T, settings string, a *corev1.Node, record *noderec
 	policy, w := oneGate(t, settings), world{nodes: nodes(a, node("b"))}
 	snapshot := &Snapshot{data: map[string]data{}}
 	put(snapshot, &policy.Gates[0], conditionOf[recordedCondition](policy).summarizeRecord(w.view(), record))
-	return Survey(policy, snapshot, NodeOf(findNode(w.nodes, target)), noon)[0]
+	return Survey(policy, snapshot, NodeOf(kube.NodeNamed(w.nodes, target)), noon)[0]
 }
 
 func TestWhatARecordSays(t *testing.T) {

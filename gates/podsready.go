@@ -38,7 +38,7 @@ func (g *PodsReady) summarize(v *view) data {
 	subjects := obstacle.NewSubjects()
 	// What is about no workload that a drain can move is about its node.
 	add := func(o obstacle.Obstacle, workload string) {
-		if isIgnored(findNode(v.nodes, o.Node)) {
+		if isIgnored(kube.NodeNamed(v.nodes, o.Node)) {
 			return
 		}
 		if workload == "" && o.Node != "" {

@@ -30,13 +30,13 @@ func (g *SmokeTest) summarizeRecord(v *view, record *noderecord.Record) data {
 		return unreadable("nodegate has not begun to test nodes")
 	}
 	var owing []owingNode
-	for _, node := range v.nodes {
-		if !isIgnored(node) && record.NeedsSmokeTest(node) {
+	for _, node := range v.needingSmokeTest(record) {
+		if !isIgnored(node) {
 			smoke := record.SmokeOf(node)
 			owing = append(owing, owingNode{Name: node.Name, Evidence: node.Name + ": " + smoke.Evidence, Since: smoke.Since, Damaged: smoke.State == noderecord.SmokeFailed})
 		}
 	}
-	summary := withLeftOut("no node awaits its smoke test", v, func(node string) []string { return record.Smoke[node].LeftOut })
+	summary := withLeftOut("no node awaits its smoke test", v, record.Smoke, func(test noderecord.Smoke) []string { return test.LeftOut })
 	return data{Summary: summary}.with(newOwing(owing, v, record))
 }
 

@@ -1,8 +1,11 @@
 package gates
 
 import (
+	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/nodegate/nodegate/internal/kube"
 
 	"github.com/nodegate/nodegate/internal/decode"
 	"github.com/nodegate/nodegate/internal/words"
@@ -40,16 +43,24 @@ func (g *Soak) summarize(v *view) data {
 	if v.history == nil {
 		return unreadable("%s", v.historyError)
 	}
-	nodes, none := v.selectNodes(g.Nodes)
-	if none != nil {
+	if _, none := v.countNodes(g.Nodes); none != nil {
 		return *none
 	}
 	summary, latest := "no node has changed", soakDetail{}
-	for _, node := range nodes {
-		if at := v.history[node.Name].ChangedAt; at.After(latest.ChangedAt) {
-			latest = soakDetail{ChangedAt: at, Node: node.Name, OtherAt: latest.ChangedAt, Other: latest.Node}
-		} else if at.After(latest.OtherAt) {
-			latest.OtherAt, latest.Other = at, node.Name
+	for name, record := range v.history {
+		// Of two that changed at once, the first by name is named.
+		isLater := func(at time.Time, than string) bool {
+			return cmp.Or(record.ChangedAt.Compare(at), cmp.Compare(than, name)) > 0
+		}
+		if record.ChangedAt.IsZero() || !isLater(latest.OtherAt, latest.Other) {
+			continue
+		}
+		switch node := kube.NodeNamed(v.nodes, name); {
+		case node == nil || !g.Nodes.counts(node.Labels):
+		case isLater(latest.ChangedAt, latest.Node):
+			latest = soakDetail{ChangedAt: record.ChangedAt, Node: name, OtherAt: latest.ChangedAt, Other: latest.Node}
+		default:
+			latest.OtherAt, latest.Other = record.ChangedAt, name
 		}
 	}
 	if latest.Node != "" {

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,18 +26,6 @@ type watchedCondition interface {
 	Condition
 	// summarize runs when the cluster changes.
 	summarize(v *view) data
-}
-
-// view is the part of the cluster that one gate sees. Lists are sorted.
-type view struct {
-	now         time.Time
-	nodes       []*corev1.Node
-	pods        []*corev1.Pod
-	daemonSets  []*appsv1.DaemonSet
-	drainTaints []string
-	// history is nil until it has been loaded.
-	history      history.History
-	historyError string
 }
 
 // source is a watch or a poll.
@@ -57,6 +47,7 @@ type sources struct {
 	record     *recordSource
 	byGate     map[string]gateSources
 
+	facts kube.Memo[nodeFacts]
 	// last dates the obstacles whose source does not.
 	last map[string]data
 
@@ -143,7 +134,7 @@ func (s *sources) answered() bool {
 // read summarizes the cluster for every gate.
 func (s *sources) read(policy *Policy, recorder *history.Recorder, now time.Time) *publication {
 	nodes, status := s.nodes.List(now)
-	cluster := view{now: now, nodes: nodes, drainTaints: s.env.DrainTaints}
+	cluster := newView(nodes, &s.facts, s.env.DrainTaints, now)
 	if !status.At.IsZero() {
 		cluster.history, cluster.historyError = recorder.Observe(nodes, status.Version, now)
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+
 	"github.com/nodegate/nodegate/internal/decode"
 	"github.com/nodegate/nodegate/internal/noderecord"
 )
@@ -43,7 +45,7 @@ func (g *WorkloadsRecovered) summarizeRecord(v *view, record *noderecord.Record)
 	}
 	var owing []owingNode
 	for _, name := range slices.Sorted(maps.Keys(record.Taken)) {
-		taken, node := record.Taken[name], findNode(v.nodes, name)
+		taken, node := record.Taken[name], kube.NodeNamed(v.nodes, name)
 		if node == nil || isIgnored(node) || len(taken.Workloads) == 0 {
 			continue
 		}
@@ -57,7 +59,7 @@ func (g *WorkloadsRecovered) summarizeRecord(v *view, record *noderecord.Record)
 			Damaged:       len(taken.Faults()) > 0 && v.now.Sub(taken.ReturnedAt) > usualRecovery,
 		})
 	}
-	summary := withLeftOut("no workload is missing from a node that was taken", v, func(node string) []string { return record.Recovered[node].LeftOut })
+	summary := withLeftOut("no workload is missing from a node that was taken", v, record.Recovered, func(r noderecord.Recovered) []string { return r.LeftOut })
 	return data{Summary: summary}.with(newOwing(owing, v, record))
 }
 

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -83,10 +85,11 @@ type world struct {
 }
 
 func (w world) view() *view {
-	v := &view{now: noon, nodes: mapped(w.nodes, trimNode), pods: mapped(w.pods, trimPod), daemonSets: mapped(w.daemonSets, trimDaemonSet)}
-	slices.SortFunc(v.nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
-	v.history = history.History{}.After(v.nodes, noon)
-	return v
+	nodes := mapped(w.nodes, trimNode)
+	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	v := newView(nodes, &kube.Memo[nodeFacts]{}, nil, noon)
+	v.pods, v.daemonSets, v.history = mapped(w.pods, trimPod), mapped(w.daemonSets, trimDaemonSet), history.History{}.After(nodes, noon)
+	return &v
 }
 
 // snapshot goes through JSON, as the one that nodegate check reads does.
@@ -100,7 +103,7 @@ func (w world) snapshot(t testing.TB, policy *Policy) *Snapshot {
 		}
 	}
 	for _, name := range w.slots {
-		snapshot.Slots[name] = Slot{Labels: budgetLabels(policy, findNode(v.nodes, name).Labels)}
+		snapshot.Slots[name] = Slot{Labels: budgetLabels(policy, kube.NodeNamed(v.nodes, name).Labels)}
 	}
 	text, err := json.Marshal(snapshot)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
@@ -128,7 +131,7 @@ func runGateCases(t *testing.T, cases map[string]gateCase) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			policy := oneGate(t, c.settings)
-			result := Survey(policy, c.world.snapshot(t, policy), NodeOf(findNode(c.world.view().nodes, c.target)), noon)[0]
+			result := Survey(policy, c.world.snapshot(t, policy), NodeOf(kube.NodeNamed(c.world.view().nodes, c.target)), noon)[0]
 			expectResult(t, result, c.state, c.evidence)
 		})
 	}

@@ -88,9 +88,10 @@ func newOutlook(nodes []*corev1.Node, runs []*v1alpha1.ClusterUpgrade, schedules
 			continue
 		}
 		view := cluster.NewView(run, cluster.Objects{Nodes: nodes})
+		planned := nodecondition.True(corev1.NodeMaintenancePlanned, "Run", "run "+run.Name+" will take it")
 		for _, node := range view.Planned() {
 			if !view.IsActive(node.Name) {
-				o.planned[node.Name] = nodecondition.True(corev1.NodeMaintenancePlanned, "Run", "run "+run.Name+" will take it")
+				o.planned[node.Name] = planned
 			}
 		}
 	}

@@ -21,11 +21,11 @@ import (
 // refreshTimeout keeps a slow API server from holding up everybody's evictions.
 const refreshTimeout = time.Second
 
-// eviction stops a drain that goes on after its cordon was refused, as kubectl's does.
+// eviction stops a drain that goes on after its cordon was refused, as kubectl's does, and judges one that needed no cordon.
 func (h handlers) eviction(ctx context.Context, call admission.Request) admission.Response {
 	h.refresh(ctx, refreshTimeout)
-	if node := h.drainedWhileContained(ctx, call); node != nil {
-		return h.drainOfContained(ctx, call, node)
+	if node := h.drainedWithoutCordon(ctx, call); node != nil {
+		return h.judgeMissingCordon(ctx, call, node)
 	}
 	return h.podRemoval(ctx, call)
 }
@@ -45,10 +45,18 @@ func (h handlers) refresh(ctx context.Context, timeout time.Duration) {
 	}
 }
 
-// drainedWhileContained returns the pod's node if it is contained and alive, and the user could drain it.
-// An autoscaler of pods or a descheduler moves single pods, and never depends on us.
-func (h handlers) drainedWhileContained(ctx context.Context, call admission.Request) *gates.Node {
-	if !slices.ContainsFunc(h.Nodes.Nodes(), isContained) {
+// drainedWithoutCordon returns the pod's node if it is alive, and contained or cordoned for somebody else. kubectl sends no
+// cordon then. The user must be one who could drain it: an autoscaler of pods or a descheduler never depends on us.
+func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Request) *gates.Node {
+	taken, actor := h.slots(), &gates.Actor{User: call.UserInfo.Username}
+	isOthers := func(node *corev1.Node) bool {
+		if !node.Spec.Unschedulable {
+			return false
+		}
+		claims := taken[node.Name].Claims
+		return isContained(node) || len(claims) > 0 && !slices.ContainsFunc(claims, func(c gates.Claim) bool { return c.Is(actor) })
+	}
+	if !slices.ContainsFunc(h.Nodes.Nodes(), isOthers) {
 		return nil
 	}
 	pod, err := h.podOf(ctx, call)
@@ -56,7 +64,7 @@ func (h handlers) drainedWhileContained(ctx context.Context, call admission.Requ
 		return nil
 	}
 	node, found := h.Nodes.Node(pod.Spec.NodeName)
-	if !found || node.NotReady || !isContained(node.Object) {
+	if !found || node.NotReady || !isOthers(node.Object) {
 		return nil
 	}
 	if mayCordon, _ := h.cluster.mayChangeNodes(ctx, call.UserInfo, "patch"); !mayCordon {
@@ -70,14 +78,19 @@ func isContained(node *corev1.Node) bool {
 	return is
 }
 
-// drainOfContained judges the cordon that this drain did not need.
-func (h handlers) drainOfContained(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
+// judgeMissingCordon judges the cordon that this drain did not need.
+func (h handlers) judgeMissingCordon(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
 	request := requestOf(call, gates.OperationCordon, node)
-	verdict := h.preview(request)
-	// An eviction has its dry run in its body.
-	eviction, err := decode[policyv1.Eviction](call.Object)
-	switch isTrial := err == nil && eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0; {
-	case isTrial || verdict.Basis == gates.BasisAdmitted:
+	verdict, why := h.preview(request), " is contained, which admits no drain. "
+	if !isContained(node.Object) {
+		// One actor may cordon and another drain, as when a Machine is deleted. So the claim alone refuses nothing.
+		if !slices.ContainsFunc(verdict.Gates, func(r gates.Result) bool { return r.State != gates.Open && r.Kind != gates.KindClaim }) {
+			return admission.Allowed("")
+		}
+		why = " was admitted for somebody else, so your drain is judged anew. "
+	}
+	switch {
+	case isDryRunEviction(call) || verdict.Basis == gates.BasisAdmitted:
 	case verdict.Allowed:
 		verdict = h.admit(ctx, call, request, slots.Cordon(node.Object))
 	default:
@@ -85,9 +98,15 @@ func (h handlers) drainOfContained(ctx context.Context, call admission.Request, 
 		verdict = h.admit(ctx, call, request, slots.Holder{})
 	}
 	if !verdict.Allowed {
-		verdict.Message = node.Name + " is contained, which admits no drain. " + verdict.Message
+		verdict.Message = node.Name + why + verdict.Message
 	}
 	return answer(&verdict)
+}
+
+// isDryRunEviction reads the body, where an eviction has its options.
+func isDryRunEviction(call admission.Request) bool {
+	eviction, err := decode[policyv1.Eviction](call.Object)
+	return err == nil && eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0
 }
 
 // podRemoval refuses to take a pod off a node whose cordon its user was refused. Whatever it cannot find out, it allows.

@@ -19,6 +19,7 @@ import (
 // Scene stands in for the cluster, so that the handlers can answer with none.
 type Scene struct {
 	Decide func(gates.Request) gates.Verdict
+	Slots  map[string]gates.Slot
 	Nodes  []*corev1.Node
 	Pods   []*corev1.Pod
 	Jobs   []*batchv1.Job
@@ -31,7 +32,7 @@ type Scene struct {
 // Answer is that of the handler at a path of [Routes] that can refuse maintenance, to a dry run.
 func (s *Scene) Answer(ctx context.Context, path string, call admission.Request) admission.Response {
 	stage := sceneCluster{scene: s}
-	h := handlers{Options: Options{Admitter: stage, Nodes: stage}, cluster: stage, preview: s.Decide}
+	h := handlers{Options: Options{Admitter: stage, Nodes: stage}, cluster: stage, preview: s.Decide, slots: func() map[string]gates.Slot { return s.Slots }}
 	call.DryRun = new(true)
 	return h.judges()[path](ctx, call)
 }

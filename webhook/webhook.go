@@ -60,6 +60,7 @@ type handlers struct {
 	cluster cluster
 	// preview decides, and stores nothing.
 	preview func(gates.Request) gates.Verdict
+	slots   func() map[string]gates.Slot
 }
 
 // Routes returns the handlers. The path of each is the last part of its
@@ -69,10 +70,17 @@ func Routes(opts Options) map[string]http.Handler {
 }
 
 func newHandlers(opts Options, cluster cluster) handlers {
-	return handlers{Options: opts, cluster: cluster, preview: func(request gates.Request) gates.Verdict {
-		policy, snapshot := opts.Admitter.View(request.Node)
-		return gates.Decide(policy, snapshot, request, time.Now())
-	}}
+	return handlers{
+		Options: opts, cluster: cluster,
+		preview: func(request gates.Request) gates.Verdict {
+			policy, snapshot := opts.Admitter.View(request.Node)
+			return gates.Decide(policy, snapshot, request, time.Now())
+		},
+		slots: func() map[string]gates.Slot {
+			_, snapshot := opts.Admitter.View(nil)
+			return snapshot.Slots
+		},
+	}
 }
 
 func (h handlers) routes() map[string]http.Handler {

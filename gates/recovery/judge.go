@@ -3,7 +3,10 @@ package recovery
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -85,4 +88,35 @@ const maxFault = 400
 
 func relevance(pod *corev1.Pod, node string) int {
 	return slices.Index([]string{"", node}, pod.Spec.NodeName)
+}
+
+// lostLabels are those that a node had when it was taken, and lacks after a restart: a driver that failed to
+// load, say, or a Node that registered afresh. A label with a new value, or on the same boot, is somebody's wish.
+func lostLabels(taken *noderecord.Taken, node *corev1.Node) map[string]string {
+	if taken.Boot == noderecord.BootOf(node) {
+		return nil
+	}
+	lost := maps.Clone(taken.Labels)
+	maps.DeleteFunc(lost, func(key, _ string) bool { return metav1.HasLabel(node.ObjectMeta, key) })
+	return lost
+}
+
+// neededLabels names the lost labels with which a DaemonSet would want the node again. It is empty if they would not do.
+func neededLabels(set *appsv1.DaemonSet, node *corev1.Node, lost map[string]string) []string {
+	wantsWith := func(regained map[string]string) bool {
+		relabelled := *node
+		relabelled.Labels = labels.Merge(node.Labels, regained)
+		return kube.DaemonWants(set, &relabelled, false)
+	}
+	if !wantsWith(lost) {
+		return nil
+	}
+	needed := maps.Clone(lost)
+	for _, key := range slices.Sorted(maps.Keys(lost)) {
+		delete(needed, key)
+		if !wantsWith(needed) {
+			needed[key] = lost[key]
+		}
+	}
+	return slices.Sorted(maps.Keys(needed))
 }

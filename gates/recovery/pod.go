@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -99,7 +98,7 @@ func peersOf(pod *corev1.Pod) (peers []smoke.Address) {
 }
 
 // findPeers prefers our own pods and the system's, which expect to be called.
-func (t *Tracker) findPeers(ctx context.Context, nodes []*corev1.Node) (peers []smoke.Address, err error) {
+func (t *Tracker) findPeers(ctx context.Context, isFit func(node string) bool) (peers []smoke.Address, err error) {
 	for _, namespace := range []string{t.opts.Namespace, metav1.NamespaceSystem, metav1.NamespaceAll} {
 		if namespace == metav1.NamespaceAll && len(peers) > 0 {
 			break
@@ -115,8 +114,7 @@ func (t *Tracker) findPeers(ctx context.Context, nodes []*corev1.Node) (peers []
 		}
 		for i := range list.Items {
 			pod := &list.Items[i]
-			onOne := func(node *corev1.Node) bool { return node.Name == pod.Spec.NodeName }
-			if address := addressOf(pod); address != "" && len(peers) < maxPeers && slices.ContainsFunc(nodes, onOne) {
+			if address := addressOf(pod); address != "" && len(peers) < maxPeers && isFit(pod.Spec.NodeName) {
 				peers = append(peers, smoke.Address{Pod: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, HostPort: address})
 			}
 		}

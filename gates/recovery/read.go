@@ -62,6 +62,9 @@ func (t *Tracker) countAt(ctx context.Context, s *scene, node *corev1.Node, vers
 		if workload.Had > 0 {
 			taken.Workloads = append(taken.Workloads, *workload)
 		}
+		if isDaemonSet(workload.Owner) {
+			taken.Boot, taken.Labels = noderecord.BootOf(node), node.Labels
+		}
 	}
 	slices.SortFunc(taken.Workloads, func(a, b noderecord.Workload) int { return cmp.Compare(a.String(), b.String()) })
 	return taken, nil
@@ -97,19 +100,27 @@ type reading struct {
 	pods  []*corev1.Pod
 	// guessed says why wants may be too few, or is empty.
 	guessed string
+	// lostLabels are all that keeps a DaemonSet off the node.
+	lostLabels []string
 }
 
 // sight counts the pods itself, since a workload's status stays as it was while the controller manager is down.
-func (t *Tracker) sight(ctx context.Context, node *corev1.Node, workload *noderecord.Workload) (seen sighting) {
-	read := t.readScalable
+func (t *Tracker) sight(ctx context.Context, node *corev1.Node, lost map[string]string, workload *noderecord.Workload) (seen sighting) {
+	var r reading
+	var err error
 	if isDaemonSet(workload.Owner) {
-		read = t.readDaemonSet
+		r, err = t.readDaemonSet(ctx, node, lost, workload.Owner)
+	} else {
+		r, err = t.readScalable(ctx, workload.Owner)
 	}
-	r, err := read(ctx, node, workload.Owner)
 	if apierrors.IsNotFound(err) {
 		return sighting{}
 	} else if err != nil {
 		return sighting{fault: words.Line(fmt.Sprintf("%s cannot be read: %v", workload, err), maxFault)}
+	}
+	if len(r.lostLabels) > 0 {
+		const text = "%s needs a label that went with the restart: %s. If that is meant: nodegate override %s --for 5m --reason \"<why>\""
+		return sighting{fault: words.Line(fmt.Sprintf(text, workload, words.Sorted(r.lostLabels), node.Name), maxFault)}
 	}
 	fault, witness := shortfall(workload, node.Name, r.wants, r.pods)
 	if witness != nil {
@@ -122,7 +133,7 @@ func (t *Tracker) sight(ctx context.Context, node *corev1.Node, workload *nodere
 	return seen
 }
 
-func (t *Tracker) readDaemonSet(ctx context.Context, node *corev1.Node, owner noderecord.Owner) (r reading, err error) {
+func (t *Tracker) readDaemonSet(ctx context.Context, node *corev1.Node, lost map[string]string, owner noderecord.Owner) (r reading, err error) {
 	set, err := t.client.AppsV1().DaemonSets(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	if isDeleted := node.ResourceVersion == ""; err != nil || isDeleted {
 		return r, err
@@ -131,12 +142,12 @@ func (t *Tracker) readDaemonSet(ctx context.Context, node *corev1.Node, owner no
 	if kube.DaemonWants(set, node, len(r.pods) > 0) {
 		r.wants = 1
 	} else {
-		r.guessed = "it no longer selects the node"
+		r.guessed, r.lostLabels = "it no longer selects the node", neededLabels(set, node, lost)
 	}
 	return r, err
 }
 
-func (t *Tracker) readScalable(ctx context.Context, _ *corev1.Node, owner noderecord.Owner) (r reading, err error) {
+func (t *Tracker) readScalable(ctx context.Context, owner noderecord.Owner) (r reading, err error) {
 	scale, err := t.scaleOf(ctx, owner)
 	if err != nil {
 		return r, err

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+	"github.com/nodegate/nodegate/internal/noderecord"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/gates"
@@ -13,11 +16,13 @@ import (
 
 // scene is what one look goes by.
 type scene struct {
-	now      time.Time
-	nodes    []*corev1.Node
-	snapshot *gates.Snapshot
-	cordons  map[string]cordon
-	requests map[string]request
+	now time.Time
+	// cluster has every node. Nodes are those that may owe something, and absent names those that only the record has.
+	cluster, nodes []*corev1.Node
+	absent         []string
+	snapshot       *gates.Snapshot
+	cordons        map[string]cordon
+	requests       map[string]request
 	// workloads and smoke are nil if the policy has no such gate.
 	workloads *gates.WorkloadsRecovered
 	smoke     *gates.SmokeTest
@@ -45,6 +50,14 @@ func (s *scene) isCordoned(node *corev1.Node) bool {
 	return gates.Cordoned(node, s.snapshot.DrainTaints)
 }
 
+// isOverriddenSince is true of an override of every gate that names the node.
+func (s *scene) isOverriddenSince(node string, since time.Time) bool {
+	return slices.ContainsFunc(s.snapshot.Overrides, func(o gates.Override) bool {
+		// The API server dates it to the second.
+		return o.State == gates.Open && len(o.Gates) == 0 && slices.Contains(o.Nodes, node) && !o.Created.Before(since.Truncate(time.Second))
+	})
+}
+
 func (s *scene) claimed(node string) bool { return len(s.snapshot.Slots[node].Claims) > 0 }
 
 // claimedByRun is true from before a run's first call of Verify, which comes too late to count the workloads.
@@ -52,7 +65,7 @@ func (s *scene) claimedByRun(node string) bool {
 	return slices.ContainsFunc(s.snapshot.Slots[node].Claims, func(c gates.Claim) bool { return c.Operation.IsOwnWork() })
 }
 
-func (t *Tracker) scene() *scene {
+func (t *Tracker) scene(record *noderecord.Record) *scene {
 	policy, snapshot := t.slots.View(nil)
 	s := &scene{now: time.Now().UTC(), snapshot: snapshot}
 	for _, gate := range policy.Gates {
@@ -64,11 +77,46 @@ func (t *Tracker) scene() *scene {
 		}
 	}
 	// In this order every cordon among the nodes has its version.
-	s.nodes = t.collector.Nodes()
+	s.cluster = t.collector.Nodes()
+	s.cordons, s.requests = t.pending()
+	s.pickNodes(record, &t.facts)
+	return s
+}
+
+// pending returns the cordons and the requests that have not expired.
+func (t *Tracker) pending() (map[string]cordon, map[string]request) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.requests, func(_ string, r request) bool { return time.Since(r.at) > requestLife })
 	maps.DeleteFunc(t.cordons, func(_ string, c cordon) bool { return time.Since(c.at) > cordonLife })
-	s.cordons, s.requests = maps.Clone(t.cordons), maps.Clone(t.requests)
-	return s
+	return maps.Clone(t.cordons), maps.Clone(t.requests)
 }
+
+// nodeFacts is all that a look asks of a node which nobody has taken.
+type nodeFacts struct {
+	cordoned bool
+	boot     string
+}
+
+// pickNodes is the one pass over the whole cluster that a look makes.
+func (s *scene) pickNodes(record *noderecord.Record, memo *kube.Memo[nodeFacts]) {
+	facts := memo.Of(s.cluster, func(node *corev1.Node) nodeFacts { return nodeFacts{s.isCordoned(node), noderecord.BootOf(node)} })
+	names := slices.Concat(keys(record.Taken), keys(record.Smoke), keys(s.snapshot.Slots), keys(s.cordons), keys(s.requests))
+	present := 0
+	for i, node := range s.cluster {
+		proven, known := record.Boots[node.Name]
+		if known {
+			present++
+		}
+		if facts[i].cordoned || s.smoke != nil && proven != facts[i].boot {
+			names = append(names, node.Name)
+		}
+	}
+	s.nodes, s.absent = kube.NodesNamed(s.cluster, names), keys(record.Taken)
+	if present < len(record.Boots) {
+		s.absent = append(s.absent, keys(record.Boots)...)
+	}
+	s.absent = slices.DeleteFunc(s.absent, func(name string) bool { return kube.NodeNamed(s.cluster, name) != nil })
+}
+
+func keys[T any](byNode map[string]T) []string { return slices.Collect(maps.Keys(byNode)) }

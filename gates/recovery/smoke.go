@@ -3,7 +3,10 @@ package recovery
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,20 +69,27 @@ func (s *scene) owesSmokeTest(record *noderecord.Record, node *corev1.Node) bool
 
 // provenBoots has the last boot of each node that passed, or that needed no test.
 func provenBoots(s *scene, old, next *noderecord.Record) map[string]string {
-	boots := make(map[string]string, len(s.nodes))
-	for name := range next.Gone {
-		if boot, known := old.Boots[name]; known {
-			boots[name] = boot
+	changed := map[string]string{}
+	for _, node := range s.nodes {
+		switch proven, known := old.Boots[node.Name]; {
+		case s.owesSmokeTest(old, node) && next.Smoke[node.Name].State != noderecord.SmokeDone:
+			if !known {
+				changed[node.Name] = ""
+			}
+		case !known && node.Status.NodeInfo.BootID == "":
+			// A node that has yet to report has no first boot to remember.
+		case proven != noderecord.BootOf(node):
+			changed[node.Name] = noderecord.BootOf(node)
 		}
 	}
-	for _, node := range s.nodes {
-		switch boot, known := old.Boots[node.Name]; {
-		case s.owesSmokeTest(old, node) && next.Smoke[node.Name].State != noderecord.SmokeDone:
-			boots[node.Name] = boot
-		case known || node.Status.NodeInfo.BootID != "":
-			// A node that has yet to report has no first boot to remember.
-			boots[node.Name] = noderecord.BootOf(node)
-		}
+	forgotten := slices.DeleteFunc(slices.Clone(s.absent), func(name string) bool { return !next.Gone[name].IsZero() })
+	if old.Boots != nil && len(changed)+len(forgotten) == 0 {
+		// The same map is quick to compare.
+		return old.Boots
+	}
+	boots := labels.Merge(old.Boots, changed)
+	for _, name := range forgotten {
+		delete(boots, name)
 	}
 	return boots
 }
@@ -105,7 +115,7 @@ func (t *Tracker) step(ctx context.Context, s *scene, record *noderecord.Record,
 	if t.opts.ImagePullPolicy == corev1.PullNever && !test.NoPull {
 		test.NoPull, test.LeftOut = true, []string{"pull is left out, as the image's pull policy is Never"}
 	}
-	test, err := t.runPods(ctx, s, func() []*corev1.Node { return untouchedNodes(s, record, node) }, node.Name, test)
+	test, err := t.runPods(ctx, s, shouldPass(s, record, node), node.Name, test)
 	if err != nil {
 		return waiting(test, "its smoke test cannot go on: "+err.Error())
 	}
@@ -113,9 +123,9 @@ func (t *Tracker) step(ctx context.Context, s *scene, record *noderecord.Record,
 }
 
 // runPods runs the test's pod on the node. If a check fails, it runs the same on one of the others, to tell whose fault that is.
-func (t *Tracker) runPods(ctx context.Context, s *scene, findOthers func() []*corev1.Node, node string, test noderecord.Smoke) (noderecord.Smoke, error) {
+func (t *Tracker) runPods(ctx context.Context, s *scene, isOther func(*corev1.Node) bool, node string, test noderecord.Smoke) (noderecord.Smoke, error) {
 	pod, err := t.ensurePod(ctx, podName(node, &test), func() (*corev1.Pod, error) {
-		peers, err := t.findPeers(ctx, findOthers())
+		peers, err := t.findPeers(ctx, func(node string) bool { return isOther(kube.NodeNamed(s.cluster, node)) })
 		return t.newPod(node, peers, test.NoPull), err
 	})
 	if isRefusal(err) {
@@ -133,7 +143,7 @@ func (t *Tracker) runPods(ctx context.Context, s *scene, findOthers func() []*co
 	}
 	var others []*corev1.Node
 	if len(failedChecks(own)) > 0 {
-		others = findOthers()
+		others = slices.DeleteFunc(slices.Clone(s.cluster), func(node *corev1.Node) bool { return !isOther(node) })
 	}
 	if len(others) == 0 {
 		return conclude(test, own, comparison{alone: true}, s.now), nil
@@ -161,22 +171,18 @@ func isRefusal(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// untouchedNodes are the others that should pass. After a whole cluster has restarted, any that has not failed must do.
-func untouchedNodes(s *scene, record *noderecord.Record, tested *corev1.Node) []*corev1.Node {
-	var untouched, restarted []*corev1.Node
-	for _, node := range s.nodes {
-		switch {
-		case node.Name == tested.Name || !kube.NodeReady(node) || cannotRunImage(node) != "" || record.Smoke[node.Name].State == noderecord.SmokeFailed:
-		case s.isCordoned(node) || s.claimed(node.Name) || record.NeedsSmokeTest(node):
-			restarted = append(restarted, node)
-		default:
-			untouched = append(untouched, node)
-		}
+// shouldPass tells the other nodes on which the test should pass. After a whole cluster has restarted, any that has not failed must do.
+func shouldPass(s *scene, record *noderecord.Record, tested *corev1.Node) func(*corev1.Node) bool {
+	mayPass := func(node *corev1.Node) bool {
+		return node != nil && node.Name != tested.Name && kube.NodeReady(node) && cannotRunImage(node) == "" && record.Smoke[node.Name].State != noderecord.SmokeFailed
 	}
-	if len(untouched) > 0 {
-		return untouched
+	isUntouched := func(node *corev1.Node) bool {
+		return mayPass(node) && !s.isCordoned(node) && !s.claimed(node.Name) && !record.NeedsSmokeTest(node)
 	}
-	return restarted
+	if slices.ContainsFunc(s.cluster, isUntouched) {
+		return isUntouched
+	}
+	return mayPass
 }
 
 func cannotRunImage(node *corev1.Node) string {

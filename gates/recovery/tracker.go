@@ -106,6 +106,7 @@ type Tracker struct {
 	// The rest belongs to Start. Stored is nil when it must be read again.
 	stored   *corev1.ConfigMap
 	lookedAt map[string]time.Time
+	facts    kube.Memo[nodeFacts]
 	// pause is how soon the last look wants another.
 	pause time.Duration
 	// swept is set while no pod of an ended test can be left.
@@ -199,8 +200,10 @@ func (t *Tracker) Start(ctx context.Context) error {
 			failing = err.Error()
 			klog.FromContext(ctx).Error(err, "Cannot keep the record of recovery; will keep trying")
 		}
+		_, snapshot := t.slots.View(nil)
+		rest := max(time.Since(began), kube.BatchPause(len(t.collector.Nodes())), kube.WritePause(len(snapshot.Slots)))
 		// A cordon cuts the rest short: the gate is open until it has been recorded.
-		_ = sleep.Until(ctx, t.cordoned, min(max(time.Since(began), kube.BatchPause(len(t.collector.Nodes()))), lookInterval))
+		_ = sleep.Until(ctx, t.cordoned, min(rest, lookInterval))
 		_ = sleep.Until(ctx, t.changed, t.pause)
 	}
 	return nil
@@ -219,8 +222,9 @@ func (t *Tracker) look(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s, old := t.scene(), t.latest.Load()
-	next := &noderecord.Record{At: old.At, AllTaken: s.workloads != nil, Gone: t.goneNodes(old, s.now)}
+	old := t.latest.Load()
+	s := t.scene(old)
+	next := &noderecord.Record{At: old.At, AllTaken: s.workloads != nil, Gone: goneNodes(s, old)}
 	t.followSmokeTests(ctx, s, old, next)
 	err = t.followWorkloads(ctx, s, old, next)
 	same := reflect.DeepEqual(old, next)
@@ -249,14 +253,12 @@ func (t *Tracker) look(ctx context.Context) (err error) {
 func (t *Tracker) lookWithin(d time.Duration) { t.pause = min(t.pause, max(d, lookInterval/20)) }
 
 // goneNodes dates the deletion of each Node that the record knows.
-func (t *Tracker) goneNodes(record *noderecord.Record, now time.Time) map[string]time.Time {
+func goneNodes(s *scene, record *noderecord.Record) map[string]time.Time {
 	gone := map[string]time.Time{}
-	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(record.Boots)), maps.Keys(record.Taken)) {
-		if _, exists := t.collector.Node(name); !exists {
-			gone[name] = cmp.Or(record.Gone[name], now)
-		}
+	for _, name := range s.absent {
+		gone[name] = cmp.Or(record.Gone[name], s.now)
 	}
-	keepRecent(gone, mostGone, now, func(at time.Time) time.Time { return at })
+	keepRecent(gone, mostGone, s.now, func(at time.Time) time.Time { return at })
 	return gone
 }
 

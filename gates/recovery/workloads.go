@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -82,6 +84,10 @@ func (t *Tracker) followNode(ctx context.Context, s *scene, node *corev1.Node, o
 // lookAtWorkloads drops each workload that has been whole for long enough. Of a node that
 // is out, it looks only at those that were lacking, and keeps them all for its return.
 func (t *Tracker) lookAtWorkloads(ctx context.Context, s *scene, node *corev1.Node, taken noderecord.Taken, isOut bool) noderecord.Taken {
+	if !taken.ReturnedAt.IsZero() && s.isOverriddenSince(node.Name, taken.ReturnedAt) {
+		// A person has accepted the node's labels as they are.
+		taken.Labels = nil
+	}
 	stableFor := s.stableFor(node.Name)
 	isStable := func(w noderecord.Workload) bool {
 		return !w.WholeSince.IsZero() && s.now.Sub(w.WholeSince).Abs() >= stableFor
@@ -92,7 +98,7 @@ func (t *Tracker) lookAtWorkloads(ctx context.Context, s *scene, node *corev1.No
 	for _, workload := range taken.Workloads {
 		var seen sighting
 		if isDue && (!isOut || workload.Lacked) {
-			seen, t.lookedAt[node.Name] = t.sight(ctx, node, &workload), s.now
+			seen, t.lookedAt[node.Name] = t.sight(ctx, node, lostLabels(&taken, node), &workload), s.now
 			workload = seen.applyTo(workload, s.now)
 		}
 		if !workload.WholeSince.IsZero() {
@@ -141,6 +147,9 @@ func takenAgain(before, counted noderecord.Taken) noderecord.Taken {
 		return counted
 	}
 	counted.ReturnedAt = before.ReturnedAt
+	if len(before.Workloads) > 0 && before.Labels != nil {
+		counted.Boot, counted.Labels = before.Boot, labels.Merge(before.Labels, counted.Labels)
+	}
 	counted.Workloads = slices.DeleteFunc(counted.Workloads, func(w noderecord.Workload) bool {
 		return slices.ContainsFunc(before.Workloads, func(owed noderecord.Workload) bool { return owed.Is(w.Owner) })
 	})

@@ -25,18 +25,25 @@ const (
 // runLeaderTasks does the leader's tasks until ctx ends. No decision waits for them.
 func (a *Admitter) runLeaderTasks(ctx context.Context) error {
 	var tasks sync.WaitGroup
-	for _, task := range []func(context.Context) error{(&publisher{admitter: a}).publish, a.Sweep, a.guardDeletes} {
-		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), func() time.Duration { return 0 }, task) })
+	start := func(task func(context.Context) error, pause func() time.Duration) {
+		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), pause, task) })
 	}
-	for _, readsEveryNode := range []func(context.Context) error{a.clearBreakGlass, a.clearContainments} {
-		tasks.Go(func() { a.repeat(ctx, a.Subscribe(), a.batchPause, readsEveryNode) })
-	}
+	start(a.guardDeletes, func() time.Duration { return 0 })
+	start((&publisher{admitter: a}).publish, a.writePause)
+	start(a.Sweep, a.writePause)
+	start(a.clearBreakGlass, a.batchPause)
+	start(a.clearContainments, a.batchPause)
 	tasks.Go(func() { a.followNodes(ctx) })
 	tasks.Wait()
 	return nil
 }
 
 func (a *Admitter) batchPause() time.Duration { return kube.BatchPause(len(a.Collector.Nodes())) }
+
+func (a *Admitter) writePause() time.Duration {
+	_, snapshot := a.View(nil)
+	return kube.WritePause(len(snapshot.Slots))
+}
 
 // repeat runs task after each change, and now and then without one.
 func (a *Admitter) repeat(ctx context.Context, changes <-chan struct{}, pause func() time.Duration, task func(context.Context) error) {
@@ -71,7 +78,8 @@ func (a *Admitter) followNodes(ctx context.Context) {
 	changes := a.subscribe()
 	soon := time.AfterFunc(0, changes.Send)
 	defer soon.Stop()
-	a.repeat(ctx, changes, a.batchPause, func(ctx context.Context) error {
+	pause := func() time.Duration { return max(a.batchPause(), a.writePause()) }
+	a.repeat(ctx, changes, pause, func(ctx context.Context) error {
 		isBusy, err := a.follower.Pass(ctx)
 		if isBusy {
 			soon.Reset(time.Second)

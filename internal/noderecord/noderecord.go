@@ -74,6 +74,9 @@ func Read(configMap *corev1.ConfigMap) (record Record, err error) {
 type Taken struct {
 	// Version is the cluster's resource version at which the workloads were counted.
 	Version string `json:"version"`
+	// Boot and Labels are the node's then, if it had a DaemonSet's pod.
+	Boot   string            `json:"boot,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// WasCordoned tells that an uncordon is the node's return. Otherwise the end of its slot is.
 	WasCordoned bool `json:"wasCordoned,omitempty"`
 	// ReturnedAt is zero until then. It stays if the node is taken again before it has recovered.
@@ -181,8 +184,13 @@ func BootOf(node *corev1.Node) string {
 
 // NeedsSmokeTest is false of a node that merely joined, which would hold a growing cluster for ever.
 func (r *Record) NeedsSmokeTest(node *corev1.Node) bool {
-	boot, known := r.Boots[node.Name]
-	return known && boot != BootOf(node)
+	return r.IsNewBoot(node.Name, BootOf(node))
+}
+
+// IsNewBoot is NeedsSmokeTest for a caller who has the node's [BootOf] at hand.
+func (r *Record) IsNewBoot(node, boot string) bool {
+	proven, known := r.Boots[node]
+	return known && proven != boot
 }
 
 // SmokeOf is the test of the node's present boot, which is pending if it has not begun.

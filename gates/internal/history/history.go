@@ -6,6 +6,7 @@ package history
 import (
 	"hash/fnv"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,27 +61,41 @@ func Same(a, b *corev1.Node) bool {
 }
 
 // After returns the history after seeing these nodes, and only these.
-func (h History) After(nodes []*corev1.Node, now time.Time) History { return h.after(nil, nodes, now) }
-
-// after does not read a node again that is the very object which h was made from, among seen.
-func (h History) after(seen, nodes []*corev1.Node, now time.Time) History {
+func (h History) After(nodes []*corev1.Node, now time.Time) History {
 	// Whole seconds let two replicas agree; rounding up never shortens a soak.
 	now = now.Add(time.Second - 1).Truncate(time.Second).UTC()
 	next := make(History, len(nodes))
-	for i, node := range nodes {
-		record, known := h[node.Name]
-		if known && i < len(seen) && seen[i] == node && !record.isFuture(now) {
-			next[node.Name] = record
-			continue
-		}
+	for _, node := range nodes {
 		state := stateOf(node)
-		if known && record.State.UID == state.UID {
+		if record, known := h[node.Name]; known && record.State.UID == state.UID {
 			next[node.Name] = record.after(node, state, now)
 		} else {
 			next[node.Name] = firstSight(node, state, now)
 		}
 	}
 	return next
+}
+
+// afterChanges is After for a history that was made from seen. It reads only the nodes that a cache has replaced since.
+func (h History) afterChanges(seen, nodes []*corev1.Node, now time.Time) (next History, differs bool) {
+	if !slices.EqualFunc(seen, nodes, func(a, b *corev1.Node) bool { return a == b || a.Name == b.Name }) {
+		next = h.After(nodes, now)
+		return next, !next.equal(h)
+	}
+	var replaced []*corev1.Node
+	before := History{}
+	for i, node := range nodes {
+		if node != seen[i] {
+			replaced, before[node.Name] = append(replaced, node), h[node.Name]
+		}
+	}
+	changes := before.After(replaced, now)
+	if changes.equal(before) {
+		return h, false
+	}
+	next = maps.Clone(h)
+	maps.Copy(next, changes)
+	return next, true
 }
 
 func stateOf(node *corev1.Node) State {

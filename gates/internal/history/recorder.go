@@ -70,8 +70,11 @@ func (r *Recorder) Observe(nodes []*corev1.Node, version uint64, now time.Time) 
 		return nil, cmp.Or(r.loadError, "no history yet")
 	}
 	// Wall times are compared, to notice a clock that was set back.
-	if version != r.nodesVersion || now.Round(0).Before(r.observedAt) {
-		if next := r.history.after(r.seen, nodes, now); !next.equal(r.history) {
+	if now.Round(0).Before(r.observedAt) {
+		r.seen = nil
+	}
+	if version != r.nodesVersion || r.seen == nil {
+		if next, differs := r.history.afterChanges(r.seen, nodes, now); differs {
 			r.history = next
 			r.unsaved.Send()
 		}

@@ -113,6 +113,21 @@ var _ = Describe("workloadsRecovered", func() {
 		Eventually(gate(ctx, "recovered", "worker-2")).Should(beOpen("driver is left out with 0 of 1 pods, as it no longer selects the node", "pg is left out with 0 of 1 pods, as it has no scale"))
 	})
 
+	It("holds for a DaemonSet whose label went with a restart, until a person accepts that", func(ctx context.Context) {
+		giveDevice(ctx)
+		model := cluster.Deployment(namespace, "driver", 1)
+		model.Spec.Template.Spec.NodeSelector = map[string]string{"device": "there"}
+		Expect(c.Create(ctx, &appsv1.DaemonSet{ObjectMeta: model.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: model.Spec.Selector, Template: model.Spec.Template}})).To(Succeed())
+		Expect(c.AwaitReady(ctx, namespace, "driver", 1)).To(HaveLen(1))
+		loseDevice(ctx, func() { Expect(c.Reboot(ctx, "worker-1")).To(Succeed()) })
+		Eventually(gate(ctx, "recovered", "worker-2")).Should(beClosed("driver needs a label that went with the restart: device.", "nodegate override worker-1"))
+		Consistently(cordon(ctx, "worker-2"), 2*stableFor).Should(MatchError(ContainSubstring("driver")))
+
+		DeferCleanup(func(ctx context.Context) { rig.Kubectl(ctx, "delete", "gateoverrides", "--all") })
+		Expect(c.Nodegate(ctx, "override", "worker-1", "--for=5m", "--reason=the device has moved").Err()).To(Succeed())
+		Eventually(cordon(ctx, "worker-2")).Should(Succeed())
+	})
+
 	It("yields to an override of the gate for one node", func(ctx context.Context) {
 		pinned(ctx, namespace, "zigbee")
 		loseDevice(ctx)

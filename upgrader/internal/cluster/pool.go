@@ -45,6 +45,17 @@ func defaultOrder(spec *v1alpha1.ClusterUpgradeSpec) v1alpha1.NodeOrder {
 	return v1alpha1.OrderByName
 }
 
+// IsCanary is true of a pool that must prove itself before the next begins.
+func (p Pool) IsCanary() bool { return p.Approval || p.Soak != "" }
+
+// PoolNamed also knows the control plane's, which has no settings.
+func (v *View) PoolNamed(name string) Pool {
+	if i := slices.IndexFunc(v.Pools, func(p Pool) bool { return p.Name == name }); i >= 0 {
+		return v.Pools[i]
+	}
+	return Pool{Pool: v1alpha1.Pool{Name: name, Order: defaultOrder(&v.Run.Spec)}}
+}
+
 // PoolOf names the first pool that selects the node.
 func (v *View) PoolOf(node *corev1.Node) string {
 	if gates.IsControlPlane(node) {
@@ -56,12 +67,8 @@ func (v *View) PoolOf(node *corev1.Node) string {
 
 // Members picks a pool's nodes out of nodes, in the order in which they are worked on.
 func (v *View) Members(name string, nodes []*corev1.Node) []*corev1.Node {
-	order := defaultOrder(&v.Run.Spec)
-	if i := slices.IndexFunc(v.Pools, func(p Pool) bool { return p.Name == name }); i >= 0 {
-		order = v.Pools[i].Order
-	}
 	members := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return v.PoolOf(node) != name })
-	if order == v1alpha1.OrderByAge {
+	if v.PoolNamed(name).Order == v1alpha1.OrderByAge {
 		slices.SortStableFunc(members, func(a, b *corev1.Node) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	}
 	return members
@@ -81,7 +88,10 @@ func (v *View) Limit(p Pool) int {
 	if p.MaxUnavailable == nil {
 		return 1
 	}
-	size := len(v.Members(p.Name, v.Nodes))
+	size := 0
+	if p.MaxUnavailable.Type == intstr.String {
+		size = len(v.Members(p.Name, v.Nodes))
+	}
 	limit, _ := intstr.GetScaledValueFromIntOrPercent(p.MaxUnavailable, size, false) // The CRD has checked it.
 	return min(max(limit, 1), MostActive)
 }
@@ -99,8 +109,7 @@ func (v *View) Turns(nodes []*corev1.Node, now time.Time) (turns [][]string) {
 }
 
 func (v *View) mayJoin(turn []*corev1.Node, node *corev1.Node, now time.Time) bool {
-	pool := slices.IndexFunc(v.Pools, func(p Pool) bool { return p.Name == v.PoolOf(node) })
-	if pool < 0 || v.PoolOf(turn[0]) != v.PoolOf(node) || len(turn) >= v.Limit(v.Pools[pool]) {
+	if pool := v.PoolOf(node); v.PoolOf(turn[0]) != pool || len(turn) >= v.Limit(v.PoolNamed(pool)) {
 		return false
 	}
 	request := v.Request(node)
@@ -108,10 +117,7 @@ func (v *View) mayJoin(turn []*corev1.Node, node *corev1.Node, now time.Time) bo
 	if err != nil {
 		return true
 	}
-	then := snapshot.Shifted(0)
-	then.Slots = map[string]gates.Slot{}
-	for _, out := range turn {
-		then.Slots[out.Name] = gates.Slot{Labels: out.Labels}
-	}
-	return !slices.ContainsFunc(gates.Decide(policy, then, request, now).Gates, func(r gates.Result) bool { return r.Kind == "budget" && r.State == gates.Closed })
+	idle := *snapshot
+	idle.Slots = nil
+	return !slices.ContainsFunc(gates.Decide(policy, withSlots(&idle, turn), request, now).Gates, func(r gates.Result) bool { return r.Kind == "budget" && r.State == gates.Closed })
 }

@@ -7,9 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,11 +15,9 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/release"
 	"github.com/nodegate/nodegate/internal/runstate"
-	"github.com/nodegate/nodegate/upgrader/internal/jobs"
 )
 
 // Objects is what is known of the cluster.
@@ -172,11 +168,14 @@ func NodeNames(nodes []*corev1.Node) []string {
 
 // NodeNamed is nil if there is none.
 func (o *Objects) NodeNamed(name string) *corev1.Node {
-	i, found := slices.BinarySearchFunc(o.Nodes, name, func(node *corev1.Node, name string) int { return cmp.Compare(node.Name, name) })
-	if !found {
-		return nil
-	}
-	return o.Nodes[i]
+	return kube.NodeNamed(o.Nodes, name)
+}
+
+// Among is the view as if there were only the named nodes.
+func (v *View) Among(names []string) *View {
+	few := *v
+	few.Nodes = kube.NodesNamed(v.Nodes, names)
+	return &few
 }
 
 // FinalTarget is the version of the last hop, or "" in a run of reboots.
@@ -269,57 +268,4 @@ func NodeFaults(node *corev1.Node, target string) []string {
 		faults = append(faults, fmt.Sprintf("the kubelet is at %s, not %s", have, target))
 	}
 	return faults
-}
-
-// Request is what the gates see of the run when it wants a node.
-func (v *View) Request(node *corev1.Node) gates.Request {
-	operation := gates.OperationReboot
-	if v.Run.Spec.Version != "" {
-		operation = gates.OperationUpgrade
-	}
-	request := slots.RunRequest(operation, v.Run.Name, node, v.Namespace, v.ServiceAccount, v.accounts()...)
-	if v.Run.Labels[v1alpha1.ScheduleLabel] == "" {
-		request.Author = v.Run.Annotations[v1alpha1.AuthorAnnotation]
-	}
-	return request
-}
-
-// Verdict is what an attempt to take the node's slot would be told, and by which policy.
-func (v *View) Verdict(node *corev1.Node, now time.Time) (gates.Verdict, *gates.Policy) {
-	request := v.Request(node)
-	policy, snapshot, err := v.Gates(request.Node)
-	if err != nil {
-		return gates.Undecided(err.Error()), &gates.Policy{}
-	}
-	return gates.Decide(policy, snapshot, request, now), policy
-}
-
-// Objections asks again about a node that has been admitted; see [gates.Reconsider].
-func (v *View) Objections(node *corev1.Node, now time.Time) ([]gates.Objection, error) {
-	request := v.Request(node)
-	policy, snapshot, err := v.Gates(request.Node)
-	if err != nil {
-		return nil, err
-	}
-	return gates.Reconsider(policy, snapshot, request, v.hasMoved, now), nil
-}
-
-// TroubleOf names what an objection is about, so that it is known again after the node's next drain.
-func TroubleOf(node *corev1.Node, objection *gates.Objection) string {
-	// The evidence begins with the alert's or the pod's name.
-	subject, _, _ := strings.Cut(strings.ReplaceAll(objection.Evidence, "{", " "), " ")
-	return string(node.UID) + "/" + objection.Name + "/" + subject
-}
-
-func (v *View) hasMoved(name string) bool {
-	return slices.ContainsFunc(v.Run.Status.Active, func(node v1alpha1.ActiveNode) bool { return NameSet(node.Moved).Has(name) })
-}
-
-func serviceAccountsOf(spec *v1alpha1.ClusterUpgradeSpec) (accounts []string) {
-	for _, named := range runstate.Templates(spec) {
-		if template, err := jobs.ParseTemplate(named.Raw); err == nil && !slices.Contains(accounts, template.Spec.Template.Spec.ServiceAccountName) {
-			accounts = append(accounts, template.Spec.Template.Spec.ServiceAccountName)
-		}
-	}
-	return accounts
 }

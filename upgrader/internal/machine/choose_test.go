@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/runstate"
 )
 
 func readyNodes(names ...string) []*corev1.Node {
@@ -23,9 +25,7 @@ func readyNodes(names ...string) []*corev1.Node {
 }
 
 func TestANodeThatIsHeldAloneLetsTheNextPass(t *testing.T) {
-	nodes := readyNodes("dead", "frozen", "free")
-	nodes[0].Status.Conditions = nil
-	node, _ := choose(nodes, func(node *corev1.Node) gates.Verdict { return gates.Verdict{Allowed: node.Name != "frozen"} }, noon)
+	node, _ := choose(readyNodes("frozen", "free"), func(node *corev1.Node) gates.Verdict { return gates.Verdict{Allowed: node.Name != "frozen"} }, noon)
 	NewWithT(t).Expect(node.Name).To(Equal("free"))
 }
 
@@ -45,4 +45,36 @@ func TestAWindowIsAnExpectedWaitAndAnAlertIsNot(t *testing.T) {
 		g.Expect(node).To(BeNil())
 		g.Expect(wait.Reason).To(Equal(reason))
 	}
+}
+
+const wholePool = "{reboot: Always, pools: [{name: all, selector: {}, maxUnavailable: 50}]}"
+
+func TestNodesThatGoTogetherShareTheirWrites(t *testing.T) {
+	alone, together := newWorld(t, wholePool, "a"), newWorld(t, wholePool, "a", "b", "c", "d", "e")
+	alone.untilPhase(v1alpha1.PhaseSucceeded)
+	together.untilPhase(v1alpha1.PhaseSucceeded)
+	NewWithT(t).Expect(together.reboots).To(HaveLen(5))
+	NewWithT(t).Expect(together.writes).To(Equal(alone.writes))
+}
+
+func TestNodesThatHaveYetToTakeTheirSlotsFillTheBudget(t *testing.T) {
+	g, w := NewWithT(t), newWorld(t, wholePool, "a", "b", "c", "dead")
+	w.setReady("dead", corev1.ConditionFalse)
+	w.usePolicy("{apiVersion: nodegate.dev/v1alpha1, kind: Policy, gates: [{name: three, budget: {maxUnavailable: 3}}]}")
+	w.until(func() bool { return len(w.run.Status.Active) > 0 })
+	g.Expect(runstate.Names(w.run.Status.Active)).To(Equal([]string{"a", "b"}))
+}
+
+func TestASlowPassStoresWhatItHasDone(t *testing.T) {
+	w := newWorld(t, wholePool, "a", "b")
+	w.intercept = func(action *Action) (Report, bool) {
+		switch {
+		case action.Kind == Admit:
+			w.now = w.now.Add(2 * storeEvery)
+		case action.Kind == CheckNode && action.Node.Name == "b":
+			return Report{Err: errors.New("the pass has run out of time")}, true
+		}
+		return Report{}, false
+	}
+	w.until(func() bool { return w.nodes["a"].Spec.Unschedulable })
 }

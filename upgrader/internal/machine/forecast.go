@@ -2,6 +2,7 @@ package machine
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -57,7 +58,7 @@ func impactsByWorkload(forecast []drain.Result) (impacts []v1alpha1.WorkloadImpa
 	})
 }
 
-// graveImpacts names what is forecast to be lost or down.
+// graveImpacts names what is forecast to be lost or down, and whose data the drains discard.
 func graveImpacts(plan *v1alpha1.Plan) (sentences []string) {
 	for _, impact := range []drain.Impact{drain.ImpactLost, drain.ImpactDown} {
 		var workloads []string
@@ -69,6 +70,10 @@ func graveImpacts(plan *v1alpha1.Plan) (sentences []string) {
 		if len(workloads) > 0 {
 			sentences = append(sentences, "forecast "+string(impact)+": "+words.Some(workloads, 10))
 		}
+	}
+	if plan.EmptyDirCount > 0 {
+		first := plan.EmptyDirPods[:min(len(plan.EmptyDirPods), 10)]
+		sentences = append(sentences, fmt.Sprintf("discards the emptyDir data of %s, such as %s", words.Count(int(plan.EmptyDirCount), "pod"), strings.Join(first, ", ")))
 	}
 	return sentences
 }

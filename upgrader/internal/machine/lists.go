@@ -75,7 +75,7 @@ func (m *machine) poolSteps() []step {
 		steps = append(steps,
 			step{
 				name: name, doing: "looking at pool " + pool.Name, reason: v1alpha1.ReasonPreparing,
-				first: m.checkControlPlaneDone, does: TaintOutdated, then: func(*Report) Outcome { return m.workOnPool(pool) },
+				first: func() Outcome { return m.awaitRoom(pool) }, does: TaintOutdated, then: func(*Report) Outcome { return m.workOnPool(pool) },
 			},
 			step{name: name + "/soak", doing: "soaking", reason: v1alpha1.ReasonWindowOrSoak, first: func() Outcome { return m.soakPool(pool) }, skip: unchanged || pool.Soak == ""},
 			step{name: name + "/approval", doing: "asking for approval", reason: v1alpha1.ReasonAwaitingApproval, first: func() Outcome { return m.approvePool(pool) }, skip: !approves})
@@ -205,11 +205,13 @@ func (m *machine) putBackSteps() []step {
 	)
 }
 
+const takingSlot = "taking its slot"
+
 // admissionSteps take the snapshot after the gates, which may be closed for
 // days, so that it is minutes old when the control plane changes.
 func (m *machine) admissionSteps(node *v1alpha1.ActiveNode) []step {
 	return []step{
-		{name: runstate.StepGates, doing: "taking its slot", reason: v1alpha1.ReasonPreparing, does: Admit},
+		{name: runstate.StepGates, doing: takingSlot, reason: v1alpha1.ReasonPreparing, does: Admit},
 		{
 			name: runstate.StepPrepare, doing: "fetching packages and images", reason: v1alpha1.ReasonPreparing, does: Prepare,
 			skip: !node.Upgrade || !m.run.Spec.Executor.BuiltIn(),

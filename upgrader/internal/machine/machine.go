@@ -4,8 +4,8 @@
 //
 // A run follows lists of steps (lists.go): one for the run, one for each active node, and
 // one of each for undoing. The status holds a place in each list, and each node's phase
-// (node.go). A pass (machine.go) walks the lists (walk.go) as far as it can without waiting.
-// It has each place stored before the step there changes anything, so any replica can take over at any instant.
+// (node.go). A pass (machine.go) takes each list (walk.go) one step on, and stores all the new places in one write.
+// A step changes nothing until its place is stored, so any replica can take over at any instant.
 //
 // The controller calls Next, performs the actions, and calls it again with their [Report],
 // until a decision says when to wake.
@@ -43,6 +43,8 @@ type Observations struct {
 	neededJobs []string
 	// retried is set if this pass began with a retry, and interrupted if a step met an error.
 	retried, interrupted bool
+	// storedAt is when the pass began, or last had the status stored.
+	storedAt time.Time
 }
 
 type list int
@@ -111,6 +113,7 @@ func (m *machine) goOn() Decision {
 	report := &m.seen.report
 	switch m.seen.asked {
 	case "":
+		m.seen.storedAt = m.now
 		if m.stoodAside() {
 			return m.ask(Action{Kind: CheckQueue})
 		}
@@ -128,11 +131,12 @@ func (m *machine) goOn() Decision {
 		return m.attempt()
 	case SyncSlots:
 		return m.nextNode()
+	case Store:
+		m.seen.storedAt = m.now
+		return m.nextNode()
 	case CheckNode:
 		m.observeNode()
 		return m.moveNode(report.IsDone())
-	case Store:
-		return m.attempt()
 	}
 	return m.conclude(report.Outcome, report.Err)
 }
@@ -142,10 +146,17 @@ func (m *machine) stoodAside() bool {
 	return !m.run.Spec.PlanOnly && m.status.StartTime != nil && !runstate.HoldsQueue(m.run) && !runstate.Aborting(m.run)
 }
 
+// storeEvery keeps a slow pass over many nodes from losing all its work to one failed request, or to its deadline.
+const storeEvery = 5 * time.Second
+
 // nextNode checks the active node at the pass's index. After the last, it moves the run.
 func (m *machine) nextNode() Decision {
 	if m.seen.index >= len(m.status.Active) {
 		return m.moveRun()
+	}
+	if m.now.Sub(m.seen.storedAt) > storeEvery {
+		m.countProgress()
+		return Decision{Actions: []Action{{Kind: Store}}}
 	}
 	m.seen.walking, m.seen.live = nodeList, nil
 	check := Action{Kind: CheckNode}

@@ -260,6 +260,7 @@ func TestEveryJump(t *testing.T) {
 	} {
 		w, next := newWorld(t, c.spec, "cp"), 0
 		w.once(c.from, Outcome{Result: c.result}, func() { next = len(w.steps) })
+		w.pass()
 		NewWithT(t).Expect(w.steps[next]).To(Equal(c.to), "%s at %s", c.result, c.from)
 	}
 }

@@ -83,11 +83,12 @@ func (m *machine) retry(node *v1alpha1.ActiveNode) {
 func (m *machine) activate(node *corev1.Node, pool string) {
 	active := v1alpha1.ActiveNode{
 		Name: node.Name, UID: node.UID, Role: m.view.RoleOf(node), Pool: pool,
-		Step:        v1alpha1.Step{Name: runstate.StepGates},
+		Message:     takingSlot,
 		Upgrade:     m.view.Behind(node, m.view.Target()),
 		Reboot:      runstate.RebootsAlways(&m.run.Spec) && runstate.OnLastHop(m.run) && !cluster.NodeSet(m.status.Unneeded).Has(node.UID),
 		FromVersion: node.Status.NodeInfo.KubeletVersion,
 	}
+	m.begin(&active.Step, runstate.StepGates)
 	if left := m.view.Unverified(node.Name); left != nil {
 		m.move(&active, Commit)
 		m.move(&active, Touch)
@@ -119,7 +120,6 @@ func (m *machine) finishNode() {
 		status.LastPool = node.Pool
 	}
 	status.Active = slices.Delete(status.Active, m.seen.index, m.seen.index+1)
-	m.countProgress()
 }
 
 // leaveUnlessRebootNeeded follows a second look at the sentinel. The gates may have held

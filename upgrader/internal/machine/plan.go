@@ -106,6 +106,7 @@ func (m *machine) listPlannedNodes() {
 
 func (m *machine) finishPlan(*Report) Outcome {
 	plan := &m.status.Plan
+	m.leaveUnreachableHosts()
 	m.listPlannedNodes()
 	m.recordRebootsDue()
 	m.estimate()
@@ -121,6 +122,27 @@ func (m *machine) finishPlan(*Report) Outcome {
 		message += fmt.Sprintf(" (and %d more blockers in status.plan.findings)", len(found)-1)
 	}
 	return Failed(v1alpha1.ReasonPreflightFailed, "%s", message)
+}
+
+// leaveUnreachableHosts lets a schedule's reboots go on without the few hosts that could not be asked, if nothing
+// else blocks the plan and there are others to do. Nobody is there to mend them. No run goes past a canary, though.
+func (m *machine) leaveUnreachableHosts() {
+	plan := &m.status.Plan
+	found := blockers(plan)
+	if !runstate.IsScheduledReboot(m.run) || len(found) >= min(enoughBlockers, len(m.view.Planned())) {
+		return
+	}
+	for _, finding := range found {
+		if node := m.view.NodeNamed(finding.Node); finding.Check != preflight.ExecutorCheck || node == nil || m.view.PoolNamed(m.view.PoolOf(node)).IsCanary() {
+			return
+		}
+	}
+	for _, finding := range found {
+		m.leaveForNextRun(m.view.NodeNamed(finding.Node), finding.Message)
+	}
+	for i := range plan.Findings {
+		plan.Findings[i].Severity = v1alpha1.SeverityWarning
+	}
 }
 
 // closedGates names each gate that would hold one of the first nodes now.

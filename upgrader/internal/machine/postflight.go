@@ -101,20 +101,25 @@ func (m *machine) failSkipped(nodes []string, why string) Outcome {
 		words.Sorted(nodes), why, m.run.Name)
 }
 
+// achievement says what the run did, and names each node that it did not do.
 func (m *machine) achievement() string {
-	finished := cluster.NodeSet(m.status.Done).Size()
-	var parts []string
-	switch {
-	case m.run.Spec.Version == "" && finished == 0 && (len(m.run.Spec.Skip) > 0 || m.status.Deferred != ""):
-		parts = []string{"no node is left to reboot"}
-	case m.run.Spec.Version == "" && finished == 0:
-		parts = []string{"no node needed a reboot"}
-	case m.run.Spec.Version == "":
-		parts = []string{"rebooted " + words.Count(finished, "node")}
-	default:
-		parts = []string{fmt.Sprintf("finished at %s after work on %s", m.view.Target(), words.Count(finished, "node"))}
+	return strings.Join(append([]string{m.workDone()}, m.exceptions()...), "; ")
+}
+
+func (m *machine) workDone() string {
+	switch finished := cluster.NodeSet(m.status.Done).Size(); {
+	case m.run.Spec.Version != "":
+		return fmt.Sprintf("finished at %s after work on %s", m.view.Target(), words.Count(finished, "node"))
+	case finished > 0:
+		return "rebooted " + words.Count(finished, "node")
+	case len(m.run.Spec.Skip) > 0 || m.status.Deferred != "":
+		return "no node is left to reboot"
 	}
-	var older, dead, deferred, undrained []string
+	return "no node needed a reboot"
+}
+
+func (m *machine) exceptions() (parts []string) {
+	var older, dead, held, deferred, undrained []string
 	present := 0
 	for _, node := range m.view.Nodes {
 		switch {
@@ -122,6 +127,8 @@ func (m *machine) achievement() string {
 			present++
 		case cluster.NodeSet(m.status.Deferred).Has(node.UID) && cluster.NameSet(m.status.TriedAgain).Has(node.Name):
 			undrained = append(undrained, node.Name)
+		case cluster.NodeSet(m.status.Deferred).Has(node.UID) && m.preview(node).ClaimedBy() != "":
+			held = append(held, node.Name)
 		case cluster.NodeSet(m.status.Deferred).Has(node.UID):
 			deferred = append(deferred, node.Name)
 		case m.view.Selects(node) && cluster.IsDeadAndIgnored(node):
@@ -130,25 +137,23 @@ func (m *machine) achievement() string {
 			older = append(older, node.Name)
 		}
 	}
-	if present < finished {
+	if finished := cluster.NodeSet(m.status.Done).Size(); present < finished {
 		parts = append(parts, fmt.Sprintf("%d of them since removed from the cluster", finished-present))
 	}
-	if len(older) > 0 {
-		parts = append(parts, "older, and outside spec.nodes: "+words.Sorted(older))
+	name := func(what string, nodes []string) {
+		if len(nodes) > 0 {
+			parts = append(parts, what+": "+words.Sorted(nodes))
+		}
 	}
-	if len(deferred) > 0 {
-		parts = append(parts, "not rebooted, being held by others: "+words.Sorted(deferred))
-	}
-	if len(undrained) > 0 {
-		parts = append(parts, "left, as they could not be drained: "+words.Sorted(undrained))
-	}
-	if len(dead) > 0 {
-		parts = append(parts, "left out, being not Ready and labelled "+gates.IgnoreLabel+": "+words.Sorted(dead))
-	}
+	name("older, and outside spec.nodes", older)
+	name("not rebooted, being held by others", held)
+	name("left for the next run, as status.notes says", deferred)
+	name("left, as they could not be drained", undrained)
+	name("left out, being not Ready and labelled "+gates.IgnoreLabel, dead)
 	for _, skip := range m.run.Spec.Skip {
 		if m.view.NodeNamed(skip.Node) != nil {
 			parts = append(parts, skip.Node+" was skipped, but needs no further work")
 		}
 	}
-	return strings.Join(parts, "; ")
+	return parts
 }

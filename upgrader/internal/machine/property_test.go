@@ -37,7 +37,7 @@ func TestWholeRuns(t *testing.T) {
 			}
 			for i := 0; i < 80 && !w.run.Status.Phase.Ended(); i++ {
 				w.disturb(random)
-				w.pass()
+				w.onePass()
 				w.checkActive()
 			}
 			w.dies, w.intercept = nil, nil

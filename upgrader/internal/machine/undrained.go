@@ -82,7 +82,7 @@ func (m *machine) mustBeWhole(pool cluster.Pool) bool {
 		return m.run.Spec.Version != ""
 	}
 	isDone := func(node *corev1.Node) bool { return cluster.NodeSet(m.status.Done).Has(node.UID) }
-	return (pool.Approval || pool.Soak != "") && !slices.ContainsFunc(m.view.Members(pool.Name, m.view.Nodes), isDone)
+	return pool.IsCanary() && !slices.ContainsFunc(m.view.Members(pool.Name, m.view.Nodes), isDone)
 }
 
 func (m *machine) leaveForNextRun(node *corev1.Node, why string) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodegate/nodegate/upgrader/internal/preflight"
+
 	. "github.com/onsi/gomega"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -88,4 +90,31 @@ func TestAScheduledRunEndsWithoutPassingAStuckCanary(t *testing.T) {
 	w.stick("a", 99)
 	w.untilPhase(v1alpha1.PhaseSucceeded)
 	NewWithT(t).Expect(w.drained()).To(Equal([]string{"a", "a"}))
+}
+
+func TestAScheduleRebootsTheOthersIfOneHostCannotBeAsked(t *testing.T) {
+	const always, canary = "{reboot: Always}", "{reboot: Always, pools: [{name: first, soak: 1m, selector: {matchLabels: {name: a}}}]}"
+	for name, c := range map[string]struct {
+		spec, schedule string
+		unreachable    []string
+		says           string
+	}{
+		"one of two":        {always, "nightly", []string{"a"}, "rebooted 1 node; left for the next run, as status.notes says: a"},
+		"both":              {always, "nightly", []string{"a", "b"}, "a: no pod starts"},
+		"the canary":        {canary, "nightly", []string{"a"}, "a: no pod starts"},
+		"in a person's run": {always, "", []string{"a"}, "a: no pod starts"},
+	} {
+		w := newWorld(t, c.spec, "a", "b")
+		w.run.Labels = map[string]string{v1alpha1.ScheduleLabel: c.schedule}
+		w.intercept = func(action *Action) (Report, bool) {
+			report := Report{Outcome: Done}
+			for _, node := range c.unreachable {
+				report.Findings = append(report.Findings, preflight.Blocker(preflight.ExecutorCheck, node, "no pod starts"))
+			}
+			return report, action.Kind == CheckNodes
+		}
+		w.until(func() bool { return w.run.Status.Phase.Ended() || w.run.Status.Phase == v1alpha1.PhaseFailed })
+		NewWithT(t).Expect(w.run.Status.Message).To(ContainSubstring(c.says), name)
+		NewWithT(t).Expect(w.reboots).NotTo(HaveKey("a"), name)
+	}
 }

@@ -87,7 +87,7 @@ func group(step string) string {
 	return name
 }
 
-// walk goes to the first step that is due. One that has not begun is stored as the current one first.
+// walk goes to the first step that is due. One that has not begun waits for the next pass, by when it has been stored.
 func (m *machine) walk() Decision {
 	steps, at := m.steps(), m.place()
 	steps = steps[locate(steps, at.Name):]
@@ -99,25 +99,21 @@ func (m *machine) walk() Decision {
 	if s.name == at.Name && !at.Since.IsZero() {
 		return m.attempt()
 	}
+	m.begin(at, s.name)
+	if s.onlyLooks {
+		// The step before may have changed the node.
+		return Decision{Actions: []Action{{Kind: ReadNodes, Names: []string{m.node().Name}}}}
+	}
+	return m.stopAt(Busy("%s", s.doing).Because(s.reason).Within(AtOnce))
+}
+
+// begin makes a place that of a new attempt at a step.
+func (m *machine) begin(at *v1alpha1.Step, name string) {
 	m.status.Attempts++
-	if at.Name != s.name {
+	if at.Name != name {
 		at.After = ""
 	}
-	*at = v1alpha1.Step{Name: s.name, Since: m.stamp(), Attempt: m.status.Attempts, After: at.After}
-	beginning, actions := Busy("%s", s.doing).Because(s.reason), []Action{{Kind: Store}}
-	if m.seen.walking == nodeList {
-		m.node().Message, beginning.Node = s.doing, m.node().Name
-		// The step before may have changed the node.
-		read := Action{Kind: ReadNodes, Names: []string{m.node().Name}}
-		if s.onlyLooks {
-			return Decision{Actions: []Action{read}}
-		}
-		actions = append(actions, read)
-	} else {
-		m.countProgress()
-	}
-	m.summarize(beginning)
-	return Decision{Actions: actions}
+	*at = v1alpha1.Step{Name: name, Since: m.stamp(), Attempt: m.status.Attempts, After: at.After}
 }
 
 // attempt asks for the current step's action, unless something takes its place.

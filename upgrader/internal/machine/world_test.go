@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -43,10 +44,13 @@ type world struct {
 	reboots map[string]int
 
 	frozen, queued bool
+	policy         *gates.Policy
+	offline        *gates.Offline
 	// intercept may answer an action in the world's stead. Dies, if true, ends the pass as a kill would.
 	intercept func(*Action) (Report, bool)
 	dies      func() bool
 
+	writes int
 	moves  []Move
 	phases sets.Set[diagram.Edge]
 	// steps lists each place at which an action was asked, once.
@@ -93,12 +97,23 @@ func (w *world) setCordon(name string, cordoned bool) {
 	w.edit(name, func(node *corev1.Node) { node.Spec.Unschedulable = cordoned })
 }
 
+func (w *world) usePolicy(text string) {
+	var err error
+	w.policy, err = gates.Parse([]byte(text))
+	NewWithT(w.t).Expect(err).NotTo(HaveOccurred())
+	w.offline, err = gates.NewOffline(w.policy)
+	NewWithT(w.t).Expect(err).NotTo(HaveOccurred())
+}
+
 func (w *world) objects() cluster.Objects {
 	objects := cluster.Objects{Gates: func(*gates.Node) (*gates.Policy, *gates.Snapshot, error) {
 		if w.frozen {
 			return &gates.Policy{}, &gates.Snapshot{Overrides: []gates.Override{{Name: "freeze", State: gates.Closed}}}, nil
 		}
-		return &gates.Policy{}, nil, nil
+		if w.offline != nil {
+			return w.policy, w.offline.Snapshot(&gates.Given{Nodes: slices.Collect(maps.Values(w.nodes))}, w.now), nil
+		}
+		return &gates.Policy{}, &gates.Snapshot{}, nil
 	}}
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		objects.Nodes = append(objects.Nodes, w.nodes[name])
@@ -106,8 +121,18 @@ func (w *world) objects() cluster.Objects {
 	return objects
 }
 
-// pass is the controller's loop. It then lets the time pass that the machine asked for.
+// pass makes passes for as long as each only begins a step.
 func (w *world) pass() {
+	for range 100 {
+		if attempts := w.run.Status.Attempts; w.onePass() != AtOnce || w.run.Status.Attempts == attempts {
+			return
+		}
+	}
+	w.t.Fatalf("the steps do not end: %v", w.steps)
+}
+
+// onePass is the controller's loop. It then lets the time pass that the machine asked for.
+func (w *world) onePass() (wake time.Duration) {
 	run, seen := w.run.DeepCopy(), Observations{Objects: w.objects()}
 	for range 1000 {
 		decision := Next(run, seen, w.now)
@@ -115,26 +140,30 @@ func (w *world) pass() {
 		var report Report
 		for _, action := range decision.Actions {
 			if w.dies != nil && w.dies() {
-				return
+				return 0
 			}
 			if action.Kind == Store {
 				w.store(&run.Status)
 			} else if report = w.answer(&action); report.Err != nil && action.Kind.EndsPassOnError() {
-				return
+				return 0
 			}
 		}
 		if decision.Wake > 0 {
 			w.now = w.now.Add(max(decision.Wake, time.Second))
-			return
+			return decision.Wake
 		}
 		seen = decision.Observed(report)
 	}
 	w.t.Fatalf("the pass does not end: %v", w.steps)
+	return 0
 }
 
 func (w *world) store(status *v1alpha1.ClusterUpgradeStatus) {
 	if from := w.run.Status.Phase; from != status.Phase && from != "" {
 		w.phases.Insert(diagram.Edge{From: string(from), To: string(status.Phase)})
+	}
+	if !reflect.DeepEqual(&w.run.Status, status) {
+		w.writes++
 	}
 	w.run.Status = *status.DeepCopy()
 }
@@ -146,7 +175,7 @@ func (w *world) until(holds func() bool) {
 		if passes == 2000 || w.run.Status.Phase.Ended() {
 			w.t.Fatalf("the run rests at %s: %s\n%v", w.run.Status.Phase, w.run.Status.Message, w.steps)
 		}
-		w.pass()
+		w.onePass()
 	}
 }
 

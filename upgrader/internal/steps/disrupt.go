@@ -2,8 +2,12 @@ package steps
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates"
@@ -46,11 +50,24 @@ func disrupt(ctx context.Context, s *scope, j *stepJob) (machine.Outcome, error)
 	if err := recordBoot(ctx, s); err != nil {
 		return machine.Outcome{}, err
 	}
-	// Last, so that the least time lies between this look and the Job.
-	if out, err := noneLost(ctx, s); err != nil || !out.IsDone() {
+	// Last, so that the least time lies between these looks and the Job.
+	if out, err := firstObjection(ctx, s, noneLost, runUnedited); err != nil || !out.IsDone() {
 		return out, err
 	}
 	return startJob(ctx, s, j)
+}
+
+// runUnedited is for an abort, a pause or a skip that has come since the pass read the run, which may be many nodes ago.
+func runUnedited(ctx context.Context, s *scope) (machine.Outcome, error) {
+	current := &metav1.PartialObjectMetadata{}
+	current.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ClusterUpgrade"))
+	if err := s.env.Client.Get(ctx, client.ObjectKeyFromObject(s.view.Run), current); err != nil {
+		return machine.Outcome{}, fmt.Errorf("reading the run again: %w", err)
+	}
+	if current.Generation != s.view.Run.Generation {
+		return machine.Busy("the run has been edited").Within(machine.AtOnce), nil
+	}
+	return machine.Done, nil
 }
 
 func stillWanted(_ context.Context, s *scope) (machine.Outcome, error) {

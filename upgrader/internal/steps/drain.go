@@ -15,7 +15,7 @@ import (
 )
 
 func takeOutOfService(ctx context.Context, s *scope) (machine.Outcome, error) {
-	return firstObjection(ctx, s, stillWanted, confirmSlot, reconsider, noneLost, recordMoving, setCordon)
+	return firstObjection(ctx, s, stillWanted, confirmSlot, reconsider, noneLost, recordMoving, runUnedited, setCordon)
 }
 
 func setCordon(ctx context.Context, s *scope) (machine.Outcome, error) {

@@ -121,7 +121,7 @@ func resolveHops(ctx context.Context, s *scope) (machine.Outcome, error) {
 		case err != nil || out.Result == machine.ResultBusy:
 			return out, err
 		case out.Result == machine.ResultFailed:
-			s.find(preflight.Blocker("executor", s.view.Nodes[first].Name, "%s", out.Message))
+			s.find(preflight.Blocker(preflight.ExecutorCheck, s.view.Nodes[first].Name, "%s", out.Message))
 		default:
 			hops = preflight.Resolve(hops, facts)
 			for _, missing := range facts.Packages {
@@ -191,7 +191,7 @@ func checkHost(ctx context.Context, s *scope) (machine.Outcome, error) {
 	case err != nil || out.Result == machine.ResultBusy:
 		return out, err
 	case out.Result == machine.ResultFailed:
-		s.find(preflight.Blocker("executor", s.node.Name, "%s", out.Message))
+		s.find(preflight.Blocker(preflight.ExecutorCheck, s.node.Name, "%s", out.Message))
 	case len(hops) > 0:
 		s.find(preflight.Node(s.node.Name, facts, hops, *probe.Rehearsal)...)
 	case runstate.ReadsSentinel(s.spec) && !facts.RebootRequired:
