@@ -73,7 +73,7 @@ policy would only warn.`,
 
 // explainImpersonation helps those who take kubectl's --as for --for-user.
 func (a *app) explainImpersonation(err error) error {
-	user := *a.kube.Impersonate
+	user := a.kubeconfig.overrides.AuthInfo.Impersonate
 	if user == "" || !apierrors.IsForbidden(err) {
 		return err
 	}

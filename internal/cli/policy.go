@@ -167,12 +167,12 @@ func (a *app) findKured(ctx context.Context, file string) ([]kured.Installation,
 		if err != nil {
 			return nil, err
 		}
-		return kured.InManifest(data, *a.kube.Namespace)
+		return kured.InManifest(data, a.kubeconfig.namespace())
 	}
 	if err := a.connect(); err != nil {
 		return nil, err
 	}
-	sets, err := a.clientset.AppsV1().DaemonSets(*a.kube.Namespace).List(ctx, metav1.ListOptions{})
+	sets, err := a.clientset.AppsV1().DaemonSets(a.kubeconfig.namespace()).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing DaemonSets: %w", err)
 	}

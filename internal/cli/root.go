@@ -24,11 +24,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -56,7 +54,7 @@ func Main(args []string, in io.Reader, out, errOut io.Writer) int {
 	// Without a logger, controller-runtime prints a stack trace when it has something to say.
 	log.SetLogger(klog.Background())
 
-	root := newRootCommand(&app{in: in, out: out, errOut: errOut, kube: genericclioptions.NewConfigFlags(true)})
+	root := newRootCommand(&app{in: in, out: out, errOut: errOut})
 	if strings.HasPrefix(filepath.Base(args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl nodegate"}
 	}
@@ -114,7 +112,7 @@ Exit codes: 0 done or open, 1 an error, 2 closed or blocked, 3 unknown.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	a.kube.AddFlags(root.PersistentFlags())
+	a.kubeconfig.addFlags(root.PersistentFlags())
 
 	addGroup(root, "Gates:", newCheckCommand(a), newOverrideCommand(a), newFreezeCommand(a),
 		newValidateCommand(a), newTestCommand(a), newImportCommand(a))
@@ -145,7 +143,7 @@ type app struct {
 	in          io.Reader
 	out, errOut io.Writer
 	output      format
-	kube        *genericclioptions.ConfigFlags
+	kubeconfig  kubeconfig
 	// warnings is nil where they go to the log.
 	warnings rest.WarningHandler
 
@@ -158,19 +156,14 @@ type app struct {
 // namespace is where nodegate is installed. The kubeconfig's namespace is
 // where the user works, which says nothing about that.
 func (a *app) namespace() string {
-	return cmp.Or(*a.kube.Namespace, defaultNamespace)
+	return cmp.Or(a.kubeconfig.namespace(), defaultNamespace)
 }
 
 // connect makes the clients from the kubeconfig. It sends no request.
 func (a *app) connect() error {
-	config, err := a.kube.ToRESTConfig()
-	// With no configuration at all, kubectl's loader falls back to this address.
-	unconfigured := err == nil && config.Host == clientcmd.ClusterDefaults.Server && *a.kube.APIServer == ""
-	if unconfigured || clientcmd.IsEmptyConfig(err) {
-		return errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
-	}
+	config, err := a.kubeconfig.restConfig()
 	if err != nil {
-		return fmt.Errorf("reading the kubeconfig: %w", err)
+		return err
 	}
 	// The API server's priority and fairness paces us better than a fixed rate.
 	config.QPS = -1

@@ -164,9 +164,7 @@ func (a *app) startRun(ctx context.Context, run *v1alpha1.ClusterUpgrade, usualN
 // showPlan prints where the run would go and what it would do.
 func (a *app) showPlan(ctx context.Context, run *v1alpha1.ClusterUpgrade) (*v1alpha1.Plan, error) {
 	text := a.textOut()
-	// It has been read by now. Without a kubeconfig there is only the server.
-	kubeconfig, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
-	fmt.Fprintln(text, printable(fmt.Sprintf("Context: %s (%s)", cmp.Or(*a.kube.Context, kubeconfig.CurrentContext, "none"), a.config.Host)))
+	fmt.Fprintln(text, printable(fmt.Sprintf("Context: %s (%s)", a.kubeconfig.contextName(), a.config.Host)))
 	plan, err := a.makePlan(ctx, run.Spec)
 	if err != nil {
 		return nil, err

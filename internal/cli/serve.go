@@ -45,5 +45,5 @@ func newServeCommand(a *app) *cobra.Command {
 
 // inCluster reports whether we run in a pod, on its service account.
 func (a *app) inCluster() bool {
-	return os.Getenv("KUBERNETES_SERVICE_HOST") != "" && os.Getenv("KUBECONFIG") == "" && *a.kube.KubeConfig == ""
+	return os.Getenv("KUBERNETES_SERVICE_HOST") != "" && os.Getenv("KUBECONFIG") == "" && a.kubeconfig.path == ""
 }
