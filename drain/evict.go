@@ -74,7 +74,8 @@ func (d *drainer) askAll(ctx context.Context, plans []*plan) {
 			if stopped.Load() || ctx.Err() != nil || time.Now().After(until) {
 				return
 			}
-			if p.answer, p.err = d.askFor(ctx, p); p.answer == throttled {
+			p.answer, p.err = d.askFor(ctx, p)
+			if p.answer == throttled {
 				stopped.Store(true)
 			}
 		}
@@ -198,7 +199,9 @@ func basisOf(p *plan) basis {
 func (as attempts) due(p *plan, now time.Time) bool {
 	last, asked := as[p.UID]
 	current := basisOf(p)
-	if !asked || !now.Before(last.again) || last.basis.step == stepKeepServing && p.step == stepNone || last.answer == overPDB && current != (basis{}) && current != last.basis {
+	surgeIsOver := last.basis.step == stepKeepServing && p.step == stepNone
+	hasNewBasis := last.answer == overPDB && current != (basis{}) && current != last.basis
+	if !asked || !now.Before(last.again) || surgeIsOver || hasNewBasis {
 		return true
 	}
 	if last.basis.evictable && !current.evictable {

@@ -200,8 +200,8 @@ func (n *nodeForecast) setImpacts(outcomes map[placement.Workload]placement.Outc
 	}
 	for i := range n.Pods {
 		verdict := &n.Pods[i]
-		if verdict.Impact = ImpactNone; byUID[verdict.UID] != nil {
-			pod := byUID[verdict.UID]
+		verdict.Impact = ImpactNone
+		if pod := byUID[verdict.UID]; pod != nil {
 			verdict.Impact, verdict.ImpactReason = impactOf(leavers[pod], outcomes[pod.Workload])
 			verdict.ImpactReason = words.Truncate(verdict.ImpactReason, 600)
 		}

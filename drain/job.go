@@ -23,7 +23,9 @@ func isJob(owner metav1.OwnerReference) bool {
 // waitForJobs holds each pod whose eviction would fail its Job. One whose Job may not be read goes as usual.
 func (d *drainer) waitForJobs(ctx context.Context, plans []plan) error {
 	for i, p := range plans {
-		if owner := ownerOf(p.pod); !p.ask || p.State != Evicting && p.State != Waiting || owner == nil || !isJob(*owner) || p.pod.Annotations[RuleAnnotation] == ruleEvict {
+		owner := ownerOf(p.pod)
+		toBeEvicted := p.ask && (p.State == Evicting || p.State == Waiting)
+		if !toBeEvicted || owner == nil || !isJob(*owner) || p.pod.Annotations[RuleAnnotation] == ruleEvict {
 			continue
 		}
 		switch _, why, err := d.read.allowanceOf(ctx, p.pod); {

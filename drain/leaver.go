@@ -67,7 +67,8 @@ func (d *drainer) leaverOf(ctx context.Context, p plan, plans []plan, pod *place
 	if l.lost == "" && l.doubt == "" {
 		l.doubt = d.quotaDoubt(ctx, p.pod)
 	}
-	if pod.Ends = l.lost != ""; err != nil {
+	pod.Ends = l.lost != ""
+	if err != nil {
 		l.unknown = notKnown(err)
 	}
 	return l
@@ -92,7 +93,8 @@ func (d *drainer) checkPatch(ctx context.Context, l *leaver, pod *corev1.Pod) {
 		ctx, cancel := forRead(ctx)
 		defer cancel()
 		_, err := d.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-		if reply.known = true; isUnauthorized(err) {
+		reply.known = true
+		if isUnauthorized(err) {
 			reply.denial = err
 		}
 	}

@@ -144,7 +144,8 @@ func lineFrom(outcomes map[placement.Workload]placement.Outcome) *line {
 
 // advanceLine ends each turn that is over, and begins the next.
 func (d *drainer) advanceLine(ctx context.Context, l line, plans []plan) error {
-	for l.Workloads = slices.Clone(l.Workloads); len(l.Workloads) > 0; l.Workloads = l.Workloads[1:] {
+	l.Workloads = slices.Clone(l.Workloads)
+	for ; len(l.Workloads) > 0; l.Workloads = l.Workloads[1:] {
 		if goesOn, err := d.followTurn(ctx, &l, plans); err != nil {
 			return err
 		} else if goesOn {
@@ -165,7 +166,7 @@ func (d *drainer) followTurn(ctx context.Context, l *line, plans []plan) (bool, 
 	unreplaced := slices.DeleteFunc(slices.Clone(plans), func(p plan) bool { return !p.isUnreplaced() || !first.has(p.pod) })
 	switch {
 	case first.Pods == 0:
-		l.Since, first.Pods = now, countFunc(pods, isActive)+countFunc(unreplaced, plan.isUnreplaced)
+		l.Since, first.Pods = now, int32(len(pods)+len(unreplaced))
 	case now.Sub(l.Since) > turnTime/2 && slices.ContainsFunc(unreplaced, func(p plan) bool { return isReplacedLater(p.pod) }):
 		l.Since = now
 	}

@@ -24,7 +24,8 @@ func evaluatePod(ctx context.Context, r *reader, p plan, all []*policyv1.PodDisr
 		}
 		desired, err := r.desiredUnder(ctx, p.pdbs[0])
 		status := p.pdbs[0].Status
-		if p.missingHealthy = desired - status.DesiredHealthy; p.missingHealthy >= status.DisruptionsAllowed || err != nil {
+		p.missingHealthy = desired - status.DesiredHealthy
+		if p.missingHealthy >= status.DisruptionsAllowed || err != nil {
 			return p.held(ReasonBudgetInUse, "waits for a workload under budget "+p.Budgets[0]+" that has no pod"), err
 		}
 		if goesByScale(p.pdbs[0]) && status.ExpectedPods > status.DesiredHealthy {

@@ -203,7 +203,8 @@ func allotDisruptions(plans []plan) {
 			continue
 		}
 		pdb := p.pdbs[0]
-		if spent[pdb]++; spent[pdb] > pdb.Status.DisruptionsAllowed-p.missingHealthy {
+		spent[pdb]++
+		if spent[pdb] > pdb.Status.DisruptionsAllowed-p.missingHealthy {
 			plans[i] = p.held(ReasonBudgetInUse, "waits its turn under budget "+pdb.Name)
 		}
 	}

@@ -119,7 +119,8 @@ func (r *run) loop(ctx context.Context) error {
 		}
 		switch {
 		case err == nil:
-			if r.report(result); result.Done {
+			r.report(result)
+			if result.Done {
 				return nil
 			}
 			r.awaitChange(ctx, result.RetryAfter)

@@ -54,12 +54,14 @@ func (s *survey) stop() {
 
 func (s *survey) addPod(pod *corev1.Pod) {
 	pending := pod.Spec.NodeName == ""
+	gated := pending && len(pod.Spec.SchedulingGates) > 0
+	staysOnNode := !pending && (!s.cluster.IsClosed(pod.Spec.NodeName) || staysInAnyDrain(pod))
 	switch {
 	case isReplacedLater(pod):
 		s.cluster.AddSettled(pod, workloadKey(pod))
 		pod.Spec.NodeName = ""
 		s.cluster.AddMovable(placement.NewPod(pod, workloadKey(pod)))
-	case !isActive(pod), pending && len(pod.Spec.SchedulingGates) > 0, !pending && (!s.cluster.IsClosed(pod.Spec.NodeName) || staysInAnyDrain(pod)):
+	case !isActive(pod), gated, staysOnNode:
 		s.cluster.AddSettled(pod, workloadKey(pod))
 	default:
 		movable := placement.NewPod(pod, workloadKey(pod))

@@ -239,7 +239,8 @@ func (a *app) publishedState() stateSource {
 			return nil, fmt.Errorf("%w; pass the --namespace that it is installed in, or --policy FILE to check without it", err)
 		}
 		if err == nil && published.Policy != nil && published.PolicyProblem != warned {
-			if warned = published.PolicyProblem; warned != "" {
+			warned = published.PolicyProblem
+			if warned != "" {
 				a.warn("the last good policy is in force, because " + warned)
 			}
 		}

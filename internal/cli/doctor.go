@@ -48,7 +48,14 @@ func (a *app) doctor(ctx context.Context) error {
 	} else if err := a.print(report); err != nil {
 		return err
 	}
-	return map[doctor.Level]error{doctor.Fail: exitBlocked, doctor.Unknown: exitUnknown}[report.Level]
+	switch report.Level {
+	case doctor.Fail:
+		return exitBlocked
+	case doctor.Unknown:
+		return exitUnknown
+	default:
+		return nil
+	}
 }
 
 func printFindings(out io.Writer, findings []doctor.Finding) {

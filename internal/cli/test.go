@@ -32,7 +32,11 @@ Exit codes: 0 every case held, 2 one did not, 1 an error or no case ran.`,
 			if len(paths) == 0 {
 				return errors.New("give test files or folders, as in: nodegate test policy_test.yaml")
 			}
-			if a.output = format(strings.TrimPrefix(output, "text")); a.output != formatText && a.output != formatJUnit && a.output.Set(output) != nil {
+			switch chosen := format(output); chosen {
+			case "text":
+			case formatJSON, formatYAML, formatJUnit:
+				a.output = chosen
+			default:
 				return errors.New("--output: use text, json, yaml or junit")
 			}
 			return a.test(cmd.Context(), paths)

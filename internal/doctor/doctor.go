@@ -74,13 +74,15 @@ var checks = []struct {
 
 // Examine runs every check.
 func Examine(facts *Facts) Report {
-	worse := []Level{OK, Warn, Unknown, Fail}
+	bestFirst := []Level{OK, Warn, Unknown, Fail}
 	report := Report{Level: OK}
 	for _, check := range checks {
 		for _, finding := range check.run(facts) {
 			finding.Check = check.name
 			report.Findings = append(report.Findings, finding)
-			report.Level = worse[max(slices.Index(worse, report.Level), slices.Index(worse, finding.Level))]
+			if slices.Index(bestFirst, finding.Level) > slices.Index(bestFirst, report.Level) {
+				report.Level = finding.Level
+			}
 		}
 	}
 	return report

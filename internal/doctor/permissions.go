@@ -26,7 +26,8 @@ type permission = authorizationv1.ResourceAttributes
 func (i install) needs() []permission {
 	var all []permission
 	need := func(p permission, verbs ...string) {
-		for _, p.Verb = range verbs {
+		for _, verb := range verbs {
+			p.Verb = verb
 			all = append(all, p)
 		}
 	}

@@ -46,7 +46,8 @@ func newCluster(policy *gates.Policy, c *Case, objects []object, at decode.Field
 	given := &c.Given
 	k := &cluster{policy: policy, now: c.At, Given: gates.Given{None: given.None, ObjectsSince: given.ObjectsSince, States: map[string]gates.State{}}}
 	if c.At.IsZero() {
-		if k.now = time.Now(); given.hasTimes() || !c.Expect.OpensAt.IsZero() {
+		k.now = time.Now()
+		if given.hasTimes() || !c.Expect.OpensAt.IsZero() {
 			at.Problem("has times, which mean nothing unless the case has an at")
 		}
 		for _, gate := range policy.Gates {
@@ -167,7 +168,8 @@ func (n *Node) applyTo(node corev1.Node) *corev1.Node {
 		node.Spec.Unschedulable = *n.Cordoned
 	}
 	ready := kube.NodeCondition(&node, corev1.NodeReady)
-	if ready.Type = corev1.NodeReady; n.Ready != nil {
+	ready.Type = corev1.NodeReady
+	if n.Ready != nil {
 		ready.Status = conditionStatus(*n.Ready)
 	}
 	if !n.ChangedAt.IsZero() {
@@ -209,7 +211,8 @@ func (k *cluster) addNone(at decode.Field) {
 	}
 	for _, resource := range k.None {
 		isGiven := slices.ContainsFunc(k.Objects, func(o *unstructured.Unstructured) bool { return resource.Includes(o.GroupVersionKind()) })
-		switch resource.Version = ""; {
+		resource.Version = ""
+		switch {
 		case !slices.Contains(known, resource.String()):
 			at.Problem("no gate reads %s%s", resource, decode.Hint(resource.String(), known))
 		case isGiven || resource == podResource && len(k.Pods) > 0:
@@ -250,7 +253,8 @@ func (k *cluster) addReadings(given *Given, at decode.Field) {
 	}
 	k.Samples = map[string][]float64{}
 	for name, values := range given.Samples {
-		if k.Samples[name] = nil; !slices.Contains(queries, name) {
+		k.Samples[name] = nil
+		if !slices.Contains(queries, name) {
 			at.Child("samples").Child(name).Problem("there is no promql gate %s%s", words.Quote(name), decode.Hint(name, queries))
 		}
 		for _, value := range values {

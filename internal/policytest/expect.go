@@ -70,7 +70,7 @@ func (e *Expectation) compare(got *answer) []Check {
 		checks = append(checks, equal("opensAt", words.Time(e.OpensAt), timeOrNone(verdict.OpensAt)))
 	}
 	results := slices.Clone(verdict.Gates)
-	for _, name := range slices.AppendSeq(slices.Clone(e.NotOpen), slices.Values(slices.Sorted(maps.Keys(e.Gates)))) {
+	for _, name := range slices.Concat(e.NotOpen, slices.Sorted(maps.Keys(e.Gates))) {
 		if !slices.ContainsFunc(results, func(r gates.Result) bool { return r.Name == name }) {
 			results = append(results, gates.Result{Name: name, State: notAsked})
 		}
@@ -83,7 +83,8 @@ func (e *Expectation) compare(got *answer) []Check {
 
 func (e *Expectation) compareGate(result *gates.Result, overall gates.State) Check {
 	check := equal("gate "+result.Name, string(e.Gates[result.Name]), string(result.State))
-	switch check.Evidence = result.Evidence; {
+	check.Evidence = result.Evidence
+	switch {
 	case check.Expected != "":
 	case slices.Contains(e.NotOpen, result.Name):
 		check.Expected, check.Passed = "not open", result.State == gates.Closed || result.State == gates.Unknown

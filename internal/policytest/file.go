@@ -102,7 +102,8 @@ type Number float64
 // UnmarshalText reads a number as Prometheus writes it.
 func (n *Number) UnmarshalText(text []byte) error {
 	value, err := strconv.ParseFloat(string(text), 64)
-	if *n = Number(value); err != nil {
+	*n = Number(value)
+	if err != nil {
 		return fmt.Errorf("%s is not a number", words.Quote(string(text)))
 	}
 	return nil

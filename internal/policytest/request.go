@@ -68,7 +68,8 @@ func (k *cluster) ask(ctx context.Context, c *Case, snapshot *gates.Snapshot, na
 	}
 	call.UserInfo = authenticationv1.UserInfo{Username: r.User, Groups: append(kube.ImpliedGroups(r.User), r.Groups...)}
 	response := scene.Answer(ctx, path, admission.Request{AdmissionRequest: call})
-	if got.allowed, got.message = response.Allowed, got.verdict.Message; !response.Allowed {
+	got.allowed, got.message = response.Allowed, got.verdict.Message
+	if !response.Allowed {
 		got.message = response.Result.Message
 	}
 	return got

@@ -107,7 +107,8 @@ func looksLikeATest(text []byte) bool {
 
 func (r *Runner) runFile(ctx context.Context, path string, isTest func(text []byte) bool) {
 	text, err := readUpTo(path, MaxFileSize)
-	if r.addError(path, err); err == nil && isTest(text) {
+	r.addError(path, err)
+	if err == nil && isTest(text) {
 		r.Run(ctx, path, text)
 	}
 }
@@ -147,11 +148,13 @@ func (r *Runner) Run(ctx context.Context, path string, text []byte) {
 		}
 		at.Read(document, file)
 		results := r.runCases(ctx, path, file, at)
-		if r.addError(path, at.Err()); at.HasProblems() {
+		r.addError(path, at.Err())
+		if at.HasProblems() {
 			continue
 		}
 		for _, result := range results {
-			if r.Report.Cases = append(r.Report.Cases, result); result.Passed {
+			r.Report.Cases = append(r.Report.Cases, result)
+			if result.Passed {
 				r.Report.Passed++
 			} else {
 				r.Report.Failed++
@@ -227,7 +230,8 @@ func (r *Runner) readPolicy(path string) (p policy, err error) {
 func (r *Runner) objectsOf(path string, policy *gates.Policy, given *Given, at decode.Field) (all []object, areRead bool) {
 	areRead = true
 	add := func(objects []object, err error, at decode.Field) {
-		if all = append(all, objects...); err != nil {
+		all = append(all, objects...)
+		if err != nil {
 			areRead = false
 			at.Problem("%v", err)
 		}

@@ -20,8 +20,7 @@ import (
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
-// ErrNoRequests means that the cluster has no such kind.
-var ErrNoRequests = errors.New("this cluster has no NodeRequest kind: install nodegate's chart with upgrader.enabled, or check --context")
+var errNoRequests = errors.New("this cluster has no NodeRequest kind: install nodegate's chart with upgrader.enabled, or check --context")
 
 // ListRequests returns every NodeRequest, in the order of the line.
 func ListRequests(ctx context.Context, c client.Reader) ([]*v1alpha1.NodeRequest, error) {
@@ -29,7 +28,7 @@ func ListRequests(ctx context.Context, c client.Reader) ([]*v1alpha1.NodeRequest
 	defer cancel()
 	var list v1alpha1.NodeRequestList
 	if err := c.List(ctx, &list); meta.IsNoMatchError(err) {
-		return nil, ErrNoRequests
+		return nil, errNoRequests
 	} else if err != nil {
 		return nil, fmt.Errorf("listing requests: %w", err)
 	}
@@ -64,7 +63,8 @@ func watchRequest(ctx context.Context, c client.WithWatch, request *v1alpha1.Nod
 			if !ok {
 				break
 			}
-			if *request = *latest; isOver() {
+			*request = *latest
+			if isOver() {
 				return nil
 			} else if event.Type == watch.Deleted {
 				return ErrRequestDeleted
@@ -91,13 +91,15 @@ func UnansweredRequest(request *v1alpha1.NodeRequest, now time.Time) string {
 func EndRequests(ctx context.Context, c client.Client, ended func(*v1alpha1.NodeRequest)) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		all, err := ListRequests(ctx, c)
-		if errors.Is(err, ErrNoRequests) {
-			return nil
+		if err != nil && !errors.Is(err, errNoRequests) {
+			return err
 		}
-		for i := 0; err == nil && i < len(all); i++ {
-			err = client.IgnoreNotFound(endRequest(ctx, c, all[i], ended))
+		for _, request := range all {
+			if err := endRequest(ctx, c, request, ended); client.IgnoreNotFound(err) != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }
 

@@ -137,7 +137,8 @@ func (c *Cluster) AddSettled(pod *corev1.Pod, workload Workload) {
 		p.at, c.ending = n, append(c.ending, p)
 		return
 	}
-	if n.take(p); pod.DeletionTimestamp == nil {
+	n.take(p)
+	if pod.DeletionTimestamp == nil {
 		c.groupOf(p).count(n, p, 1)
 	}
 	if workload.Kind == "StatefulSet" && !p.ready {
@@ -204,7 +205,9 @@ func (n *node) take(p *Pod) {
 	for name, amount := range p.requests {
 		n.requested[name] += amount
 	}
-	n.ports, n.claims, n.lowestPriority = append(n.ports, p.ports...), append(n.claims, p.claims...), min(n.lowestPriority, p.priority)
+	n.ports = append(n.ports, p.ports...)
+	n.claims = append(n.claims, p.claims...)
+	n.lowestPriority = min(n.lowestPriority, p.priority)
 }
 
 func (n *node) release(p *Pod) {
@@ -264,7 +267,8 @@ func (c *Cluster) groupOf(p *Pod) *group {
 
 func (g *group) count(n *node, p *Pod, change int32) {
 	t := g.on[n]
-	if t.pods += change; p.ready {
+	t.pods += change
+	if p.ready {
 		t.ready += change
 	}
 	g.on[n] = t

@@ -107,7 +107,8 @@ func (s *simulation) judge(unbridged []*team) {
 				left = cmp.Or(left, m)
 			}
 		}
-		if t.outcome.mostPlaced = max(t.outcome.mostPlaced, min(placed, t.outcome.Leaving)); placed < t.outcome.Placed {
+		t.outcome.mostPlaced = max(t.outcome.mostPlaced, min(placed, t.outcome.Leaving))
+		if placed < t.outcome.Placed {
 			t.outcome.Placed = placed
 			t.outcome.Obstacle, t.outcome.Rescuer = s.whyLeft(left)
 		}
@@ -137,7 +138,8 @@ func (s *simulation) outcomes() map[Workload]Outcome {
 	}
 	outcomes := map[Workload]Outcome{}
 	for _, t := range s.teams {
-		if t.outcome.Contested = t.outcome.mostPlaced > t.outcome.Placed; preemptor != nil && t.movers[0].priority < preemptor.priority {
+		t.outcome.Contested = t.outcome.mostPlaced > t.outcome.Placed
+		if preemptor != nil && t.movers[0].priority < preemptor.priority {
 			t.outcome.Preemptor = preemptor.Workload.Kind + " " + preemptor.Workload.Name
 		}
 		outcomes[t.movers[0].Workload] = t.outcome

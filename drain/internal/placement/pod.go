@@ -92,8 +92,10 @@ func (p *Pod) leave() {
 func amountsOf(list corev1.ResourceList) map[corev1.ResourceName]int64 {
 	amounts := make(map[corev1.ResourceName]int64, len(list)+1)
 	for name, quantity := range list {
-		if amounts[name] = quantity.Value(); name == corev1.ResourceCPU {
+		if name == corev1.ResourceCPU {
 			amounts[name] = quantity.MilliValue()
+		} else {
+			amounts[name] = quantity.Value()
 		}
 	}
 	return amounts

@@ -59,7 +59,9 @@ func (c *Cluster) newSimulation() *simulation {
 			s.teams = append(s.teams, teams[p.Workload])
 		}
 		m := &mover{Pod: p, origin: p.at, team: teams[p.Workload]}
-		if s.movers, m.team.movers = append(s.movers, m), append(m.team.movers, m); p.at != nil {
+		s.movers = append(s.movers, m)
+		m.team.movers = append(m.team.movers, m)
+		if p.at != nil {
 			p.leave()
 		}
 	}
@@ -79,7 +81,8 @@ func (c *Cluster) newSimulation() *simulation {
 func (s *simulation) prepare(t *team) {
 	t.outcome.ReadyElsewhere = s.readyPodsOn(t.movers[0].Workload, func(n *node) bool { return !n.closed })
 	for i, m := range t.movers {
-		if m.profile = s.profileOf(m.Pod, t.movers[max(i-1, 0)].profile); m.origin == nil {
+		m.profile = s.profileOf(m.Pod, t.movers[max(i-1, 0)].profile)
+		if m.origin == nil {
 			continue
 		}
 		t.outcome.Leaving++

@@ -97,7 +97,8 @@ type count struct {
 func (c *census) now() count {
 	moved := map[string]int{}
 	for _, m := range c.movers {
-		if c.add(moved, m.target, 1); m.lingers || m.stays {
+		c.add(moved, m.target, 1)
+		if m.lingers || m.stays {
 			c.add(moved, m.origin, 1)
 		}
 	}
@@ -140,8 +141,9 @@ func (s *simulation) newTopology(p *profile) (t topology) {
 	attracts := func(g *group) bool {
 		return !slices.ContainsFunc(attractions, func(t term) bool { return !s.matches(t, g) })
 	}
+	t.attractsItself = attracts(own)
 	for _, attraction := range attractions {
-		t.attractions, t.attractsItself = append(t.attractions, s.newCensus(attraction.key, attracts, anyNode)), attracts(own)
+		t.attractions = append(t.attractions, s.newCensus(attraction.key, attracts, anyNode))
 	}
 	for _, key := range s.repellingKeys {
 		repels := func(from, to *group) bool {
@@ -170,7 +172,8 @@ func (s *simulation) newSpread(p *profile, constraint *corev1.TopologySpreadCons
 	}
 	eligible, domains := map[*node]bool{}, map[string]bool{}
 	for _, n := range s.nodes {
-		if eligible[n] = p.spreadsOver(n, constraint, all); eligible[n] {
+		eligible[n] = p.spreadsOver(n, constraint, all)
+		if eligible[n] {
 			domains[n.Labels[constraint.TopologyKey]] = true
 		}
 	}

@@ -105,7 +105,8 @@ func (s *simulation) choose(m *mover, choices int) (best *node) {
 		j := i + s.random.IntN(len(candidates)-i)
 		candidates[i], candidates[j] = candidates[j], candidates[i]
 		if n := candidates[i]; s.full(m.Pod, n) == "" && misplaced(n) == "" {
-			if choices--; best == nil || m.prefers(n, best) {
+			choices--
+			if best == nil || m.prefers(n, best) {
 				best = n
 			}
 		}
