@@ -172,7 +172,7 @@ func (f *forecaster) play(cluster *placement.Cluster, turn []string, nodes []*no
 			}
 		}
 		if f.series.Replaced {
-			cluster.AddTwin(node.Node)
+			cluster.AddReplacement(node.Node)
 		}
 	}
 	outcomes := cluster.Drain(turn...)

@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 )
 
 // evaluatePod refines the plan of a pod that has to go. It reads the pod's
@@ -162,7 +163,7 @@ func (r *reader) desiredUnder(ctx context.Context, pdb *policyv1.PodDisruptionBu
 func (r *reader) scaleUnder(ctx context.Context, pdb *policyv1.PodDisruptionBudget) (scale int32, err error) {
 	add := func(template corev1.PodTemplateSpec, replicas *int32) {
 		if matches(pdb.Spec.Selector, template.Labels) {
-			scale += *cmp.Or(replicas, new(int32(1)))
+			scale += ptr.Deref(replicas, 1)
 		}
 	}
 	apps, namespace := r.client.AppsV1(), pdb.Namespace

@@ -23,7 +23,8 @@ const systemPriority = 2_000_000_000
 // to go and may, if its PDB agrees.
 func initialPlan(pod *corev1.Pod, node *corev1.Node, opts Options, late bool, now time.Time) plan {
 	p := plan{pod: pod, Verdict: Verdict{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, EmptyDir: hasEmptyDir(pod)}}
-	p.Workload = workloadKey(pod).Kind + " " + workloadKey(pod).Name
+	key := workloadKey(pod)
+	p.Workload = key.Kind + " " + key.Name
 	if reason, message := whyItStays(pod, opts, late); reason != "" {
 		return p.is(Skipped, reason, message, "")
 	}

@@ -58,7 +58,7 @@ func (d *drainer) takeStep(ctx context.Context, p plan) (plan, error) {
 		reason, err = "SurgeUndone", reattach(ctx, d.client, p.pod, p.record)
 	}
 	if err == nil {
-		d.record(ctx, p, corev1.EventTypeNormal, reason)
+		d.emitEvent(ctx, p, corev1.EventTypeNormal, reason)
 	}
 	return p, err
 }
@@ -78,7 +78,7 @@ func (d *drainer) deletePastPDB(ctx context.Context, p plan) (plan, error) {
 	p, err = d.reevaluate(ctx, p)
 	if err == nil && p.step == stepDelete {
 		if err = d.deleteAlone(ctx, p); err == nil {
-			d.record(ctx, p, corev1.EventTypeWarning, "DeletedPastBudget")
+			d.emitEvent(ctx, p, corev1.EventTypeWarning, "DeletedPastBudget")
 			return p.is(Terminating, ReasonBudgetTooTight, "was deleted in spite of its budget", ""), nil
 		}
 	}
@@ -117,8 +117,8 @@ func (d *drainer) reevaluate(ctx context.Context, p plan) (plan, error) {
 	return evaluatePod(ctx, live, p, pdbs, d.opts, time.Now())
 }
 
-// record tells the pod's owners what was done to it.
-func (d *drainer) record(ctx context.Context, p plan, kind, reason string) {
+// emitEvent tells the pod's owners what was done to it.
+func (d *drainer) emitEvent(ctx context.Context, p plan, kind, reason string) {
 	now := metav1.Now()
 	// What is done is done: an Event that cannot be written does not fail a drain.
 	_, _ = d.client.CoreV1().Events(p.Namespace).Create(ctx, &corev1.Event{

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodegate/nodegate/drain/internal/placement"
 	"github.com/nodegate/nodegate/internal/kube"
 )
 
@@ -46,16 +47,7 @@ func isShared(claims []*corev1.PersistentVolumeClaim, name string) bool {
 
 func (r *reader) claimsOf(ctx context.Context, pod *corev1.Pod) ([]*corev1.PersistentVolumeClaim, error) {
 	var claims []*corev1.PersistentVolumeClaim
-	for _, volume := range pod.Spec.Volumes {
-		var name string
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			name = volume.PersistentVolumeClaim.ClaimName
-		case volume.Ephemeral != nil:
-			name = pod.Name + "-" + volume.Name
-		default:
-			continue
-		}
+	for _, name := range placement.ClaimNames(pod) {
 		claim, err := named(ctx, r, r.client.CoreV1().PersistentVolumeClaims(pod.Namespace), "persistentvolumeclaims", pod.Namespace, name)
 		if err != nil {
 			return nil, err

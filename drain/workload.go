@@ -74,7 +74,7 @@ func (r *reader) workloadOf(ctx context.Context, pod *corev1.Pod) (workload, err
 			return w, err
 		}
 		w.labels = set.Spec.Template.Labels
-		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
+		return r.withPods(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
 	}
 	return w, nil
 }
@@ -87,7 +87,7 @@ func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace s
 	w.labels = set.Spec.Template.Labels
 	owner := metav1.GetControllerOfNoCopy(set)
 	if owner == nil || !isDeployment(*owner) {
-		return r.fill(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
+		return r.withPods(ctx, w, set, set.Spec.Replicas, set.Spec.Selector, controlledBy(set))
 	}
 	w.operator = cmp.Or(w.operator, kube.OperatorOf(set))
 	deployment, err := named(ctx, r, r.client.AppsV1().Deployments(namespace), "deployments", namespace, owner.Name)
@@ -95,14 +95,15 @@ func (r *reader) replicaSetWorkload(ctx context.Context, w workload, namespace s
 		return w, err
 	}
 	w.kind, w.name, w.strategy = owner.Kind, owner.Name, deployment.Spec.Strategy
-	return r.fill(ctx, w, deployment, deployment.Spec.Replicas, deployment.Spec.Selector, func(pod *corev1.Pod) bool {
+	return r.withPods(ctx, w, deployment, deployment.Spec.Replicas, deployment.Spec.Selector, func(pod *corev1.Pod) bool {
 		// In a rollout there are other ReplicaSets, each named for its hash.
 		controller := metav1.GetControllerOfNoCopy(pod)
 		return controller != nil && (controller.UID == set.UID || controller.Name == deployment.Name+"-"+pod.Labels[hashLabel])
 	})
 }
 
-func (r *reader) fill(ctx context.Context, w workload, top metav1.Object, replicas *int32,
+// withPods completes w from top, the object that sets its replicas.
+func (r *reader) withPods(ctx context.Context, w workload, top metav1.Object, replicas *int32,
 	selector *metav1.LabelSelector, owns func(*corev1.Pod) bool,
 ) (workload, error) {
 	pods, err := r.podsSelected(ctx, top.GetNamespace(), selector)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodegate/nodegate/internal/decode"
 	"github.com/nodegate/nodegate/internal/runclient"
 	"github.com/nodegate/nodegate/internal/timetext"
 )
@@ -104,18 +104,12 @@ func runAndNode(runs runclient.Runs, args []string) (run, node string) {
 	return "", nodeName(args[0])
 }
 
-// readFileUpTo reads a file, or standard input for "-". It stops one byte past
-// the limit, which is enough for a parser to refuse it.
+// readFileUpTo is [decode.ReadFile], with "-" for standard input.
 func (a *app) readFileUpTo(file string, limit int64) ([]byte, error) {
 	if file == "-" {
 		return io.ReadAll(io.LimitReader(a.in, limit+1))
 	}
-	opened, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	return io.ReadAll(io.LimitReader(opened, limit+1))
+	return decode.ReadFile(file, limit)
 }
 
 func inputName(file string) string {

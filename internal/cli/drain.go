@@ -74,7 +74,7 @@ Exit codes: 0 drained, 1 an error, 2 blocked.`,
 func (c *drainCommand) addFlags(cmd *cobra.Command) {
 	c.timeout, c.opts.SurgeTimeout = span(30*time.Minute), drain.DefaultSurgeTimeout
 	flags := cmd.Flags()
-	flags.StringVar(&c.onBlocked, "on-blocked", string(drain.Surge), "What to do when a budget can never allow an eviction: wait, surge, delete or surge,delete")
+	addConsentFlags(cmd, &c.onBlocked, &c.opts.Force, &c.opts.DeleteEmptyDirData)
 	flags.Var((*span)(&c.opts.SurgeTimeout), "surge-timeout", "How long a replacement may stay unschedulable before its surge is undone")
 	flags.Var(&c.timeout, "timeout", "When to give up on a node; 0 means never")
 	flags.BoolVar(&c.opts.WaitForVolumes, "wait-for-volumes", false, "Also wait until the evicted pods' volumes have detached")
@@ -85,8 +85,6 @@ func (c *drainCommand) addFlags(cmd *cobra.Command) {
 	explain.Name, explain.Hidden = "explain", true
 	flags.AddFlag(&explain)
 
-	flags.BoolVar(&c.opts.Force, "force", false, "Evict pods that no controller would recreate")
-	flags.BoolVar(&c.opts.DeleteEmptyDirData, "delete-emptydir-data", false, "Evict pods that have an emptyDir, whose data is lost")
 	flags.BoolVar(&c.opts.DisableEviction, "disable-eviction", false, "Delete every pod outright, ignoring all budgets")
 	flags.BoolVar(&c.ignoreDaemonSets, "ignore-daemonsets", true, "Leave DaemonSet pods on the node; if false, refuse a node that has any")
 	flags.Int32Var(&c.graceSeconds, "grace-period", -1, "Seconds that each pod has to shut down; negative means the pod's own")
@@ -94,6 +92,14 @@ func (c *drainCommand) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&c.podSelector, "pod-selector", "", "Drain only the pods with these labels")
 	flags.StringVarP(&c.nodeSelector, "selector", "l", "", "Drain the nodes with these labels")
 	flags.Int64("chunk-size", 0, "Accepted for kubectl's sake, and ignored")
+}
+
+// addConsentFlags adds those with which drain and take accept a risk to a workload.
+func addConsentFlags(cmd *cobra.Command, onBlocked *string, force, deleteEmptyDirData *bool) {
+	flags := cmd.Flags()
+	flags.StringVar(onBlocked, "on-blocked", string(drain.Surge), "What to do when a budget can never allow an eviction: wait, surge, delete or surge,delete")
+	flags.BoolVar(force, "force", false, "Evict pods that no controller would recreate")
+	flags.BoolVar(deleteEmptyDirData, "delete-emptydir-data", false, "Evict pods that have an emptyDir, whose data is lost")
 	offerFlagValues(cmd, "on-blocked", "wait", "surge", "delete", "surge,delete")
 }
 
@@ -223,9 +229,9 @@ func (c *drainCommand) tryCordon(ctx context.Context, node string) error {
 }
 
 func (c *drainCommand) drain(ctx context.Context, node string) error {
-	asking, asked := context.WithTimeout(ctx, requestTimeout)
-	defer asked()
-	if why := admission.HeldByAnother(asking, c.clientset, c.namespace(), node); why != "" {
+	bounded, cancelBounded := context.WithTimeout(ctx, requestTimeout)
+	defer cancelBounded()
+	if why := admission.HeldByAnother(bounded, c.clientset, c.namespace(), node); why != "" {
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printable(why))
 		return exitBlocked
 	}

@@ -51,10 +51,7 @@ Exit codes: 0 asked for, or with --wait drained; 1 an error; 2 blocked, or the r
 	flags.StringVar(&o.spec.Reason, "reason", "", "Why; shown in the status, the history and notifications")
 	flags.BoolVar(&o.wait, "wait", false, "Follow the request until the node is drained")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "Go on without asking")
-	flags.StringVar(&o.onBlocked, "on-blocked", string(drain.Surge), "What to do when a budget can never allow an eviction: wait, surge, delete or surge,delete")
-	flags.BoolVar(&o.spec.Force, "force", false, "Evict pods that no controller would recreate")
-	flags.BoolVar(&o.spec.DeleteEmptyDirData, "delete-emptydir-data", false, "Evict pods that have an emptyDir, whose data is lost")
-	offerFlagValues(cmd, "on-blocked", "wait", "surge", "delete", "surge,delete")
+	addConsentFlags(cmd, &o.onBlocked, &o.spec.Force, &o.spec.DeleteEmptyDirData)
 	return a.withOutputFlag(cmd)
 }
 
@@ -208,7 +205,7 @@ func (a *app) followRequest(ctx context.Context, request *v1alpha1.NodeRequest, 
 func describeRequest(request *v1alpha1.NodeRequest, now time.Time) string {
 	switch status := &request.Status; {
 	case status.Phase == "":
-		return runclient.UnansweredRequest(request, now)
+		return runclient.Unanswered(request, now)
 	case status.Place > 0:
 		return fmt.Sprintf("Waiting, number %d in line: %s", status.Place, status.Message)
 	default:

@@ -2,6 +2,8 @@ package decode
 
 import (
 	"errors"
+	"io"
+	"os"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -15,6 +17,16 @@ const (
 	maxValues = 50_000
 	maxText   = 1 << 20
 )
+
+// ReadFile stops one byte past the limit, which is enough for a parser to refuse the file.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit+1))
+}
 
 // Documents turns text of at most maxSize bytes into YAML trees of bounded size. The text begins after firstLine lines of its file.
 func Documents(data []byte, firstLine, maxSize int) ([]*yaml.Node, error) {

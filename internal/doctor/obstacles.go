@@ -1,10 +1,8 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -144,11 +142,8 @@ func DescribeCordon(node *corev1.Node, now time.Time) string {
 // cordonOf goes by the API server's records. A field manager's time moves with
 // its later writes, so the taint's is preferred.
 func cordonOf(node *corev1.Node) (who string, since time.Time) {
-	for _, entry := range node.ManagedFields {
-		fields, err := json.Marshal(entry.FieldsV1)
-		if err == nil && entry.Time != nil && bytes.Contains(fields, []byte(`"f:unschedulable"`)) {
-			who, since = entry.Manager, entry.Time.Time
-		}
+	if entry := kube.LastWrite(node, "unschedulable"); entry != nil && entry.Time != nil {
+		who, since = entry.Manager, entry.Time.Time
 	}
 	for _, taint := range node.Spec.Taints {
 		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/nodegate/nodegate/gates"
-	_ "github.com/nodegate/nodegate/gates/cel" // A test decides as the server does.
 	"github.com/nodegate/nodegate/internal/decode"
 	"github.com/nodegate/nodegate/internal/manifest"
 	"github.com/nodegate/nodegate/internal/words"
@@ -106,21 +104,11 @@ func looksLikeATest(text []byte) bool {
 }
 
 func (r *Runner) runFile(ctx context.Context, path string, isTest func(text []byte) bool) {
-	text, err := readUpTo(path, MaxFileSize)
+	text, err := decode.ReadFile(path, MaxFileSize)
 	r.addError(path, err)
 	if err == nil && isTest(text) {
 		r.Run(ctx, path, text)
 	}
-}
-
-// readUpTo returns one byte more of a file that is past the limit.
-func readUpTo(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit+1))
 }
 
 func (r *Runner) addError(file string, err error) {
@@ -215,7 +203,7 @@ func load[T any](cache map[string]loaded[T], path string, read func(path string)
 }
 
 func (r *Runner) readPolicy(path string) (p policy, err error) {
-	text, err := readUpTo(path, gates.MaxPolicySize)
+	text, err := decode.ReadFile(path, gates.MaxPolicySize)
 	if err != nil {
 		return p, err
 	}
@@ -262,7 +250,7 @@ func refuseUnread(objects []object, policy *gates.Policy) error {
 }
 
 func readObjects(path string) (all []object, _ error) {
-	text, err := readUpTo(path, maxObjectsSize)
+	text, err := decode.ReadFile(path, maxObjectsSize)
 	if err != nil {
 		return nil, err
 	}

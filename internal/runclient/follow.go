@@ -151,9 +151,9 @@ func rootCause(err error) error {
 
 const noControllerHint = "check that nodegate's pods run with upgrader.enabled: nodegate doctor"
 
-// Unanswered explains a run that has no phase yet.
-func Unanswered(run *v1alpha1.ClusterUpgrade, now time.Time) string {
-	if now.Sub(run.CreationTimestamp.Time) < controllerTimeout {
+// Unanswered explains a run or a request that has no phase yet.
+func Unanswered(object metav1.Object, now time.Time) string {
+	if now.Sub(object.GetCreationTimestamp().Time) < controllerTimeout {
 		return "Waiting for the controller."
 	}
 	return "No controller has answered; " + noControllerHint

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,11 +79,6 @@ func watchRequest(ctx context.Context, c client.WithWatch, request *v1alpha1.Nod
 		*request = *latest
 	}
 	return nil
-}
-
-// UnansweredRequest explains a request that has no phase yet.
-func UnansweredRequest(request *v1alpha1.NodeRequest, now time.Time) string {
-	return Unanswered(&v1alpha1.ClusterUpgrade{ObjectMeta: request.ObjectMeta}, now)
 }
 
 // EndRequests is for an uninstall. It leaves each node as it is, since the machine may be in pieces, and tells of each request.

@@ -104,22 +104,22 @@ func (n *node) emptied() *node {
 	return n
 }
 
-// twin is a new machine like this one.
-func (n *node) twin() *node {
-	twin := *n
-	twin.Node, twin.closed, twin.ready, twin.awaitsTurn = n.DeepCopy(), false, true, false
-	twin.Name = "the replacement of " + n.Name
-	twin.Labels = labels.Merge(n.Labels, labels.Set{corev1.LabelHostname: twin.Name})
-	twin.Spec.Taints = slices.DeleteFunc(twin.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
-	return twin.emptied()
+// replacement is a new machine like this one.
+func (n *node) replacement() *node {
+	fresh := *n
+	fresh.Node, fresh.closed, fresh.ready, fresh.awaitsTurn = n.DeepCopy(), false, true, false
+	fresh.Name = "the replacement of " + n.Name
+	fresh.Labels = labels.Merge(n.Labels, labels.Set{corev1.LabelHostname: fresh.Name})
+	fresh.Spec.Taints = slices.DeleteFunc(fresh.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
+	return fresh.emptied()
 }
 
-// AddTwin adds an empty node like the named one, as its replacement.
-func (c *Cluster) AddTwin(name string) {
+// AddReplacement adds an empty node like the named one.
+func (c *Cluster) AddReplacement(name string) {
 	if n := c.byName[name]; n != nil {
-		twin := n.twin()
-		twin.finished = true
-		c.add(twin)
+		fresh := n.replacement()
+		fresh.finished = true
+		c.add(fresh)
 	}
 }
 

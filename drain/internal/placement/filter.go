@@ -111,7 +111,7 @@ func (c *Cluster) rescuer(p *profile, origin *node) string {
 	switch {
 	case (policy == nil || *policy != corev1.PreemptNever) && slices.ContainsFunc(c.nodes, hasVictim):
 		return Preemption
-	case c.autoscaler != "" && c.unsuitable(p, origin.twin()) == "":
+	case c.autoscaler != "" && c.unsuitable(p, origin.replacement()) == "":
 		return c.autoscaler
 	}
 	return ""

@@ -64,14 +64,23 @@ func summarize(pod *corev1.Pod, workload Workload) *Pod {
 		},
 	}
 	p.requests[corev1.ResourcePods] = 1
-	for i := range spec.Volumes {
-		if source := spec.Volumes[i].PersistentVolumeClaim; source != nil {
-			p.claims = append(p.claims, claim{pod.Namespace, source.ClaimName})
-		} else if spec.Volumes[i].Ephemeral != nil {
-			p.claims = append(p.claims, claim{pod.Namespace, pod.Name + "-" + spec.Volumes[i].Name})
-		}
+	for _, name := range ClaimNames(pod) {
+		p.claims = append(p.claims, claim{pod.Namespace, name})
 	}
 	return p
+}
+
+// ClaimNames lists a pod's PersistentVolumeClaims, with those of its ephemeral volumes.
+func ClaimNames(pod *corev1.Pod) (names []string) {
+	for i := range pod.Spec.Volumes {
+		switch v := &pod.Spec.Volumes[i]; {
+		case v.PersistentVolumeClaim != nil:
+			names = append(names, v.PersistentVolumeClaim.ClaimName)
+		case v.Ephemeral != nil:
+			names = append(names, pod.Name+"-"+v.Name)
+		}
+	}
+	return names
 }
 
 // HasClaims tells whether its place depends on PersistentVolumes.
