@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	yamlv3 "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
@@ -144,11 +146,37 @@ func (f *runFlags) setNodes(spec *v1alpha1.ClusterUpgradeSpec) (err error) {
 	return nil
 }
 
-var notEqualTerm = regexp.MustCompile(`!=\s*([^,\s]*)`)
+var selectorOperators = map[selection.Operator]metav1.LabelSelectorOperator{
+	selection.In:           metav1.LabelSelectorOpIn,
+	selection.NotIn:        metav1.LabelSelectorOpNotIn,
+	selection.NotEquals:    metav1.LabelSelectorOpNotIn,
+	selection.Exists:       metav1.LabelSelectorOpExists,
+	selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
+}
 
-// parseNodeSelector takes what kubectl's -l takes. A LabelSelector can only spell != as notin.
+// parseNodeSelector takes what kubectl's -l takes. metav1.ParseToLabelSelector would refuse !=,
+// and read a=1,a=2, which selects nothing, as a=2.
 func parseNodeSelector(text string) (*metav1.LabelSelector, error) {
-	return metav1.ParseToLabelSelector(notEqualTerm.ReplaceAllString(text, " notin ($1)"))
+	requirements, err := labels.ParseToRequirements(text)
+	if err != nil {
+		return nil, err
+	}
+	selector := &metav1.LabelSelector{}
+	for _, r := range requirements {
+		key, values := r.Key(), r.ValuesUnsorted()
+		if operator, isExpression := selectorOperators[r.Operator()]; isExpression {
+			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: values})
+			continue
+		}
+		if r.Operator() != selection.Equals && r.Operator() != selection.DoubleEquals {
+			return nil, fmt.Errorf("%s: a run cannot select nodes with < or >", &r)
+		}
+		if other, isSet := selector.MatchLabels[key]; isSet && other != values[0] {
+			return nil, fmt.Errorf("no node has two values of %s: to select either, write '%[1]s in (%s,%s)'", key, other, values[0])
+		}
+		selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{key: values[0]})
+	}
+	return selector, nil
 }
 
 func (f *runFlags) setSSH(spec *v1alpha1.ClusterUpgradeSpec) error {

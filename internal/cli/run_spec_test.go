@@ -8,6 +8,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -104,6 +106,8 @@ func TestBadRunFlagNamesItsCause(t *testing.T) {
 		"--drain-timeout=-1s": "is not a duration",
 		"--drain-timeout=0":   "must be positive",
 		"--selector=a in":     "reading --selector",
+		"--selector=a=1,a=2":  "write 'a in (1,2)'",
+		"--selector=a>1":      "cannot select nodes with < or >",
 		"--max-unavailable=2": "cannot be combined with pools",
 	} {
 		_, err := buildRunFromFlags("pools: [{name: canary}]", flag)
@@ -118,4 +122,24 @@ func TestAVersionAsAnArgumentIsPointedToItsFlag(t *testing.T) {
 		g.Expect(cmd.ValidateArgs([]string{"worker-1"})).NotTo(Succeed())
 		g.Expect(cmd.ValidateArgs(nil)).To(Succeed())
 	}
+}
+
+func FuzzNodeSelector(f *testing.F) {
+	for _, text := range []string{"a=1", "a==1,a=1", "a=2,a=1", "a!=1,!b", "a != ", "a in (1,2),b", "a notin ()", "a>0"} {
+		f.Add(text, "a", "1")
+	}
+	f.Fuzz(func(t *testing.T, text, key, value string) {
+		selector, err := parseNodeSelector(text)
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		ours, err := metav1.LabelSelectorAsSelector(selector)
+		g.Expect(err).NotTo(HaveOccurred())
+		kubectls, err := labels.Parse(text)
+		g.Expect(err).NotTo(HaveOccurred())
+		for _, node := range []labels.Set{{}, {key: value}, labels.Merge(selector.MatchLabels, labels.Set{key: value})} {
+			g.Expect(ours.Matches(node)).To(Equal(kubectls.Matches(node)), "a node with the labels %v", node)
+		}
+	})
 }
