@@ -104,6 +104,14 @@ func runAndNode(runs runclient.Runs, args []string) (run, node string) {
 	return "", nodeName(args[0])
 }
 
+// optionalRunAndNode reads the arguments [RUN] NODE.
+func optionalRunAndNode(args []string) (run, node string) {
+	if len(args) == 1 {
+		return "", nodeName(args[0])
+	}
+	return args[0], nodeName(args[1])
+}
+
 // readFileUpTo is [decode.ReadFile], with "-" for standard input.
 func (a *app) readFileUpTo(file string, limit int64) ([]byte, error) {
 	if file == "-" {

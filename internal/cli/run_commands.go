@@ -117,9 +117,9 @@ A lost node stops filling the budget, also after its run was aborted.`,
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "Why the node is skipped")
 	return a.runCommand(cmd, func(ctx context.Context, _ runclient.Runs, args []string) (string, runstate.Command) {
-		node := args[len(args)-1]
+		name, node := optionalRunAndNode(args)
 		// A command needs no right to read nodes, so only a clear "not found" counts.
 		gone := apierrors.IsNotFound(a.client.Get(ctx, client.ObjectKey{Name: node}, &corev1.Node{}))
-		return strings.Join(args[:len(args)-1], ""), runstate.Skip(node, reason, gone)
+		return name, runstate.Skip(node, reason, gone)
 	})
 }
