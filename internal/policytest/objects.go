@@ -18,15 +18,19 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/internal/decode"
 )
 
 // objectsIn reads a manifest, or the items of a List. It is strict with what a person typed,
 // since what kubectl wrote may have the fields of a later Kubernetes.
 func objectsIn(node *yaml.Node, isTyped bool) (objects []object, _ error) {
 	nodes := []*yaml.Node{node}
-	if items := decode.ValueAt(node, "items"); items != nil && strings.HasSuffix(decode.TextAt(node, "kind"), "List") {
-		nodes = items.Content
+	// Nothing has bounded the aliases in a file of objects, so only the library may follow them.
+	var list struct {
+		Kind  string
+		Items yaml.Node
+	}
+	if node.Decode(&list) == nil && strings.HasSuffix(list.Kind, "List") && !list.Items.IsZero() {
+		nodes = cmp.Or(list.Items.Alias, &list.Items).Content
 	}
 	for _, node := range nodes {
 		o, err := readObject(node, isTyped)
