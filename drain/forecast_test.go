@@ -224,3 +224,26 @@ func TestTheForecastTellsWhyABudgetIsZeroAndOnlyReads(t *testing.T) {
 		})
 	}
 }
+
+// FuzzAnnotations covers what anyone who may edit a pod can write for a drain to read.
+func FuzzAnnotations(f *testing.F) {
+	f.Add("", "", `{"failed": "Unschedulable", "detail": "there was no room", "since": "2999-01-01T00:00:00Z"}`)
+	f.Add("evict", "surge", `{"hash": "1", "siblings": [null], "leaseSeconds": -1}`)
+	f.Add("later", "delete,", "[")
+	f.Fuzz(func(t *testing.T, rule, onBlocked, surge string) {
+		s := newShop()
+		s.pod.Annotations = map[string]string{drain.RuleAnnotation: rule, drain.OnBlockedAnnotation: onBlocked, "nodegate.dev/surge": surge}
+		client := fake.NewClientset(append(s.more, s.pod, s.deployment, s.budget)...)
+		result, err := drain.Forecast(t.Context(), client, "worker-1", drain.Options{SkipImpact: true})
+		if err != nil || len(result.Pods) != 1 {
+			t.Fatalf("got %v, %v", result, err)
+		}
+		actions, _ := drain.ParseActions(onBlocked)
+		if state := result.Pods[0].State; state == drain.Evicting || state == drain.Deleting && !slices.Contains(actions, drain.Delete) {
+			t.Errorf("the pod gets past its budget: %v", result.Pods[0])
+		}
+		if summary := result.Summary(); len(summary) >= 2000 || strings.Contains(summary, "\n") {
+			t.Errorf("the summary is not one short line: %q", summary)
+		}
+	})
+}

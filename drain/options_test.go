@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,4 +47,16 @@ func TestBadOptionsAreRefusedBeforeAnyRequest(t *testing.T) {
 			t.Errorf("made requests: %v", client.Actions())
 		}
 	}
+}
+
+func FuzzActions(f *testing.F) {
+	for _, text := range []string{"wait", "Surge , DELETE", "delete,surge", "surge,,"} {
+		f.Add(text)
+	}
+	sensible := []string{"[wait]", "[surge]", "[delete]", "[surge wait]", "[surge delete]"}
+	f.Fuzz(func(t *testing.T, text string) {
+		if actions, err := drain.ParseActions(text); (err == nil) != slices.Contains(sensible, fmt.Sprint(actions)) {
+			t.Errorf("got %v, %v", actions, err)
+		}
+	})
 }

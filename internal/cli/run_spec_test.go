@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -140,6 +141,35 @@ func FuzzNodeSelector(f *testing.F) {
 		g.Expect(err).NotTo(HaveOccurred())
 		for _, node := range []labels.Set{{}, {key: value}, labels.Merge(selector.MatchLabels, labels.Set{key: value})} {
 			g.Expect(ours.Matches(node)).To(Equal(kubectls.Matches(node)), "a node with the labels %v", node)
+		}
+	})
+}
+
+func FuzzRunFile(f *testing.F) {
+	f.Add("version: v1.34.3\ndrain: {timeout: 5m, onBlocked: [surge]}\npools: [{name: a, maxUnavailable: 25%}]")
+	f.Add(`{"kind": "ClusterUpgrade", "metadata": {"name": "a", "uid": "u"}, "spec": {"reboot": "Always"}, "status": {"phase": "Failed"}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		run, err := parseRun([]byte(text))
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect(run).To(And(HaveField("UID", BeEmpty()), HaveField("Status", BeZero())))
+		printed, err := json.Marshal(run.Spec)
+		g.Expect(err).NotTo(HaveOccurred())
+		again, err := parseRun(printed)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(json.Marshal(again.Spec)).To(MatchJSON(printed))
+	})
+}
+
+func FuzzExactVersion(f *testing.F) {
+	for _, text := range []string{"v1.34.3", " 1.34.3+k3s1\n", "1.34", "vv1.34.3"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if version, err := parseExactVersion(text); err == nil {
+			NewWithT(t).Expect(parseExactVersion(string(version))).To(Equal("v" + v1alpha1.Version(strings.TrimPrefix(strings.TrimSpace(text), "v"))))
 		}
 	})
 }
