@@ -6,83 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
-
-type flagType int
-
-const (
-	text flagType = iota
-	boolean
-	// commaList adds to itself when repeated, and splits at commas.
-	commaList
-	// repeated adds to itself when repeated. kured reads no variable for it.
-	repeated
-)
-
-// flag is one of kured's.
-type flag struct {
-	kind flagType
-	// fallback is kured's default.
-	fallback string
-	// lost says what to do about a flag that is not carried over. It is empty
-	// for one that is, or that concerns only kured's own process.
-	lost string
-}
-
-const (
-	useNotifications = "put a notification URL in the Secret that the chart's notifications.secretName names"
-	ownWording       = "nodegate words its own notifications"
-	ownReboot        = "the host and ssh executors reboot through systemd; for another way, use the job executor"
-	useHooks         = "set labels from a hook of the schedule's template"
-)
-
-var flags = map[string]flag{
-	"alert-filter-match-only": {kind: boolean},
-	"alert-filter-regexp":     {},
-	"alert-firing-only":       {kind: boolean},
-	"blocking-pod-selector":   {kind: repeated},
-	"concurrency":             {fallback: "1"},
-	"drain-timeout":           {fallback: "0"},
-	"end-time":                {fallback: "23:59:59"},
-	"lock-release-delay":      {fallback: "0"},
-	"period":                  {fallback: "1h"},
-	"prometheus-url":          {},
-	"reboot-days":             {kind: commaList, fallback: "su,mo,tu,we,th,fr,sa"},
-	"reboot-delay":            {fallback: "0"},
-	"reboot-sentinel":         {fallback: "/var/run/reboot-required"},
-	"reboot-sentinel-command": {},
-	"start-time":              {fallback: "0:00"},
-	"time-zone":               {fallback: "UTC"},
-
-	"ds-name": {}, "ds-namespace": {}, "lock-annotation": {}, "log-format": {},
-	"metrics-host": {}, "metrics-port": {}, "node-id": {},
-
-	"annotate-nodes":               {kind: boolean, lost: "nodegate status shows which node a run is rebooting"},
-	"drain-delay":                  {fallback: "0", lost: "a run drains as soon as it has cordoned"},
-	"drain-grace-period":           {fallback: "-1", lost: "a run gives each pod its own grace period"},
-	"drain-pod-selector":           {lost: "a run drains all pods"},
-	"force-reboot":                 {kind: boolean, lost: "a schedule never reboots a node whose drain failed. If you keep kured, the flag gets past no gate, but still reboots such a node undrained"},
-	"lock-ttl":                     {fallback: "0", lost: "a slot ends by itself when its node is back or gone"},
-	"message-template-drain":       {lost: ownWording},
-	"message-template-reboot":      {lost: ownWording},
-	"message-template-uncordon":    {lost: ownWording},
-	"notify-url":                   {lost: useNotifications},
-	"post-reboot-node-labels":      {kind: commaList, lost: useHooks},
-	"pre-reboot-node-labels":       {kind: commaList, lost: useHooks},
-	"prefer-no-schedule-taint":     {lost: "nodegate does not taint nodes that wait for a reboot"},
-	"reboot-command":               {fallback: "/bin/systemctl reboot", lost: ownReboot},
-	"reboot-method":                {fallback: "command", lost: ownReboot},
-	"reboot-signal":                {fallback: "39", lost: ownReboot},
-	"skip-wait-for-delete-timeout": {fallback: "0", lost: "a run waits for terminating pods until its drain times out"},
-	"slack-channel":                {lost: useNotifications},
-	"slack-hook-url":               {lost: useNotifications},
-	"slack-username":               {fallback: "kured", lost: useNotifications},
-}
 
 // settings are kured's flags as it would see them. Reading one that is invalid
 // records an error and gives a zero, so that all are reported together.
@@ -251,73 +179,4 @@ func (s *settings) parse(name string, into encoding.TextUnmarshaler) {
 func (s *settings) mayBeSetOutside(name string) bool {
 	pinned := s.env.hasAny("KURED_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
 	return s.unread[name] || s.env.incomplete && !pinned
-}
-
-// environment holds a container's variables as its process gets them.
-type environment struct {
-	values map[string]expansion
-	// incomplete is set when envFrom may define further variables.
-	incomplete bool
-	// substituted is set when a ${NAME} stands for a value from elsewhere.
-	substituted bool
-}
-
-// expansion is a value after the kubelet has replaced each $(NAME) in it.
-type expansion struct {
-	text string
-	// external is set when a part comes from outside the DaemonSet.
-	external bool
-	// undefined is set when a $(NAME) stayed as it is, for want of such a variable.
-	undefined bool
-}
-
-func (e expansion) isKnown() bool { return !e.external && !e.undefined }
-
-// readEnvironment lets a variable refer only to earlier ones, and the last of one name win.
-func readEnvironment(c *container) environment {
-	env := environment{values: map[string]expansion{}, incomplete: len(c.EnvFrom) > 0, substituted: c.substituted}
-	for _, v := range c.Env {
-		value := env.expand(v.Value)
-		value.external = value.external || v.ValueFrom != nil
-		env.values[v.Name] = value
-	}
-	return env
-}
-
-// maxExpansion keeps a small manifest from growing without bound.
-const maxExpansion = 1024
-
-var reference = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
-
-// hasPlaceholder finds Flux's ${NAME}, but not the $${NAME} that escapes it.
-func hasPlaceholder(text string) bool {
-	return strings.Contains(strings.ReplaceAll(text, "$$", ""), "${")
-}
-
-func (env environment) expand(text string) expansion {
-	result := expansion{external: env.substituted && hasPlaceholder(text)}
-	result.text = reference.ReplaceAllStringFunc(text, func(match string) string {
-		if match == "$$" {
-			return "$"
-		}
-		value, defined := env.values[match[len("$("):len(match)-len(")")]]
-		switch {
-		case value.external, len(value.text) >= maxExpansion, !defined && env.incomplete:
-			result.external = true
-		case !defined:
-			result.undefined = true
-		default:
-			result.undefined = result.undefined || value.undefined
-			return value.text
-		}
-		return match
-	})
-	return result
-}
-
-func (env environment) hasAny(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool {
-		_, defined := env.values[name]
-		return defined
-	})
 }
