@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodegate/nodegate/internal/decode"
 	"github.com/nodegate/nodegate/internal/runclient"
 	"github.com/nodegate/nodegate/internal/timetext"
 )
@@ -104,18 +104,20 @@ func runAndNode(runs runclient.Runs, args []string) (run, node string) {
 	return "", nodeName(args[0])
 }
 
-// readFileUpTo reads a file, or standard input for "-". It stops one byte past
-// the limit, which is enough for a parser to refuse it.
+// optionalRunAndNode reads the arguments [RUN] NODE.
+func optionalRunAndNode(args []string) (run, node string) {
+	if len(args) == 1 {
+		return "", nodeName(args[0])
+	}
+	return args[0], nodeName(args[1])
+}
+
+// readFileUpTo is [decode.ReadFile], with "-" for standard input.
 func (a *app) readFileUpTo(file string, limit int64) ([]byte, error) {
 	if file == "-" {
 		return io.ReadAll(io.LimitReader(a.in, limit+1))
 	}
-	opened, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	return io.ReadAll(io.LimitReader(opened, limit+1))
+	return decode.ReadFile(file, limit)
 }
 
 func inputName(file string) string {
@@ -137,50 +139,4 @@ func refuseBlankFlags(cmd *cobra.Command) (err error) {
 		}
 	})
 	return err
-}
-
-// completionTimeout keeps a cluster that does not answer from freezing the shell.
-const completionTimeout = 5 * time.Second
-
-// candidates lists what an argument or a flag can be, or nothing if the cluster does not say.
-type candidates func(context.Context) []string
-
-// completeEach completes any number of arguments, each once.
-func completeEach(list candidates) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-		defer cancel()
-		return slices.DeleteFunc(list(ctx), func(name string) bool { return slices.Contains(args, name) }), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// completeByPosition completes one argument from each list.
-func completeByPosition(lists ...candidates) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-		if len(args) >= len(lists) {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return completeEach(lists[len(args)])(cmd, nil, prefix)
-	}
-}
-
-func offerFlagValues(cmd *cobra.Command, flag string, values ...string) {
-	// This fails only for a flag that does not exist.
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func (a *app) nodeNames(ctx context.Context) (names []string) {
-	nodes, _ := a.listNodes(ctx)
-	for i := range nodes {
-		names = append(names, nodes[i].Name)
-	}
-	return names
-}
-
-// runNames offers the runs that keep returns.
-func (a *app) runNames(keep func(runclient.Runs) runclient.Runs) candidates {
-	return func(ctx context.Context) []string {
-		runs, _ := a.connectToRuns(ctx)
-		return keep(runs).Names()
-	}
 }

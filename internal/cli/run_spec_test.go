@@ -2,12 +2,15 @@ package cli
 
 import (
 	"encoding/binary"
+	"encoding/json"
 	"strings"
 	"testing"
 	"unicode/utf16"
 
 	. "github.com/onsi/gomega"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -104,6 +107,8 @@ func TestBadRunFlagNamesItsCause(t *testing.T) {
 		"--drain-timeout=-1s": "is not a duration",
 		"--drain-timeout=0":   "must be positive",
 		"--selector=a in":     "reading --selector",
+		"--selector=a=1,a=2":  "write 'a in (1,2)'",
+		"--selector=a>1":      "cannot select nodes with < or >",
 		"--max-unavailable=2": "cannot be combined with pools",
 	} {
 		_, err := buildRunFromFlags("pools: [{name: canary}]", flag)
@@ -118,4 +123,53 @@ func TestAVersionAsAnArgumentIsPointedToItsFlag(t *testing.T) {
 		g.Expect(cmd.ValidateArgs([]string{"worker-1"})).NotTo(Succeed())
 		g.Expect(cmd.ValidateArgs(nil)).To(Succeed())
 	}
+}
+
+func FuzzNodeSelector(f *testing.F) {
+	for _, text := range []string{"a=1", "a==1,a=1", "a=2,a=1", "a!=1,!b", "a != ", "a in (1,2),b", "a notin ()", "a>0"} {
+		f.Add(text, "a", "1")
+	}
+	f.Fuzz(func(t *testing.T, text, key, value string) {
+		selector, err := parseNodeSelector(text)
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		ours, err := metav1.LabelSelectorAsSelector(selector)
+		g.Expect(err).NotTo(HaveOccurred())
+		kubectls, err := labels.Parse(text)
+		g.Expect(err).NotTo(HaveOccurred())
+		for _, node := range []labels.Set{{}, {key: value}, labels.Merge(selector.MatchLabels, labels.Set{key: value})} {
+			g.Expect(ours.Matches(node)).To(Equal(kubectls.Matches(node)), "a node with the labels %v", node)
+		}
+	})
+}
+
+func FuzzRunFile(f *testing.F) {
+	f.Add("version: v1.34.3\ndrain: {timeout: 5m, onBlocked: [surge]}\npools: [{name: a, maxUnavailable: 25%}]")
+	f.Add(`{"kind": "ClusterUpgrade", "metadata": {"name": "a", "uid": "u"}, "spec": {"reboot": "Always"}, "status": {"phase": "Failed"}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		run, err := parseRun([]byte(text))
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect(run).To(And(HaveField("UID", BeEmpty()), HaveField("Status", BeZero())))
+		printed, err := json.Marshal(run.Spec)
+		g.Expect(err).NotTo(HaveOccurred())
+		again, err := parseRun(printed)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(json.Marshal(again.Spec)).To(MatchJSON(printed))
+	})
+}
+
+func FuzzExactVersion(f *testing.F) {
+	for _, text := range []string{"v1.34.3", " 1.34.3+k3s1\n", "1.34", "vv1.34.3"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if version, err := parseExactVersion(text); err == nil {
+			NewWithT(t).Expect(parseExactVersion(string(version))).To(Equal("v" + v1alpha1.Version(strings.TrimPrefix(strings.TrimSpace(text), "v"))))
+		}
+	})
 }

@@ -104,22 +104,22 @@ func (n *node) emptied() *node {
 	return n
 }
 
-// twin is a new machine like this one.
-func (n *node) twin() *node {
-	twin := *n
-	twin.Node, twin.closed, twin.ready, twin.awaitsTurn = n.DeepCopy(), false, true, false
-	twin.Name = "the replacement of " + n.Name
-	twin.Labels = labels.Merge(n.Labels, labels.Set{corev1.LabelHostname: twin.Name})
-	twin.Spec.Taints = slices.DeleteFunc(twin.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
-	return twin.emptied()
+// replacement is a new machine like this one.
+func (n *node) replacement() *node {
+	fresh := *n
+	fresh.Node, fresh.closed, fresh.ready, fresh.awaitsTurn = n.DeepCopy(), false, true, false
+	fresh.Name = "the replacement of " + n.Name
+	fresh.Labels = labels.Merge(n.Labels, labels.Set{corev1.LabelHostname: fresh.Name})
+	fresh.Spec.Taints = slices.DeleteFunc(fresh.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeUnschedulable })
+	return fresh.emptied()
 }
 
-// AddTwin adds an empty node like the named one, as its replacement.
-func (c *Cluster) AddTwin(name string) {
+// AddReplacement adds an empty node like the named one.
+func (c *Cluster) AddReplacement(name string) {
 	if n := c.byName[name]; n != nil {
-		twin := n.twin()
-		twin.finished = true
-		c.add(twin)
+		fresh := n.replacement()
+		fresh.finished = true
+		c.add(fresh)
 	}
 }
 
@@ -137,7 +137,8 @@ func (c *Cluster) AddSettled(pod *corev1.Pod, workload Workload) {
 		p.at, c.ending = n, append(c.ending, p)
 		return
 	}
-	if n.take(p); pod.DeletionTimestamp == nil {
+	n.take(p)
+	if pod.DeletionTimestamp == nil {
 		c.groupOf(p).count(n, p, 1)
 	}
 	if workload.Kind == "StatefulSet" && !p.ready {
@@ -204,7 +205,9 @@ func (n *node) take(p *Pod) {
 	for name, amount := range p.requests {
 		n.requested[name] += amount
 	}
-	n.ports, n.claims, n.lowestPriority = append(n.ports, p.ports...), append(n.claims, p.claims...), min(n.lowestPriority, p.priority)
+	n.ports = append(n.ports, p.ports...)
+	n.claims = append(n.claims, p.claims...)
+	n.lowestPriority = min(n.lowestPriority, p.priority)
 }
 
 func (n *node) release(p *Pod) {
@@ -264,7 +267,8 @@ func (c *Cluster) groupOf(p *Pod) *group {
 
 func (g *group) count(n *node, p *Pod, change int32) {
 	t := g.on[n]
-	if t.pods += change; p.ready {
+	t.pods += change
+	if p.ready {
 		t.ready += change
 	}
 	g.on[n] = t
