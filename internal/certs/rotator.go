@@ -135,7 +135,8 @@ func (r *rotator) syncSecret(ctx context.Context) error {
 	stored, unfit := load(secret.Data, r.opts, now)
 	if unfit == nil {
 		// A pair that is due still serves, should its renewal fail.
-		if r.adopt(stored); !stored.due(now) {
+		r.adopt(stored)
+		if !stored.due(now) {
 			return nil
 		}
 		unfit = errors.New("it is due for renewal")
@@ -232,17 +233,20 @@ func (t trust) amend(current []byte) []byte {
 	return nil
 }
 
-// bundle is the part of a webhook that we own, in the shape of a strategic merge patch.
+// bundlePatch is a strategic merge patch of the part of a configuration that we own.
+type bundlePatch struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Webhooks []bundle          `json:"webhooks"`
+}
+
 type bundle struct {
 	Name         string                          `json:"name"`
 	ClientConfig admissionv1.WebhookClientConfig `json:"clientConfig"`
 }
 
-type bundles []bundle
-
-func (b *bundles) add(t trust, webhook string, config admissionv1.WebhookClientConfig) {
+func (b *bundlePatch) add(t trust, webhook string, config admissionv1.WebhookClientConfig) {
 	if amended := t.amend(config.CABundle); amended != nil {
-		*b = append(*b, bundle{webhook, admissionv1.WebhookClientConfig{CABundle: amended}})
+		b.Webhooks = append(b.Webhooks, bundle{webhook, admissionv1.WebhookClientConfig{CABundle: amended}})
 	}
 }
 
@@ -250,12 +254,12 @@ func (b *bundles) add(t trust, webhook string, config admissionv1.WebhookClientC
 func publish(ctx context.Context, clientset kubernetes.Interface, name string, t trust) error {
 	api := clientset.AdmissionregistrationV1()
 	return errors.Join(
-		patchBundles(ctx, api.ValidatingWebhookConfigurations(), name, func(c *admissionv1.ValidatingWebhookConfiguration, b *bundles) {
+		patchBundles(ctx, api.ValidatingWebhookConfigurations(), name, func(c *admissionv1.ValidatingWebhookConfiguration, b *bundlePatch) {
 			for i := range c.Webhooks {
 				b.add(t, c.Webhooks[i].Name, c.Webhooks[i].ClientConfig)
 			}
 		}),
-		patchBundles(ctx, api.MutatingWebhookConfigurations(), name, func(c *admissionv1.MutatingWebhookConfiguration, b *bundles) {
+		patchBundles(ctx, api.MutatingWebhookConfigurations(), name, func(c *admissionv1.MutatingWebhookConfiguration, b *bundlePatch) {
 			for i := range c.Webhooks {
 				b.add(t, c.Webhooks[i].Name, c.Webhooks[i].ClientConfig)
 			}
@@ -268,18 +272,18 @@ type configurations[T metav1.Object] interface {
 	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
 }
 
-func patchBundles[T metav1.Object](ctx context.Context, api configurations[T], name string, collect func(T, *bundles)) error {
+func patchBundles[T metav1.Object](ctx context.Context, api configurations[T], name string, collect func(T, *bundlePatch)) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		config, err := api.Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		var amended bundles
-		if collect(config, &amended); len(amended) == 0 {
+		patch := bundlePatch{Metadata: metav1.ObjectMeta{ResourceVersion: config.GetResourceVersion()}}
+		collect(config, &patch)
+		if len(patch.Webhooks) == 0 {
 			return nil
 		}
-		metadata := map[string]string{"resourceVersion": config.GetResourceVersion()}
-		data, err := json.Marshal(map[string]any{"metadata": metadata, "webhooks": amended})
+		data, err := json.Marshal(patch)
 		if err != nil {
 			return err
 		}

@@ -21,7 +21,8 @@ var (
 func ValidateKubeadmFlags(flags []string) error {
 	var problems []error
 	for _, flag := range flags {
-		switch flag = strings.TrimSpace(flag); {
+		flag = strings.TrimSpace(flag)
+		switch {
 		case forceFlag.MatchString(flag):
 			problems = append(problems, fmt.Errorf("kubeadm flag %q is refused: it overrides the version skew checks", flag))
 		case dryRunFlag.MatchString(flag):

@@ -120,7 +120,7 @@ func (r Report) Encode() string {
 		r.Facts = &facts
 	}
 	for {
-		data, _ := json.Marshal(r) //nolint:errchkjson // Plain data always encodes.
+		data, _ := json.Marshal(r) // Plain data always encodes.
 		if len(data) < MaxReportBytes {
 			return string(data)
 		}

@@ -154,7 +154,7 @@ func (t Task) kinds() []string {
 // Encode returns the value for [TaskVariable]. It holds no dollar sign, because
 // the kubelet would expand $(NAME) and $$ in a user's arguments.
 func (t Task) Encode() string {
-	data, _ := json.Marshal(t) //nolint:errchkjson // Plain data always encodes.
+	data, _ := json.Marshal(t) // Plain data always encodes.
 	return strings.ReplaceAll(string(data), "$", `\u0024`)
 }
 

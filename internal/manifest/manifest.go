@@ -60,10 +60,13 @@ func refuseLostNegation(documents []*yaml.Node, data []byte) error {
 	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
 		lines = append(lines, []rune(line))
 	}
+	beginsWithMark := func(node *yaml.Node) bool {
+		return node.Line <= len(lines) && node.Column <= len(lines[node.Line-1]) && lines[node.Line-1][node.Column-1] == '!'
+	}
 	for pending := slices.Clone(documents); len(pending) > 0; {
 		node := pending[0]
 		pending = append(pending[1:], node.Content...)
-		if node.Kind == yaml.ScalarNode && node.Style&yaml.TaggedStyle == 0 && node.Line <= len(lines) && node.Column <= len(lines[node.Line-1]) && lines[node.Line-1][node.Column-1] == '!' {
+		if node.Kind == yaml.ScalarNode && node.Style&yaml.TaggedStyle == 0 && beginsWithMark(node) {
 			return &SyntaxError{Line: node.Line, Message: quoteNegation}
 		}
 	}

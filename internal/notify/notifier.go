@@ -58,7 +58,8 @@ func (n *Notifier) use(ctx context.Context, targets []target) {
 	defer n.mu.Unlock()
 	next := make(map[string]*receiver, len(targets))
 	for _, t := range targets {
-		if next[t.url] = n.receivers[t.url]; next[t.url] == nil {
+		next[t.url] = n.receivers[t.url]
+		if next[t.url] == nil {
 			next[t.url] = startReceiver(ctx, t, n.pacing, n.log)
 		}
 	}

@@ -36,7 +36,7 @@ const (
 // It needs list and watch on that one Secret, and to create events.k8s.io Events in its namespace.
 func Setup(mgr manager.Manager, namespace, secretName string) (*Notifier, error) {
 	if secretName == "" {
-		return nil, nil //nolint:nilnil // A nil Notifier is ready to use.
+		return nil, nil
 	}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {

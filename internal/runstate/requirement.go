@@ -27,5 +27,8 @@ func GateOf(requirement *v1alpha1.Requirement) (*gates.Gate, error) {
 	if problems, invalid := errors.AsType[gates.Problems](err); invalid {
 		return nil, fmt.Errorf("requirement %s: %s: %s", requirement.Name, strings.TrimPrefix(problems[0].Path, "gates."), problems[0].Message)
 	}
+	if err != nil {
+		return nil, fmt.Errorf("requirement %s: %w", requirement.Name, err)
+	}
 	return &policy.Gates[0], nil
 }

@@ -99,7 +99,9 @@ func keepTrying(ctx context.Context, check func(context.Context) error) (failure
 func resolve(ctx context.Context, name string) error {
 	_, err := net.DefaultResolver.LookupHost(ctx, name)
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return fmt.Errorf("cannot resolve %s at %s: %s", name, lookup.Server, lookup.Err[strings.LastIndex(lookup.Err, ": ")+1:])
+		// What comes before the cause holds the local port, which differs at each attempt.
+		parts := strings.Split(lookup.Err, ": ")
+		return fmt.Errorf("cannot resolve %s at %s: %s", name, lookup.Server, parts[len(parts)-1])
 	}
 	return err
 }
@@ -120,7 +122,8 @@ func reachAny(ctx context.Context, peers []Address) error {
 	var running sync.WaitGroup
 	for i, peer := range peers {
 		running.Go(func() {
-			if failures[i] = reach(ctx, "pod "+peer.Pod+" on "+peer.Node, peer.HostPort); failures[i] == nil {
+			failures[i] = reach(ctx, "pod "+peer.Pod+" on "+peer.Node, peer.HostPort)
+			if failures[i] == nil {
 				reached()
 			}
 		})

@@ -40,8 +40,7 @@ func (w *Writer) Ready(*http.Request) error {
 // Guard passes a call of /HANDLER/SECRET on to next as /HANDLER, and tells any other caller nothing.
 func (w *Writer) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		known := func(context.Context) (bool, error) { return w.accepted.has(r.URL.Path, time.Now()), nil }
-		if !w.accepted.has(r.URL.Path, time.Now()) && (!hasSecret(r.URL.Path) || wait.PollUntilContextTimeout(r.Context(), watchLag/100, watchLag, false, known) != nil) {
+		if !w.accepts(r.Context(), r.URL.Path) {
 			http.NotFound(rw, r)
 			return
 		}
@@ -49,6 +48,15 @@ func (w *Writer) Guard(next http.Handler) http.Handler {
 		inner.URL.Path = r.URL.Path[:strings.LastIndex(r.URL.Path, "/")]
 		next.ServeHTTP(rw, inner)
 	})
+}
+
+// accepts waits a little for a path that another replica may just have written.
+func (w *Writer) accepts(ctx context.Context, path string) bool {
+	if w.accepted.has(path, time.Now()) {
+		return true
+	}
+	known := func(context.Context) (bool, error) { return w.accepted.has(path, time.Now()), nil }
+	return hasSecret(path) && wait.PollUntilContextTimeout(ctx, watchLag/100, watchLag, false, known) == nil
 }
 
 // Start keeps the paths until ctx ends.

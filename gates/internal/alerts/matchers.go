@@ -96,7 +96,8 @@ func (m *Matchers) UnmarshalText(data []byte) error {
 	if err != nil {
 		return fmt.Errorf(`%s is not a list of matchers such as severity=~"warning|critical": %s`, words.Quote(string(data)), words.Line(err.Error(), 120))
 	}
-	if all = append(all, parsed...); len(all) == 0 {
+	all = append(all, parsed...)
+	if len(all) == 0 {
 		return errors.New("is empty, and would match every alert")
 	}
 	m.all = all
@@ -139,7 +140,8 @@ func DescribeLabels(labels model.LabelSet, entries []Matchers) string {
 	left := room
 	for _, name := range names {
 		pair := fmt.Sprintf("%s=%q", name, words.Line(string(labels[name]), room))
-		if left -= len(pair) + 1; left < 0 && len(pairs) > 0 {
+		left -= len(pair) + 1
+		if left < 0 && len(pairs) > 0 {
 			pairs = append(pairs, "...")
 			break
 		}
@@ -151,6 +153,7 @@ func DescribeLabels(labels model.LabelSet, entries []Matchers) string {
 	return "{" + strings.Join(pairs, ",") + "}"
 }
 
+// labelRank orders objectLabels, then those that an entry names, then any other, and scrapeLabels last.
 func labelRank(name model.LabelName, entries []Matchers) int {
 	matched := len(objectLabels)
 	switch {

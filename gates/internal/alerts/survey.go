@@ -183,19 +183,22 @@ func (s *survey) EndGroup(interval time.Duration) {
 // doubt says why the absence of a blocking alert would prove nothing.
 func (s *survey) doubt(e evaluator) doubt {
 	minUptime := time.Duration(s.MinUptime)
-	switch unreachable := s.matchability.doubt(); {
-	case s.doubtOfHeartbeat().text != "":
-		return s.doubtOfHeartbeat()
+	ofHeartbeat, unmatchable := s.doubtOfHeartbeat(), s.matchability.doubt()
+	switch {
+	case ofHeartbeat.text != "":
+		return ofHeartbeat
 	case s.resumedName != "":
 		return doubt{text: words.Line(s.resumedName, 80) + " was firing and is pending again, as after a restart or a reload of its rule"}
-	case unreachable != "":
-		return doubt{text: unreachable}
+	case unmatchable != "":
+		return doubt{text: unmatchable}
 	case minUptime > 0 && e.started.IsZero():
 		return doubt{text: "minUptime needs the evaluator's start, which on this server only an alert that always fires, such as Watchdog, can tell"}
 	}
 	ofRules := doubtAbout(withTheirSources(s.rules), e)
-	if old := e.started.Add(minUptime); minUptime > 0 && e.now.Before(old) && (ofRules.text == "" || !ofRules.endsAt.IsZero() && ofRules.endsAt.Before(old)) {
-		return doubt{endsAt: old, text: fmt.Sprintf("the evaluator started at %s, less than %s ago, and its alerts may not be back", words.Time(e.started), s.MinUptime)}
+	oldEnoughAt := e.started.Add(minUptime)
+	outlastsRules := ofRules.text == "" || !ofRules.endsAt.IsZero() && ofRules.endsAt.Before(oldEnoughAt)
+	if minUptime > 0 && e.now.Before(oldEnoughAt) && outlastsRules {
+		return doubt{endsAt: oldEnoughAt, text: fmt.Sprintf("the evaluator started at %s, less than %s ago, and its alerts may not be back", words.Time(e.started), s.MinUptime)}
 	}
 	return ofRules
 }

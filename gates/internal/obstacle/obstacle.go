@@ -53,7 +53,7 @@ const (
 	maxExamples = 3
 )
 
-// NewSet sorts all, and keeps the first MaxGroups nodes apart.
+// NewSet sorts all, and keeps the first maxGroups nodes apart.
 func NewSet(all []Obstacle, maxGroups int) Set {
 	// In this order each is appended.
 	slices.SortFunc(all, func(a, b Obstacle) int { return strings.Compare(a.Node, b.Node) })

@@ -80,8 +80,9 @@ func (c *Client) get(ctx context.Context, apiPath string, parameters url.Values,
 }
 
 func (c *Client) transportError(err error) error {
+	err = words.PlainCause(err)
 	// net/http quotes the bytes of a malformed answer.
-	if err = words.PlainCause(err); c.Confidential && strings.Contains(err.Error(), `"`) {
+	if c.Confidential && strings.Contains(err.Error(), `"`) {
 		return errors.New("the request or its answer is not valid HTTP")
 	}
 	return err
@@ -135,7 +136,8 @@ func (s *stream) Read(p []byte) (int, error) {
 		return 0, s.broken
 	}
 	n, err := s.body.Read(p)
-	if s.read += int64(n); s.read > maxAnswer {
+	s.read += int64(n)
+	if s.read > maxAnswer {
 		n, err = 0, errAnswerTooLarge
 	}
 	if !errors.Is(err, io.EOF) {

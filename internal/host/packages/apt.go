@@ -78,9 +78,10 @@ func (a apt) unfinished(ctx context.Context) (names []string, err error) {
 		return nil, err
 	}
 	// Every install passes through those states.
-	if lock, err := system.TryRecordLock(a.machine.Path(DpkgFrontendLock)); lock != nil {
+	switch lock, err := system.TryRecordLock(a.machine.Path(DpkgFrontendLock)); {
+	case lock != nil:
 		return names, lock.Close()
-	} else if err == nil {
+	case err == nil: // Another holds the lock, and is at work.
 		return nil, nil
 	}
 	return names, nil
@@ -89,10 +90,11 @@ func (a apt) unfinished(ctx context.Context) (names []string, err error) {
 func aptConfig(directory string) string { return filepath.Join(directory, "apt.conf") }
 
 func (a apt) configure(directory string, files []sourceFile) error {
+	// apt downloads as the user _apt, who must be able to reach both partial directories.
 	return errors.Join(
-		os.Chmod(directory, 0o711),                                             //nolint:gosec // apt downloads as the user _apt,
-		os.MkdirAll(filepath.Join(directory, "lists/partial"), 0o755),          //nolint:gosec // who must get this far,
-		os.MkdirAll(filepath.Join(directory, "cache/archives/partial"), 0o755), //nolint:gosec // and this far.
+		os.Chmod(directory, 0o711),
+		os.MkdirAll(filepath.Join(directory, "lists/partial"), 0o755),
+		os.MkdirAll(filepath.Join(directory, "cache/archives/partial"), 0o755),
 		os.WriteFile(aptConfig(directory), fmt.Appendf(nil, privateConfig, directory), 0o600),
 		copySources(files, filepath.Join(directory, "sources")),
 	)
@@ -183,11 +185,13 @@ func (a apt) install(ctx context.Context, directory string, offers []offer) (err
 		return err
 	}
 	output, err := a.run(ctx, "apt-get", args...)
-	if err != nil && strings.Contains(output, "dpkg was interrupted") {
-		if _, err = a.run(ctx, "dpkg", "--force-confdef", "--force-confold", "--configure", "--pending"); err == nil {
-			_, err = a.run(ctx, "apt-get", args...)
-		}
+	if err == nil || !strings.Contains(output, "dpkg was interrupted") {
+		return err
 	}
+	if _, err := a.run(ctx, "dpkg", "--force-confdef", "--force-confold", "--configure", "--pending"); err != nil {
+		return err
+	}
+	_, err = a.run(ctx, "apt-get", args...)
 	return err
 }
 

@@ -68,9 +68,10 @@ func (m *Manager) Fetch(ctx context.Context, wanted *version.Version) (*Download
 	return m.download(ctx, directory, wanted, true)
 }
 
-func (m *Manager) download(ctx context.Context, directory string, wanted *version.Version, trust bool) (_ *Download, err error) {
-	d := &Download{manager: m, directory: directory}
-	if d.Release, err = m.find(ctx, directory, wanted); err == nil {
+func (m *Manager) download(ctx context.Context, directory string, wanted *version.Version, trust bool) (*Download, error) {
+	release, err := m.find(ctx, directory, wanted)
+	d := &Download{Release: release, manager: m, directory: directory}
+	if err == nil {
 		err = d.fill(ctx, trust)
 	}
 	if err != nil {

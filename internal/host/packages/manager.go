@@ -93,12 +93,13 @@ func (m *Manager) Installed(ctx context.Context, name string) *version.Version {
 
 // Check finds what no download shows, and would fail an upgrade after the drain.
 func (m *Manager) Check(ctx context.Context) error {
-	if !m.machine.Finds(Kubeadm, programPath(Kubeadm)) {
+	if !m.machine.ResolvesTo(Kubeadm, programPath(Kubeadm)) {
 		return fmt.Errorf("the kubeadm on the PATH is not the package's %s; remove the other copy", programPath(Kubeadm))
 	}
 	names, err := m.tool.unfinished(ctx)
 	// The upgrade itself finishes ours.
-	if names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(m.names, name) }); len(names) > 0 {
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(m.names, name) })
+	if len(names) > 0 {
 		return fmt.Errorf("the install of %s is unfinished; run dpkg --configure --pending, and mend what fails", words.Sorted(names))
 	}
 	return err

@@ -96,15 +96,17 @@ func (r *Rehearsal) findEdits(ctx context.Context, s stage) {
 		return
 	}
 	for _, file := range slices.Sorted(maps.Keys(target)) {
+		isManifest := path.Dir(file) == staticpod.Directory
 		actual, err := os.ReadFile(r.machine.Path(file))
-		isManifest, home := path.Dir(file) == staticpod.Directory, "kubelet-config"
 		if err != nil || !isManifest && file != kubeletFile {
 			continue
-		} else if isManifest {
-			home = "kubeadm-config"
+		}
+		configMap := "kubelet-config"
+		if isManifest {
+			configMap = "kubeadm-config"
 		}
 		if lost := edits(fieldsOf(string(actual)), fieldsOf(installed[file]), fieldsOf(target[file]), isManifest); len(lost) > 0 {
-			r.warn(checkEdits, "kubeadm would undo or change %s in %s; to keep that, put it in the ConfigMap kube-system/%s, or in kubeadm's --patches", words.Some(lost, 12), file, home)
+			r.warn(checkEdits, "kubeadm would undo or change %s in %s; to keep that, put it in the ConfigMap kube-system/%s, or in kubeadm's --patches", words.Some(lost, 12), file, configMap)
 		}
 	}
 }

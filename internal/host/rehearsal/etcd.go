@@ -59,11 +59,12 @@ func etcdVersionIn(images ...string) *version.Version {
 
 func (r *Rehearsal) checkEtcdPath(s stage) {
 	running, err := staticpod.Read(r.machine, staticpod.Etcd)
-	from, to := cmp.Or(r.etcd, etcdVersionIn(running.Image)), etcdVersionIn(r.images...)
 	if err != nil || !r.upgradesEtcd() || r.images == nil {
 		return
 	}
-	if r.etcd = to; from == nil || to == nil {
+	from, to := cmp.Or(r.etcd, etcdVersionIn(running.Image)), etcdVersionIn(r.images...)
+	r.etcd = to
+	if from == nil || to == nil {
 		r.warn(checkEtcd, "left out, as the tag of etcd's image is no version")
 		return
 	}

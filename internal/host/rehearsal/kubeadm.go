@@ -116,7 +116,8 @@ func (r *Rehearsal) tryConfiguration(ctx context.Context, s stage) {
 	if err == nil {
 		migrated, err = r.kubeadm(ctx, s.kubeadm, "config", "migrate", "--old-config", file)
 	}
-	if r.images = strings.Fields(images); err != nil {
+	r.images = strings.Fields(images)
+	if err != nil {
 		r.block(checkKubeadm, "kubeadm v%s would refuse the ClusterConfiguration; mend it in the ConfigMap kube-system/kubeadm-config: %v", s.version, err)
 	}
 	for document := range strings.SplitSeq(migrated, "\n---\n") {

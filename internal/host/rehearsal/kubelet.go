@@ -33,8 +33,8 @@ var kubeletError = regexp.MustCompile(`(?m)(?:"command failed" err="|^Error: )(.
 func runningKubelet(ctx context.Context, machine system.Machine) []string {
 	pid, _ := machine.Query(ctx, "systemctl", "show", "--property=MainPID", "--value", "kubelet") // No process, no command.
 	command, _ := os.ReadFile(machine.Path("/proc", strings.TrimSpace(pid), "cmdline"))
-	if words := strings.Split(strings.TrimSuffix(string(command), "\x00"), "\x00"); path.Base(words[0]) == "kubelet" {
-		return words
+	if args := strings.Split(strings.TrimSuffix(string(command), "\x00"), "\x00"); path.Base(args[0]) == "kubelet" {
+		return args
 	}
 	return nil
 }
@@ -58,12 +58,12 @@ func (r *Rehearsal) tryKubelet(ctx context.Context, s stage) {
 		r.warn(checkKubelet, "left out, as the unit kubelet.service runs no kubelet")
 		return
 	}
-	if running := r.kubeletCommand[0]; !r.machine.Finds(running, packagedKubelet) {
+	if running := r.kubeletCommand[0]; !r.machine.ResolvesTo(running, packagedKubelet) {
 		r.block(checkKubelet, "the unit kubelet.service runs %s, which no package would upgrade; have it run %s", running, packagedKubelet)
 	}
 	args := slices.Clone(r.kubeletCommand[1:])
-	kubeadms, _ := os.ReadFile(r.machine.Path(flagsFile)) // The probe has seen it.
-	isTakenOut := strings.Contains(string(kubeadms), sandboxFlag) && !r.spec.Upgrade.Flags().Lists("skip-phases", "post-upgrade")
+	kubeadmFlags, _ := os.ReadFile(r.machine.Path(flagsFile)) // The probe has seen it.
+	isTakenOut := strings.Contains(string(kubeadmFlags), sandboxFlag) && !r.spec.Upgrade.Flags().Lists("skip-phases", "post-upgrade")
 	if i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, sandboxFlag) }); i >= 0 && isTakenOut {
 		args = slices.Delete(args, i, i+1)
 	}

@@ -49,13 +49,13 @@ type Rehearsal struct {
 	images        []string
 }
 
-// New makes no request yet.
+// New runs nothing yet.
 func New(machine system.Machine, spec host.Rehearsal) *Rehearsal {
 	return &Rehearsal{machine: machine, spec: spec, configuration: spec.ClusterConfiguration}
 }
 
-// IsPossible is false, with a finding, on a node where no program can be kept from writing.
-func (r *Rehearsal) IsPossible(ctx context.Context) bool {
+// SetUp must come before Try. It is false, with a finding, on a node where no program can be kept from writing.
+func (r *Rehearsal) SetUp(ctx context.Context) (isPossible bool) {
 	r.kubeletCommand = runningKubelet(ctx, r.machine)
 	r.machine = r.machine.Discarding("/etc/kubernetes", "/var/lib/kubelet")
 	_, err := r.machine.Query(ctx, "true")

@@ -102,7 +102,8 @@ func Strays(machine system.Machine) ([]host.StrayManifest, error) {
 			continue // The kubelet runs none of these.
 		}
 		key := cmp.Or(pod.Metadata.Namespace, "default") + "/" + pod.Metadata.Name
-		if owners[key] = cmp.Or(owners[key], file); owners[key] != file {
+		owners[key] = cmp.Or(owners[key], file)
+		if owners[key] != file {
 			strays = append(strays, host.StrayManifest{Path: file, Pod: pod.Metadata.Name})
 		}
 	}

@@ -85,8 +85,8 @@ func (m Machine) Has(program string) bool {
 	return err == nil
 }
 
-// Finds is whether a program's name or path leads to that file.
-func (m Machine) Finds(program, file string) bool {
+// ResolvesTo is whether a program's name or path leads to that file.
+func (m Machine) ResolvesTo(program, file string) bool {
 	path, _ := m.find(program) // No program, no file.
 	found, foundErr := os.Stat(path)
 	wanted, err := os.Stat(m.Path(file))

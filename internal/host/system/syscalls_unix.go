@@ -28,7 +28,7 @@ func fileSystemOf(path string) (FileSystem, error) {
 	if err := cmp.Or(syscall.Stat(path, &file), syscall.Statfs(path, &space)); err != nil {
 		return FileSystem{}, &os.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	return FileSystem{Device: uint64(file.Dev), FreeBytes: int64(space.Bavail) * int64(space.Bsize)}, nil //nolint:gosec,unconvert // The types differ by platform.
+	return FileSystem{Device: uint64(file.Dev), FreeBytes: int64(space.Bavail) * int64(space.Bsize)}, nil //nolint:unconvert // The types differ by platform.
 }
 
 func lockRecords(file *os.File) (bool, error) {
@@ -40,7 +40,7 @@ func lockRecords(file *os.File) (bool, error) {
 }
 
 func flock(file *os.File) (bool, error) {
-	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) //nolint:gosec // A descriptor fits an int.
+	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return false, nil
 	}

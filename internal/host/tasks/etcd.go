@@ -74,7 +74,7 @@ func dialEtcd(machine system.Machine, flags host.Flags, endpoint string) (*etcd.
 
 // etcdMembers is empty unless kubeadm runs etcd on this node.
 func etcdMembers(ctx context.Context, machine system.Machine) (names []string, err error) {
-	if !machine.Exists(staticpod.Path("etcd")) {
+	if !machine.Exists(staticpod.Path(staticpod.Etcd)) {
 		return nil, nil
 	}
 	err = askEtcd(machine, "listing the members", func(client *etcd.Client) error {

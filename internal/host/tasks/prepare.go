@@ -30,12 +30,13 @@ func prepare(ctx context.Context, machine system.Machine, spec host.Rehearsal) e
 		return err
 	}
 	r := rehearsal.New(machine, spec)
-	if r.IsPossible(ctx) {
+	if r.SetUp(ctx) {
 		r.Try(ctx, download)
 	}
 	var problems []error
 	for _, finding := range r.Findings() {
-		if machine.Logf("%s: %s", finding.Check, finding.Message); finding.Blocks {
+		machine.Logf("%s: %s", finding.Check, finding.Message)
+		if finding.Blocks {
 			problems = append(problems, errors.New(finding.Message))
 		}
 	}

@@ -98,7 +98,7 @@ func probePackages(ctx context.Context, machine system.Machine, spec host.Probe,
 	find := manager.Find
 	if spec.Rehearsal != nil && facts.Kubeadm {
 		r := rehearsal.New(machine, host.Rehearsal{Upgrade: withConfig(machine, spec.Rehearsal.Upgrade), ClusterConfiguration: spec.Rehearsal.ClusterConfiguration})
-		if r.IsPossible(ctx) {
+		if r.SetUp(ctx) {
 			find = rehearsing(manager, r)
 		}
 		defer func() { facts.Findings = r.Findings() }()

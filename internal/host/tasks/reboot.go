@@ -62,10 +62,10 @@ func reboot(ctx context.Context, machine system.Machine, spec host.Reboot, annou
 			_ = machine.Sleep(ctx, shutdownTimeout)
 			return nil
 		}
-		if blockingInhibitor(inhibitors(ctx, machine)) == "" || machine.Sleep(ctx, objectionPoll) != nil {
+		if blockingInhibitor(ctx, machine) == "" || machine.Sleep(ctx, objectionPoll) != nil {
 			return refusal
 		}
-		if err := await(ctx, machine, func() string { return blockingInhibitor(inhibitors(ctx, machine)) }); err != nil {
+		if err := await(ctx, machine, func() string { return blockingInhibitor(ctx, machine) }); err != nil {
 			return err
 		}
 	}
@@ -73,14 +73,16 @@ func reboot(ctx context.Context, machine system.Machine, spec host.Reboot, annou
 
 func awaitNoObjection(ctx context.Context, machine system.Machine) (locks []*os.File, err error) {
 	err = await(ctx, machine, func() (objection string) {
-		if objection = blockingInhibitor(inhibitors(ctx, machine)); objection == "" {
-			locks, objection = lockPackageManagers(machine)
+		if inhibited := blockingInhibitor(ctx, machine); inhibited != "" {
+			return inhibited
 		}
+		locks, objection = lockPackageManagers(machine)
 		return objection
 	})
 	return locks, err
 }
 
+// await returns once there is no objection, and logs each new one.
 func await(ctx context.Context, machine system.Machine, objection func() string) error {
 	for last := ""; ; {
 		current := objection()
@@ -141,8 +143,9 @@ func inhibitors(ctx context.Context, machine system.Machine) (found []inhibitor)
 	return found
 }
 
-func blockingInhibitor(all []inhibitor) string {
-	for _, i := range all {
+// blockingInhibitor says who forbids a shutdown, or is empty.
+func blockingInhibitor(ctx context.Context, machine system.Machine) string {
+	for _, i := range inhibitors(ctx, machine) {
 		if i.mode != "delay" {
 			return fmt.Sprintf("%s inhibits a shutdown (%s)", i.who, i.why)
 		}

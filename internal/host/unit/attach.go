@@ -141,7 +141,8 @@ func (r record) follow(ctx context.Context, early func(host.Report) error) (host
 		case state == interrupted:
 			return r.complete(host.Report{}, errInterrupted), nil
 		case state == announced && !told:
-			if told, err = true, r.tellEarly(early); err != nil {
+			told = true
+			if err := r.tellEarly(early); err != nil {
 				return host.Report{}, err
 			}
 		}

@@ -145,7 +145,8 @@ func pruneRecords(machine system.Machine, kind string) error {
 		if task, err := old.task(); err != nil || task.Kind() != kind {
 			continue
 		}
-		if seen++; seen <= recordsKept {
+		seen++
+		if seen <= recordsKept {
 			continue
 		}
 		if state, err := old.state(); err == nil && state != running && state != announced {

@@ -29,7 +29,8 @@ const (
 func Hops(observed []Component, target v1alpha1.Version, via []v1alpha1.Version) ([]string, []v1alpha1.Finding) {
 	var found findings
 	cluster, goal := components(observed), parseRelease(string(target))
-	if found.checkReadable(cluster, target); len(found) > 0 {
+	found.checkReadable(cluster, target)
+	if len(found) > 0 {
 		return nil, found
 	}
 	current := cluster.where(Component.controlPlane).newest().version()
@@ -206,7 +207,7 @@ func (c Component) newerThan(target string) bool {
 
 // behind is how many minors the component lags v by.
 func (c Component) behind(v *version.Version) int {
-	return int(v.Minor()) - int(c.version().Minor()) //nolint:gosec // Minors are small.
+	return int(v.Minor()) - int(c.version().Minor())
 }
 
 func (cs components) where(keep func(Component) bool) components {

@@ -63,7 +63,7 @@ func (s *scope) waitForGates(ctx context.Context, verdict *gates.Verdict) (time.
 // wait gives up a slot that was taken just before a restart.
 func (s *scope) wait(ctx context.Context, reason v1alpha1.RequestReason, why string) (time.Duration, error) {
 	s.enter(v1alpha1.RequestWaiting, reason, "%s", why)
-	s.status.Place = int32(len(s.earlier)) + 1 //nolint:gosec // A count of objects.
+	s.status.Place = int32(len(s.earlier)) + 1
 	if s.hasSlot() {
 		if err := s.env.Admitter.EndClaim(ctx, s.node.Name, s.holder()); err != nil {
 			return 0, err

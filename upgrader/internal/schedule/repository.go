@@ -150,7 +150,8 @@ func (s *stanza) read(line string) bool {
 		return true
 	}
 	field, value, found := strings.Cut(line, ":")
-	switch value = strings.TrimSpace(value); strings.ToLower(field) {
+	value = strings.TrimSpace(value)
+	switch strings.ToLower(field) {
 	case "package":
 		s.name = value
 	case "version":
