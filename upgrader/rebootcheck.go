@@ -88,12 +88,18 @@ func (r *rebootChecker) Reconcile(ctx context.Context, request ctrl.Request) (ct
 		r.rounds[request.Name] = round
 	}
 	check.Began = round.began
-	if err := r.advance(ctx, check, round); err != nil || !round.isOver() {
-		return ctrl.Result{RequeueAfter: machine.QuickPoll}, err
+	if err := r.advance(ctx, check, round); err != nil {
+		return ctrl.Result{}, err
+	}
+	if !round.isOver() {
+		return ctrl.Result{RequeueAfter: machine.QuickPoll}, nil
 	}
 	patch := client.MergeFrom(schedule.DeepCopy())
 	schedule.Status.LastRebootCheckTime = new(metav1.NewTime(r.Clock.Now()))
-	return ctrl.Result{RequeueAfter: runstate.CheckEvery(schedule)}, client.IgnoreNotFound(r.env.Client.Status().Patch(ctx, schedule, patch))
+	if err := r.env.Client.Status().Patch(ctx, schedule, patch); client.IgnoreNotFound(err) != nil {
+		return ctrl.Result{}, fmt.Errorf("storing the time of the check: %w", err)
+	}
+	return ctrl.Result{RequeueAfter: runstate.CheckEvery(schedule)}, nil
 }
 
 func newCheckRound(check *steps.RebootCheck, now time.Time) *checkRound {
@@ -118,15 +124,12 @@ func (r *rebootChecker) advance(ctx context.Context, check *steps.RebootCheck, r
 	for _, name := range slices.Sorted(maps.Keys(round.asking)) {
 		node := check.Objects.NodeNamed(name)
 		if node != nil && !slices.ContainsFunc(snapshot.Slots[name].Claims, mayRestartSoon) {
-			found, isOver := rebootmark.Finding{Problem: "the node is not Ready"}, true
-			if kube.NodeReady(node) {
-				found, isOver = check.Ask(ctx, node, round.asking[name])
-			}
+			found, isOver := checkNodeForReboot(ctx, check, node, round.asking[name])
 			if !isOver {
 				continue
 			}
-			found.Problem = words.Line(found.Problem, 300)
-			if err := setRebootMark(ctx, r.env.Client, node, rebootmark.After(node, check.Schedule.Name, found, r.Clock.Now().UTC().Truncate(time.Second))); err != nil {
+			mark := rebootmark.After(node, check.Schedule.Name, found, r.Clock.Now().UTC().Truncate(time.Second))
+			if err := setRebootMark(ctx, r.env.Client, node, mark); err != nil {
 				return err
 			}
 		}
@@ -138,16 +141,28 @@ func (r *rebootChecker) advance(ctx context.Context, check *steps.RebootCheck, r
 	return check.DeleteJobs(ctx, func(node string) bool { return !round.asking[node].IsZero() })
 }
 
+func checkNodeForReboot(ctx context.Context, check *steps.RebootCheck, node *corev1.Node, since time.Time) (found rebootmark.Finding, isOver bool) {
+	if !kube.NodeReady(node) {
+		return rebootmark.Finding{Problem: "the node is not Ready"}, true
+	}
+	found, isOver = check.Ask(ctx, node, since)
+	found.Problem = words.Line(found.Problem, 300)
+	return found, isOver
+}
+
 // mayRestartSoon is false of a node that is only kept out of service, which may last for weeks.
 func mayRestartSoon(claim gates.Claim) bool {
 	return claim.Operation != gates.OperationCordon && claim.Operation != gates.OperationTake
 }
 
+// setRebootMark takes the annotation off for the zero Mark. It writes nothing if the node has the mark already.
 func setRebootMark(ctx context.Context, writer client.Writer, node *corev1.Node, mark rebootmark.Mark) error {
-	text, value := mark.Text(), []byte("null")
+	text := mark.Text()
 	if text == node.Annotations[rebootmark.Annotation] {
 		return nil
-	} else if text != "" {
+	}
+	value := []byte("null")
+	if text != "" {
 		value, _ = json.Marshal(text) // A string has a JSON form.
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%s}}}`, rebootmark.Annotation, value)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
@@ -130,29 +129,24 @@ func (r *requestReconciler) store(ctx context.Context, request *v1alpha1.NodeReq
 	if equality.Semantic.DeepEqual(stored, &request.Status) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	if err := r.env.Client.Status().Update(ctx, request); err != nil {
+	if err := storeStatus(ctx, r.env.Client, request); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("storing the status: %w", err))
 	}
 	log.FromContext(ctx).Info("Decided", "request", request.Name, "phase", request.Status.Phase, "reason", request.Status.Reason, "message", request.Status.Message)
-	if a, isNew := requests.AnnouncementOf(stored, request); isNew {
-		r.events.Eventf(request, nil, eventType(a.Warning), a.Reason, "Request", "%s", words.Truncate(request.Status.Message, maxEventNote))
-		if a.News {
-			r.Notify(a.Text)
-		}
-		if request.Status.Phase == v1alpha1.RequestEnded && r.RequestEnded != nil {
-			r.RequestEnded(request)
-		}
-	}
+	r.announce(request, stored)
 	return nil
 }
 
-const maxEventNote = 1024
-
-func eventType(warning bool) string {
-	if warning {
-		return corev1.EventTypeWarning
+func (r *requestReconciler) announce(request *v1alpha1.NodeRequest, before *v1alpha1.NodeRequestStatus) {
+	a, isNew := requests.AnnouncementOf(before, request)
+	if !isNew {
+		return
 	}
-	return corev1.EventTypeNormal
+	r.events.Eventf(request, nil, eventType(a.Warning), a.Reason, "Request", "%s", words.Truncate(request.Status.Message, maxEventNote))
+	if a.News {
+		r.Notify(a.Text)
+	}
+	if request.Status.Phase == v1alpha1.RequestEnded && r.RequestEnded != nil {
+		r.RequestEnded(request)
+	}
 }

@@ -27,12 +27,13 @@ func (r requirements) result(requirement *v1alpha1.Requirement) gates.Result {
 
 // await is result once the objects have been read.
 func (r requirements) await(ctx context.Context, requirement *v1alpha1.Requirement) gates.Result {
+	gate, err := runstate.GateOf(requirement)
+	if err != nil {
+		return gates.Result{State: gates.Unknown, Evidence: err.Error()}
+	}
 	ctx, cancel := context.WithTimeout(ctx, firstAnswerTimeout)
 	defer cancel()
-	if gate, err := runstate.GateOf(requirement); err == nil {
-		return r.Await(ctx, gate)
-	}
-	return r.result(requirement)
+	return r.Await(ctx, gate)
 }
 
 // holdSchedule says why no run is to start, or nothing. A run waits out a stableFor itself.

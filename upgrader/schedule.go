@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,7 +29,7 @@ import (
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/internal/words"
-	"github.com/nodegate/nodegate/upgrader/internal/cluster"
+	"github.com/nodegate/nodegate/upgrader/internal/baseline"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
 	"github.com/nodegate/nodegate/upgrader/internal/schedule"
 )
@@ -44,15 +43,15 @@ type scheduleReconciler struct {
 	Options
 	client client.Client
 	// live reads past the cache: a stale schedule would repeat a tick, and a stale list would hide a run.
-	live     client.Reader
-	recorder events.EventRecorder
+	live   client.Reader
+	events events.EventRecorder
 }
 
 func setupSchedules(mgr ctrl.Manager, opts Options) error {
 	if err := metrics.Registry.Register(scheduleCollector{mgr.GetCache()}); err != nil {
 		return fmt.Errorf("registering the schedules' metrics: %w", err)
 	}
-	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), Options: opts}
+	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("nodegate"), Options: opts}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.UpgradeSchedule{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.ClusterUpgrade{}, handler.EnqueueRequestsFromMapFunc(r.everySchedule), builder.WithPredicates(whenRunIsOver)).
@@ -93,10 +92,7 @@ func (r *scheduleReconciler) store(ctx context.Context, s *v1alpha1.UpgradeSched
 	if ctx.Err() != nil || equality.Semantic.DeepEqual(before, &s.Status) {
 		return ctx.Err()
 	}
-	// A write that a shutdown cuts short may be stored all the same, and would never be announced.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	return r.client.Status().Update(ctx, s)
+	return storeStatus(ctx, r.client, s)
 }
 
 // scheduleResult is how a pass ended.
@@ -115,10 +111,7 @@ func (r *scheduleReconciler) pass(ctx context.Context, s *v1alpha1.UpgradeSchedu
 		planned = status.NextScheduleTime.Time
 	}
 	status.NextScheduleTime = nil
-	cron, err := schedule.ParseCron(s.Spec.Schedule, s.Spec.TimeZone)
-	for i := 0; err == nil && i < len(s.Spec.Requires); i++ {
-		_, err = runstate.GateOf(&s.Spec.Requires[i])
-	}
+	cron, err := parseSchedule(&s.Spec)
 	switch {
 	case s.Spec.Suspend:
 		return scheduleResult{reason: v1alpha1.ScheduleSuspended, message: "The schedule is suspended."}
@@ -130,12 +123,28 @@ func (r *scheduleReconciler) pass(ctx context.Context, s *v1alpha1.UpgradeSchedu
 
 	result, wanted := r.look(ctx, s, now)
 	if result.reason.Ready() {
-		result.reason, result.message = r.start(ctx, s, runs, scheduledStart{result: result, wanted: wanted, tick: tick, due: !tick.After(now)})
+		if reason, message := r.start(ctx, s, runs, wanted, tick, now); reason != "" {
+			result.reason, result.message = reason, message
+		}
 	}
 	if !isRetried(result.reason) && !tick.After(now) {
 		status.LastScheduleTime, status.NextScheduleTime = status.NextScheduleTime, new(metav1.NewTime(cron.Next(now)))
 	}
 	return result
+}
+
+// parseSchedule also finds a requirement that no run could use.
+func parseSchedule(spec *v1alpha1.UpgradeScheduleSpec) (schedule.Cron, error) {
+	cron, err := schedule.ParseCron(spec.Schedule, spec.TimeZone)
+	if err != nil {
+		return schedule.Cron{}, err
+	}
+	for i := range spec.Requires {
+		if _, err := runstate.GateOf(&spec.Requires[i]); err != nil {
+			return schedule.Cron{}, err
+		}
+	}
+	return cron, nil
 }
 
 // isRetried is true if the tick stays due, and is tried again until it is too late.
@@ -151,11 +160,7 @@ func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedu
 		wanted.Reboot = cmp.Or(wanted.Reboot, v1alpha1.RebootIfRequired)
 		return scheduleResult{reason: v1alpha1.ScheduleWaiting, message: "Each tick starts a run of reboots."}, wanted
 	}
-	running, err := r.clusterVersions(ctx, s.Spec.Template.Nodes)
-	var published []schedule.Version
-	if err == nil {
-		published, err = cmp.Or(schedule.Repository(s.Spec.Repository), schedule.DefaultRepository).Releases(ctx, running)
-	}
+	running, published, err := r.versions(ctx, &s.Spec)
 	if err != nil {
 		return scheduleResult{reason: v1alpha1.ScheduleLookupFailed, message: "It is not known whether there is a new release: " + err.Error()}, nil
 	}
@@ -173,12 +178,18 @@ func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedu
 	return result, wanted
 }
 
-func (r *scheduleReconciler) clusterVersions(ctx context.Context, scope *metav1.LabelSelector) (schedule.Cluster, error) {
-	var pods corev1.PodList
-	if err := r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
-		return schedule.Cluster{}, fmt.Errorf("listing the control plane's pods: %w", err)
+// versions reads what the cluster runs, and what its repository offers.
+func (r *scheduleReconciler) versions(ctx context.Context, spec *v1alpha1.UpgradeScheduleSpec) (schedule.Cluster, []schedule.Version, error) {
+	components, err := baseline.ControlPlane(ctx, r.live)
+	if err != nil {
+		return schedule.Cluster{}, nil, err
 	}
-	return schedule.Survey(r.Nodes.Nodes(), cluster.ComponentsOf(kube.PointersTo(pods.Items), nil), scope)
+	running, err := schedule.Survey(r.Nodes.Nodes(), components, spec.Template.Nodes)
+	if err != nil {
+		return schedule.Cluster{}, nil, err
+	}
+	published, err := cmp.Or(schedule.Repository(spec.Repository), schedule.DefaultRepository).Releases(ctx, running)
+	return running, published, err
 }
 
 // maxScheduleMessage leaves room in an Event, whose note may hold 1,024 bytes.
@@ -214,48 +225,41 @@ func untilNextSchedulePass(s *v1alpha1.UpgradeSchedule, now time.Time) time.Dura
 	return max(wait, time.Millisecond)
 }
 
-// scheduledStart is what a pass knows once it has looked.
-type scheduledStart struct {
-	result scheduleResult
-	// wanted is nil if there is nothing to start.
-	wanted *v1alpha1.ClusterUpgradeSpec
-	tick   time.Time
-	due    bool
-}
-
-// start creates the tick's run if one is wanted and may start, and returns the pass's final word.
-func (r *scheduleReconciler) start(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade, start scheduledStart) (v1alpha1.ScheduleReason, string) {
-	name := schedule.RunName(s.Name, start.tick)
+// start creates the tick's run if one is wanted and may start. Its reason is empty if it has nothing to tell.
+func (r *scheduleReconciler) start(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade,
+	wanted *v1alpha1.ClusterUpgradeSpec, tick, now time.Time,
+) (reason v1alpha1.ScheduleReason, message string) {
+	name := schedule.RunName(s.Name, tick)
 	// The run is already there if we were killed between creating it and storing the status.
-	created := slices.ContainsFunc(runs, func(run v1alpha1.ClusterUpgrade) bool { return run.Name == name })
-	if !created && start.wanted == nil {
-		return start.result.reason, start.result.message
+	if slices.ContainsFunc(runs, func(run v1alpha1.ClusterUpgrade) bool { return run.Name == name }) {
+		return noteStarted(s, name)
+	}
+	if wanted == nil {
+		return "", ""
 	}
 	// With no owner reference, deleting the schedule cannot abort a run halfway.
-	run := &v1alpha1.ClusterUpgrade{Spec: ptr.Deref(start.wanted, v1alpha1.ClusterUpgradeSpec{}), ObjectMeta: metav1.ObjectMeta{
-		Name: name, Labels: map[string]string{v1alpha1.ScheduleLabel: s.Name},
-	}}
-	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool {
+	run := &v1alpha1.ClusterUpgrade{Spec: *wanted, ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.ScheduleLabel: s.Name}}}
+	for _, other := range kube.PointersTo(runs) {
 		// Two schedules with the same tick take turns in the queue. Otherwise one could lose every night.
-		return runstate.GoesBefore(&other, run) && other.Name != schedule.RunName(other.Labels[v1alpha1.ScheduleLabel], start.tick)
-	})
-	switch {
-	case created:
-	case open >= 0:
-		return v1alpha1.ScheduleRunActive, fmt.Sprintf("No run starts until %s has ended.", runs[open].Name)
-	default:
-		if reason, message := r.requirements.holdSchedule(ctx, start.wanted); reason != "" {
-			return reason, message
-		}
-		if !start.due {
-			return start.result.reason, start.result.message
-		}
-		if err := r.client.Create(ctx, run); err != nil {
-			return v1alpha1.ScheduleStartFailed, fmt.Sprintf("Run %s could not be created: %v", name, err)
+		if runstate.GoesBefore(other, run) && other.Name != schedule.RunName(other.Labels[v1alpha1.ScheduleLabel], tick) {
+			return v1alpha1.ScheduleRunActive, fmt.Sprintf("No run starts until %s has ended.", other.Name)
 		}
 	}
-	s.Status.LastRun = name
-	return v1alpha1.ScheduleRunActive, fmt.Sprintf("Started run %s.", name)
+	if reason, message := r.requirements.holdSchedule(ctx, wanted); reason != "" {
+		return reason, message
+	}
+	if tick.After(now) {
+		return "", ""
+	}
+	if err := r.client.Create(ctx, run); err != nil {
+		return v1alpha1.ScheduleStartFailed, fmt.Sprintf("Run %s could not be created: %v", name, err)
+	}
+	return noteStarted(s, name)
+}
+
+func noteStarted(s *v1alpha1.UpgradeSchedule, run string) (reason v1alpha1.ScheduleReason, message string) {
+	s.Status.LastRun = run
+	return v1alpha1.ScheduleRunActive, fmt.Sprintf("Started run %s.", run)
 }
 
 // whenRunIsOver passes the moment at which the cluster's versions have settled and there is history to prune.
@@ -300,7 +304,7 @@ func (r *scheduleReconciler) prune(ctx context.Context, s *v1alpha1.UpgradeSched
 // announce tells of what differs from the status that was stored before, so a restart repeats nothing.
 func (r *scheduleReconciler) announce(s *v1alpha1.UpgradeSchedule, before *v1alpha1.UpgradeScheduleStatus, result scheduleResult) {
 	tell := func(kind, reason, text string) {
-		r.recorder.Eventf(s, nil, kind, reason, "Schedule", "%s", text)
+		r.events.Eventf(s, nil, kind, reason, "Schedule", "%s", text)
 		r.Notify(fmt.Sprintf("Schedule %s: %s", s.Name, text))
 	}
 	if len(result.news) > 0 {
@@ -316,6 +320,6 @@ func (r *scheduleReconciler) announce(s *v1alpha1.UpgradeSchedule, before *v1alp
 	}
 	// The run sends its own notification.
 	if s.Status.LastRun != before.LastRun {
-		r.recorder.Eventf(s, nil, corev1.EventTypeNormal, "RunStarted", "Schedule", "Started run %s.", s.Status.LastRun)
+		r.events.Eventf(s, nil, corev1.EventTypeNormal, "RunStarted", "Schedule", "Started run %s.", s.Status.LastRun)
 	}
 }

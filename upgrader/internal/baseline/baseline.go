@@ -31,6 +31,15 @@ func PodsOn(ctx context.Context, reader client.Reader, node string) ([]*corev1.P
 	return kube.PointersTo(list.Items), nil
 }
 
+// ControlPlane lists the components of the whole control plane.
+func ControlPlane(ctx context.Context, reader client.Reader) ([]cluster.Component, error) {
+	var list corev1.PodList
+	if err := reader.List(ctx, &list, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
+		return nil, fmt.Errorf("listing the control plane's pods: %w", err)
+	}
+	return cluster.ComponentsOf(kube.PointersTo(list.Items), nil), nil
+}
+
 // Of takes the baseline of a node with these pods.
 func Of(node *corev1.Node, pods []*corev1.Pod) v1alpha1.Baseline {
 	daemons := daemonsOf(pods, kube.PodReady)

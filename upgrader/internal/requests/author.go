@@ -45,30 +45,34 @@ func (a *authorRights) client(config *rest.Config) (kubernetes.Interface, error)
 
 // check returns a Forbidden error for what the author may not do.
 func (a *authorRights) check(ctx context.Context, wanted action) error {
-	allowed, known := a.allowed.Load(wanted)
-	if !known {
-		spec := authorizationv1.SubjectAccessReviewSpec{
-			User: a.author.User, UID: a.author.UID, Groups: a.author.Groups, ResourceAttributes: &wanted, Extra: map[string]authorizationv1.ExtraValue{},
-		}
-		for key, values := range a.author.Extra {
-			spec.Extra[key] = values
-		}
-		review, err := a.reviewer.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
-		if err != nil {
-			// Not wrapped: a refusal of the review is no refusal of the author.
-			return errors.New("asking what the author may do: " + err.Error())
-		}
-		allowed = review.Status.Allowed
-		a.allowed.Store(wanted, allowed)
-	}
-	if allowed == true {
-		return nil
+	if allowed, err := a.review(ctx, wanted); allowed || err != nil {
+		return err
 	}
 	what := wanted.Verb + " " + strings.TrimSuffix(wanted.Resource+"/"+wanted.Subresource, "/")
 	if wanted.Namespace != "" {
 		what += " in " + wanted.Namespace
 	}
 	return apierrors.NewForbidden(schema.GroupResource{Group: wanted.Group, Resource: wanted.Resource}, wanted.Name, fmt.Errorf("%s may not %s", a.author.User, what))
+}
+
+// review asks the API server once about each action.
+func (a *authorRights) review(ctx context.Context, wanted action) (allowed bool, err error) {
+	if answer, known := a.allowed.Load(wanted); known {
+		return answer == true, nil
+	}
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		User: a.author.User, UID: a.author.UID, Groups: a.author.Groups, ResourceAttributes: &wanted, Extra: map[string]authorizationv1.ExtraValue{},
+	}
+	for key, values := range a.author.Extra {
+		spec.Extra[key] = values
+	}
+	review, err := a.reviewer.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+	if err != nil {
+		// Not wrapped: a refusal of the review is no refusal of the author.
+		return false, errors.New("asking what the author may do: " + err.Error())
+	}
+	a.allowed.Store(wanted, review.Status.Allowed)
+	return review.Status.Allowed, nil
 }
 
 var apiPaths = apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}

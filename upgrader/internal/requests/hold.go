@@ -38,7 +38,7 @@ func (s *scope) noticeArrivals(ctx context.Context) error {
 		s.enter(v1alpha1.RequestDrained, v1alpha1.RequestPodsArrived, "%s is no longer empty: it has %s, such as %s/%s",
 			s.node.Name, words.Count(len(arrived), "pod"), arrived[0].Namespace, arrived[0].Name)
 	} else if s.status.Reason == v1alpha1.RequestPodsArrived {
-		_, _ = s.busy(0, "%s", drainedMessage(s.node, &forecast))
+		s.enter(v1alpha1.RequestDrained, v1alpha1.RequestReason(v1alpha1.RequestDrained), "%s", drainedMessage(s.node, &forecast))
 	}
 	return nil
 }
@@ -56,11 +56,11 @@ func (s *scope) recordBoot(ctx context.Context) error {
 }
 
 func (s *scope) endUncordoned(ctx context.Context) (time.Duration, error) {
-	s.removeMark(ctx)
+	s.removeCordonOwner(ctx)
 	return s.end(v1alpha1.RequestUncordoned, "somebody has uncordoned %s, so pods may run on it again", s.node.Name)
 }
 
-// removeMark takes off what kubectl uncordon leaves of our cordon. One that stays does no harm.
-func (s *scope) removeMark(ctx context.Context) {
+// removeCordonOwner takes off what kubectl uncordon leaves of our cordon. One that stays does no harm.
+func (s *scope) removeCordonOwner(ctx context.Context) {
 	_ = drain.Uncordon(ctx, s.env.Clientset, s.node.Name, s.cordonOwner())
 }

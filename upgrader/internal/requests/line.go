@@ -24,8 +24,8 @@ func waitsForGates(request *v1alpha1.NodeRequest) bool {
 	return IsWaiting(request) && (request.Status.Reason == v1alpha1.RequestGatesClosed || request.Status.Reason == v1alpha1.RequestWindowOrSoak)
 }
 
-// GateRequest is what a policy sees of a request.
-func GateRequest(request *v1alpha1.NodeRequest, node *gates.Node) gates.Request {
+// gateRequestOf is what a policy sees of a request.
+func gateRequestOf(request *v1alpha1.NodeRequest, node *gates.Node) gates.Request {
 	asked := slots.TakeRequest(request.Name, node, request.Spec.Author.User, request.Spec.Author.Groups)
 	asked.Reason = request.Spec.Reason
 	return asked
@@ -65,7 +65,7 @@ func endsIfRunRests(result *gates.Result, node string, active []string) bool {
 	return result.Settling || result.Kind == "soak" && result.State == gates.Closed || len(active) > 0 && slices.Contains(closedByWork, result.Kind)
 }
 
-// VerifyTimeout is that of the spec, or its default.
-func VerifyTimeout(request *v1alpha1.NodeRequest) time.Duration {
+// verifyTimeout is that of the spec, or its default.
+func verifyTimeout(request *v1alpha1.NodeRequest) time.Duration {
 	return request.Spec.VerifyTimeout.Or(20 * time.Minute)
 }

@@ -22,7 +22,7 @@ func (s *scope) verify(ctx context.Context) (time.Duration, error) {
 	case !s.node.Spec.Unschedulable:
 		if !s.status.Verified {
 			s.status.Notes = []string{"somebody uncordoned it before it was verified"}
-			s.removeMark(ctx)
+			s.removeCordonOwner(ctx)
 		}
 		return s.begin(v1alpha1.RequestRestoring, "it has been uncordoned")
 	}
@@ -34,13 +34,14 @@ func (s *scope) verify(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	wasVerified := s.status.Verified
-	switch s.status.Verified = verdict.Awaited == ""; {
+	s.status.Verified = verdict.Awaited == ""
+	switch {
 	case s.status.Verified && !wasVerified:
 		s.status.Notes = verdict.LeftOut
 		return s.busy(machine.AtOnce, "%s has passed its checks", s.node.Name)
 	case s.status.Verified:
 		return s.returnToService(ctx)
-	case s.age() > VerifyTimeout(s.request):
+	case s.age() > verifyTimeout(s.request):
 		s.enter(v1alpha1.RequestVerifying, v1alpha1.RequestVerificationFailed,
 			"%s stays cordoned: %s. Mend it, or accept it as it is with: kubectl uncordon %[1]s", s.node.Name, verdict.Awaited)
 		return s.poll(), nil
@@ -49,9 +50,10 @@ func (s *scope) verify(ctx context.Context) (time.Duration, error) {
 }
 
 func (s *scope) returnToService(ctx context.Context) (time.Duration, error) {
-	if holder, err := s.uncordon(ctx); err != nil {
+	switch holder, err := s.uncordon(ctx); {
+	case err != nil:
 		return 0, err
-	} else if holder != "" {
+	case holder != "":
 		return s.busy(machine.BusyPoll, "%s stays cordoned while %s", s.node.Name, holder)
 	}
 	return s.begin(v1alpha1.RequestRestoring, "%s has been verified", s.node.Name)
@@ -67,7 +69,7 @@ func (s *scope) check(ctx context.Context) (recovery.Verdict, error) {
 	if err != nil || len(faults) > 0 {
 		return recovery.Verdict{Awaited: strings.Join(faults, "; ")}, err
 	}
-	timeout := VerifyTimeout(s.request)
+	timeout := verifyTimeout(s.request)
 	// A new kubelet starts the static pods afresh, and their status goes on saying Ready for a while.
 	if len(s.status.Baseline.Components) > 0 && s.age() < min(30*time.Second, timeout/10) {
 		return recovery.Verdict{Awaited: "letting the control plane settle"}, nil
@@ -77,19 +79,19 @@ func (s *scope) check(ctx context.Context) (recovery.Verdict, error) {
 
 // restore ends the request even if the workloads do not return: its claim would keep the node from being mended.
 func (s *scope) restore(context.Context) (time.Duration, error) {
-	timeout := VerifyTimeout(s.request)
+	timeout := verifyTimeout(s.request)
 	verdict := s.env.Verify(s.node, recovery.Checks{Workloads: true, StableFor: min(recovery.DefaultStableFor, timeout/20)})
 	switch {
 	case verdict.Awaited == "":
 		s.status.Notes = slices.Concat(s.status.Notes, verdict.LeftOut)
-		return s.end(v1alpha1.RequestReleased, "%s", farewell(s.node.Name, s.node.Spec.Unschedulable, s.status.Notes))
+		return s.end(v1alpha1.RequestReleased, "%s", releasedMessage(s.node.Name, s.node.Spec.Unschedulable, s.status.Notes))
 	case s.age() > timeout && !verdict.Settling:
 		return s.end(v1alpha1.RequestNotRecovered, "%s is in service, but after %s: %s", s.node.Name, timeout, verdict.Awaited)
 	}
 	return s.busy(min(s.poll(), machine.QuickPoll), "%s", verdict.Awaited)
 }
 
-func farewell(node string, cordoned bool, notes []string) string {
+func releasedMessage(node string, cordoned bool, notes []string) string {
 	message := node + " is back in service"
 	if cordoned {
 		message = node + " stays cordoned, because the cordon is not the request's own"

@@ -47,7 +47,7 @@ func (e *Env) Judge(request *v1alpha1.NodeRequest) gates.Verdict {
 	if err != nil {
 		return gates.Undecided(err.Error())
 	}
-	return gates.Decide(policy, snapshot, GateRequest(request, node), e.Clock.Now())
+	return gates.Decide(policy, snapshot, gateRequestOf(request, node), e.Clock.Now())
 }
 
 // scope is one step of one request.
@@ -64,16 +64,24 @@ type scope struct {
 type step func(*scope, context.Context) (time.Duration, error)
 
 var stepOf = map[v1alpha1.RequestPhase]step{
-	"": (*scope).await, v1alpha1.RequestWaiting: (*scope).await, v1alpha1.RequestDraining: (*scope).drain, v1alpha1.RequestWithdrawing: (*scope).withdraw,
-	v1alpha1.RequestDrained: (*scope).hold, v1alpha1.RequestVerifying: (*scope).verify, v1alpha1.RequestRestoring: (*scope).restore,
+	"":                          (*scope).await,
+	v1alpha1.RequestWaiting:     (*scope).await,
+	v1alpha1.RequestDraining:    (*scope).drain,
+	v1alpha1.RequestWithdrawing: (*scope).withdraw,
+	v1alpha1.RequestDrained:     (*scope).hold,
+	v1alpha1.RequestVerifying:   (*scope).verify,
+	v1alpha1.RequestRestoring:   (*scope).restore,
 }
 
 // Step takes the step of the request's phase. The caller stores the status, also after an error.
 func Step(ctx context.Context, env *Env, request *v1alpha1.NodeRequest, earlier []*v1alpha1.NodeRequest) (time.Duration, error) {
 	s := &scope{env: env, request: request, status: &request.Status, earlier: earlier}
 	wake, err := s.step(ctx)
+	if err == nil || ctx.Err() != nil || apierrors.IsConflict(err) {
+		return wake, err
+	}
 	// A node that was given to its author stays so while the API server is away.
-	if phase := s.status.Phase; err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && phase != "" && phase != v1alpha1.RequestDrained && phase != v1alpha1.RequestEnded {
+	if phase := s.status.Phase; phase != "" && phase != v1alpha1.RequestDrained && phase != v1alpha1.RequestEnded {
 		s.enter(phase, v1alpha1.RequestAPIError, "%v", err)
 	}
 	return wake, err
@@ -87,9 +95,10 @@ func (s *scope) step(ctx context.Context) (time.Duration, error) {
 	case isReleased && (phase == "" || phase == v1alpha1.RequestWaiting):
 		return s.end(v1alpha1.RequestReleased, "it was withdrawn, and %s was not touched", s.request.Spec.Node)
 	}
-	if found, err := s.findNode(ctx); err != nil {
+	switch found, err := s.findNode(ctx); {
+	case err != nil:
 		return 0, err
-	} else if !found {
+	case !found:
 		return s.end(v1alpha1.RequestNodeMissing, "Node %s does not exist, or has been deleted", s.request.Spec.Node)
 	}
 	if isReleased && (s.status.Phase == v1alpha1.RequestDraining || s.status.Phase == v1alpha1.RequestDrained) {
@@ -107,7 +116,8 @@ func (s *scope) step(ctx context.Context) (time.Duration, error) {
 // findNode reads the Node live, but for a request that only waits.
 func (s *scope) findNode(ctx context.Context) (found bool, err error) {
 	objects := s.env.Objects()
-	if s.node = objects.NodeNamed(s.request.Spec.Node); s.node == nil || s.node.UID != s.status.NodeUID || !IsWaiting(s.request) {
+	s.node = objects.NodeNamed(s.request.Spec.Node)
+	if s.node == nil || s.node.UID != s.status.NodeUID || !IsWaiting(s.request) {
 		return s.readNode(ctx)
 	}
 	return true, nil
@@ -182,7 +192,7 @@ func (s *scope) holder() slots.Holder { return slots.NodeRequest(s.request.UID) 
 
 func (s *scope) cordonOwner() string { return slots.RequestCordonOwner(s.request.Name) }
 
-func (s *scope) gateRequest() gates.Request { return GateRequest(s.request, gates.NodeOf(s.node)) }
+func (s *scope) gateRequest() gates.Request { return gateRequestOf(s.request, gates.NodeOf(s.node)) }
 
 func (s *scope) hasSlot() bool {
 	_, claimed := s.env.Admitter.ClaimedBy(s.holder())[s.node.Name]

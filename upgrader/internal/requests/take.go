@@ -9,9 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -76,9 +74,10 @@ func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration,
 	if found, err := s.readNode(ctx); err != nil || !found {
 		return machine.AtOnce, err
 	}
-	if unwell, err := s.unwellControlPlane(ctx); err != nil {
+	switch unwell, err := s.unwellControlPlane(ctx); {
+	case err != nil:
 		return 0, err
-	} else if unwell != "" {
+	case unwell != "":
 		return s.wait(ctx, v1alpha1.RequestControlPlaneUnwell, unwell)
 	}
 	// A drain that cannot end would only fill the budget.
@@ -100,7 +99,8 @@ func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration,
 	decision, err := s.env.Admitter.Admit(ctx, s.gateRequest(), s.holder())
 	if err != nil {
 		return 0, err
-	} else if !decision.Allowed {
+	}
+	if !decision.Allowed {
 		// Another actor was quicker.
 		return s.waitForGates(ctx, &decision.Verdict)
 	}
@@ -113,12 +113,12 @@ func (s *scope) unwellControlPlane(ctx context.Context) (string, error) {
 	if !gates.IsControlPlane(s.node) {
 		return "", nil
 	}
-	var pods corev1.PodList
-	if err := s.env.Client.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
-		return "", fmt.Errorf("listing the control plane's pods: %w", err)
+	components, err := baseline.ControlPlane(ctx, s.env.Client)
+	if err != nil {
+		return "", err
 	}
 	objects := s.env.Objects()
-	objects.Components = cluster.ComponentsOf(kube.PointersTo(pods.Items), nil)
+	objects.Components = components
 	if unwell := objects.Unwell(s.node.Name); len(unwell) > 0 {
 		return "the control plane cannot spare it while these are not Ready: " + words.Sorted(unwell), nil
 	}
@@ -167,14 +167,7 @@ func (s *scope) drain(ctx context.Context) (time.Duration, error) {
 		return 0, err
 	}
 	if !s.status.Cordoned {
-		if why, err := s.reconsider(ctx); err != nil || why != "" {
-			return s.withdrawFor(why, err)
-		}
-		if err := drain.Cordon(ctx, asAuthor, s.node.Name, s.cordonOwner()); err != nil {
-			return 0, err
-		}
-		s.status.Cordoned = true
-		return s.busy(machine.AtOnce, "%s is cordoned", s.node.Name)
+		return s.cordon(ctx, asAuthor)
 	}
 	options := runstate.RequestDrain(&s.request.Spec, s.node)
 	options.Started = s.status.Since.Time
@@ -196,10 +189,27 @@ func (s *scope) drain(ctx context.Context) (time.Duration, error) {
 	}
 }
 
+func (s *scope) cordon(ctx context.Context, asAuthor kubernetes.Interface) (time.Duration, error) {
+	switch why, err := s.reconsider(ctx); {
+	case err != nil:
+		return 0, err
+	case why != "":
+		return s.putBack(why)
+	}
+	if err := drain.Cordon(ctx, asAuthor, s.node.Name, s.cordonOwner()); err != nil {
+		return 0, err
+	}
+	s.status.Cordoned = true
+	return s.busy(machine.AtOnce, "%s is cordoned", s.node.Name)
+}
+
 // handOver asks once more, since Drained is the word to touch the host.
 func (s *scope) handOver(ctx context.Context, result *drain.Result) (time.Duration, error) {
-	if why, err := s.reconsider(ctx); err != nil || why != "" {
-		return s.withdrawFor(why, err)
+	switch why, err := s.reconsider(ctx); {
+	case err != nil:
+		return 0, err
+	case why != "":
+		return s.putBack(why)
 	}
 	return s.begin(v1alpha1.RequestDrained, "%s", drainedMessage(s.node, result))
 }
@@ -230,7 +240,8 @@ func (s *scope) reconsider(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for _, objection := range objections {
-		if trouble := cluster.TroubleOf(s.node, &objection); objection.MayBeOwn {
+		if objection.MayBeOwn {
+			trouble := cluster.TroubleOf(s.node, &objection)
 			if cluster.NameSet(s.status.PutBackFor).Has(trouble) {
 				continue
 			}
@@ -241,17 +252,15 @@ func (s *scope) reconsider(ctx context.Context) (string, error) {
 	return s.unwellControlPlane(ctx)
 }
 
-func (s *scope) withdrawFor(why string, err error) (time.Duration, error) {
-	if err != nil {
-		return 0, err
-	}
+func (s *scope) putBack(why string) (time.Duration, error) {
 	return s.begin(v1alpha1.RequestWithdrawing, "%s is put back untouched, because %s", s.node.Name, why)
 }
 
 func (s *scope) withdraw(ctx context.Context) (time.Duration, error) {
-	if holder, err := s.uncordon(ctx); err != nil {
+	switch holder, err := s.uncordon(ctx); {
+	case err != nil:
 		return 0, err
-	} else if holder != "" {
+	case holder != "":
 		return s.busy(machine.BusyPoll, "%s stays cordoned while %s", s.node.Name, holder)
 	}
 	if err := s.env.Admitter.EndClaim(ctx, s.node.Name, s.holder()); err != nil {
