@@ -1,5 +1,5 @@
 // Package requests serves NodeRequests. line.go decides who goes next, and makes no request.
-// take.go, hold.go and release.go have one step for each phase, and author.go keeps a drain within its author's rights.
+// take.go, drain.go, hold.go and release.go have the steps of the phases, and author.go keeps a drain within its author's rights.
 //
 // All the state of a request is in its status. Each phase is stored before its step acts, and every step is safe to repeat.
 package requests
