@@ -26,6 +26,9 @@ func (s *scope) hold(ctx context.Context) (time.Duration, error) {
 
 // noticeArrivals takes back the word Drained while a pod has got past the cordon. It evicts none, since it may be the author's own tool.
 func (s *scope) noticeArrivals(ctx context.Context) error {
+	if s.hasRecentForecast() {
+		return nil
+	}
 	forecast, err := s.forecast(ctx, s.env.Clientset)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -34,6 +35,9 @@ type Env struct {
 	Objects func() cluster.Objects
 	// Configuration refers to the webhook configuration that stamps authors, once it is known.
 	Configuration func() (metav1.OwnerReference, bool)
+
+	// lastForecast has the requests whose drain was forecast within maxForecastPause. Only [Step] uses it.
+	lastForecast map[types.UID]time.Time
 }
 
 // Judge answers from memory.
@@ -74,6 +78,7 @@ var stepOf = map[v1alpha1.RequestPhase]step{
 }
 
 // Step takes the step of the request's phase. The caller stores the status, also after an error.
+// Calls with the same Env must not overlap.
 func Step(ctx context.Context, env *Env, request *v1alpha1.NodeRequest, earlier []*v1alpha1.NodeRequest) (time.Duration, error) {
 	s := &scope{env: env, request: request, status: &request.Status, earlier: earlier}
 	wake, err := s.step(ctx)

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -31,6 +33,9 @@ func (s *scope) await(ctx context.Context) (time.Duration, error) {
 	}
 	rights := newAuthorRights(s.env, &s.request.Spec.Author)
 	verdict := s.env.Judge(s.request)
+	if verdict.Allowed && s.status.Reason == v1alpha1.RequestDrainBlocked && s.hasRecentForecast() {
+		return s.wait(ctx, v1alpha1.RequestDrainBlocked, s.status.Message)
+	}
 	if s.status.Phase == "" || verdict.Allowed {
 		if err := rights.check(ctx, action{Verb: "patch", Resource: "nodes", Name: s.node.Name}); apierrors.IsForbidden(err) {
 			return s.end(v1alpha1.RequestForbidden, "%v", err)
@@ -149,5 +154,23 @@ func (s *scope) forecast(ctx context.Context, reader kubernetes.Interface) (drai
 	if err != nil {
 		return forecast, fmt.Errorf("forecasting the drain: %w", err)
 	}
+	s.noteForecast()
 	return forecast, nil
+}
+
+const maxForecastPause = 30 * time.Second
+
+// hasRecentForecast spaces out the forecasts of a request that is held or blocked, which may last for weeks.
+// Each one reads the node's pods live, and in a busy cluster there are several passes a second.
+func (s *scope) hasRecentForecast() bool {
+	return s.env.Clock.Since(s.env.lastForecast[s.request.UID]) < min(s.age()/10, maxForecastPause)
+}
+
+func (s *scope) noteForecast() {
+	if s.env.lastForecast == nil {
+		s.env.lastForecast = map[types.UID]time.Time{}
+	}
+	now := s.env.Clock.Now()
+	maps.DeleteFunc(s.env.lastForecast, func(_ types.UID, at time.Time) bool { return now.Sub(at) > maxForecastPause })
+	s.env.lastForecast[s.request.UID] = now
 }
