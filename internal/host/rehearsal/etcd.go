@@ -51,10 +51,12 @@ var etcdImage = regexp.MustCompile(`/etcd:v?(\d+\.\d+\.\d+)`)
 
 // etcdVersionIn is nil unless one of the images is etcd's, with a version for a tag.
 func etcdVersionIn(images ...string) *version.Version {
-	if match := etcdImage.FindStringSubmatch(strings.Join(images, " ")); match != nil {
-		return version.MustParseGeneric(match[1])
+	match := etcdImage.FindStringSubmatch(strings.Join(images, " "))
+	if match == nil {
+		return nil
 	}
-	return nil
+	parsed, _ := version.ParseGeneric(match[1]) // Nil for the likes of 03.5.1.
+	return parsed
 }
 
 func (r *Rehearsal) checkEtcdPath(s stage) {
