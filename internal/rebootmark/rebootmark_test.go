@@ -32,3 +32,16 @@ func TestAMarkKeepsItsTimeUntilTheNodeBootsOrItsFinderSeesNoNeed(t *testing.T) {
 	g.Expect(rebootmark.Of(node)).To(BeZero())
 	g.Expect(look("a", required).RequiredSince).To(Equal(at))
 }
+
+func FuzzMark(f *testing.F) {
+	f.Add(`{"schedule":"a","bootID":"this","requiredSince":"2027-01-12T00:00:00Z"}`)
+	f.Add(`{"schedule":"b","bootID":"earlier","unknownSince":"2027-01-12T00:00:00+01:00","problem":"no answer"}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		g, node := NewWithT(t), &corev1.Node{}
+		node.Annotations, node.Status.NodeInfo.BootID = map[string]string{rebootmark.Annotation: text}, "this"
+		g.Expect(rebootmark.Of(node)).To(Or(BeZero(), HaveField("BootID", "this")))
+
+		mark := rebootmark.After(node, "a", rebootmark.Finding{Required: true}, time.Unix(1, 0))
+		g.Expect(mark.IsRequired()).To(BeTrue(), "no annotation may hide a reboot that was found")
+	})
+}

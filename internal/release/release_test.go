@@ -39,3 +39,20 @@ func TestMinor(t *testing.T) {
 		}
 	}
 }
+
+func FuzzCompare(f *testing.F) {
+	f.Add("v1.34.0-rc.1", "v1.34.0")
+	f.Add("v1.33.4-rke2r1-build20250814", "v1.33.4+rke2r2")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		if order, _ := Compare(a, a); order != 0 {
+			t.Errorf("%q differs from itself", a)
+		}
+		forth, _ := Compare(WithoutBuild(a), WithoutBuild(b))
+		if back, _ := Compare(WithoutBuild(b), WithoutBuild(a)); forth != -back {
+			t.Errorf("%q against %q is %d, and the other way round %d", a, b, forth, back)
+		}
+		if _, known := Compare(a, b); !known && b != "" && a != b && !Behind(a, b) {
+			t.Errorf("%q cannot be compared, and passes for %q", a, b)
+		}
+	})
+}

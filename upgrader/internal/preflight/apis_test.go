@@ -30,3 +30,11 @@ func TestUnreadableMetricsDoNotPassForClean(t *testing.T) {
 		NewWithT(t).Expect(RemovedAPIs([]byte(page), "v1.31.9")).To(ConsistOf(warning("cannot tell which APIs are in use")))
 	}
 }
+
+func FuzzRemovedAPIs(f *testing.F) {
+	f.Add(metricsPage)
+	f.Fuzz(func(t *testing.T, page string) {
+		found := RemovedAPIs([]byte(page), "v1.38.1")
+		NewWithT(t).Expect(found).To(Or(BeEmpty(), HaveExactElements(warning(""))), "metrics give one warning at most, and never block")
+	})
+}
