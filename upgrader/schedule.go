@@ -1,10 +1,8 @@
 package upgrader
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,10 +24,7 @@ import (
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/gates/slots"
-	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
-	"github.com/nodegate/nodegate/internal/words"
-	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
 	"github.com/nodegate/nodegate/upgrader/internal/schedule"
 )
@@ -44,15 +38,15 @@ type scheduleReconciler struct {
 	Options
 	client client.Client
 	// live reads past the cache: a stale schedule would repeat a tick, and a stale list would hide a run.
-	live     client.Reader
-	recorder events.EventRecorder
+	live   client.Reader
+	events events.EventRecorder
 }
 
 func setupSchedules(mgr ctrl.Manager, opts Options) error {
 	if err := metrics.Registry.Register(scheduleCollector{mgr.GetCache()}); err != nil {
 		return fmt.Errorf("registering the schedules' metrics: %w", err)
 	}
-	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("nodegate"), Options: opts}
+	r := &scheduleReconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("nodegate"), Options: opts}
 	return ctrl.NewControllerManagedBy(mgr).
 		For(&v1alpha1.UpgradeSchedule{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.ClusterUpgrade{}, handler.EnqueueRequestsFromMapFunc(r.everySchedule), builder.WithPredicates(whenRunIsOver)).
@@ -93,108 +87,7 @@ func (r *scheduleReconciler) store(ctx context.Context, s *v1alpha1.UpgradeSched
 	if ctx.Err() != nil || equality.Semantic.DeepEqual(before, &s.Status) {
 		return ctx.Err()
 	}
-	// A write that a shutdown cuts short may be stored all the same, and would never be announced.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	return r.client.Status().Update(ctx, s)
-}
-
-// scheduleResult is how a pass ended.
-type scheduleResult struct {
-	reason  v1alpha1.ScheduleReason
-	message string
-	// news are the releases that this pass was the first to see.
-	news []string
-}
-
-func (r *scheduleReconciler) pass(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade, now time.Time) scheduleResult {
-	status := &s.Status
-	var planned time.Time
-	// After an edit, or a suspension, only ticks from now on count.
-	if status.NextScheduleTime != nil && status.ObservedGeneration == s.Generation {
-		planned = status.NextScheduleTime.Time
-	}
-	status.NextScheduleTime = nil
-	cron, err := schedule.ParseCron(s.Spec.Schedule, s.Spec.TimeZone)
-	for i := 0; err == nil && i < len(s.Spec.Requires); i++ {
-		_, err = runstate.GateOf(&s.Spec.Requires[i])
-	}
-	switch {
-	case s.Spec.Suspend:
-		return scheduleResult{reason: v1alpha1.ScheduleSuspended, message: "The schedule is suspended."}
-	case err != nil:
-		return scheduleResult{reason: v1alpha1.ScheduleInvalid, message: err.Error()}
-	}
-	tick := cron.Pending(planned, now)
-	status.NextScheduleTime = new(metav1.NewTime(tick))
-
-	result, wanted := r.look(ctx, s, now)
-	if result.reason.Ready() {
-		result.reason, result.message = r.start(ctx, s, runs, scheduledStart{result: result, wanted: wanted, tick: tick, due: !tick.After(now)})
-	}
-	if !isRetried(result.reason) && !tick.After(now) {
-		status.LastScheduleTime, status.NextScheduleTime = status.NextScheduleTime, new(metav1.NewTime(cron.Next(now)))
-	}
-	return result
-}
-
-// isRetried is true if the tick stays due, and is tried again until it is too late.
-func isRetried(reason v1alpha1.ScheduleReason) bool {
-	return !reason.Ready() || reason == v1alpha1.ScheduleRequirementNotMet
-}
-
-// look updates what the schedule knows of releases, and returns the run that a tick should start, if any.
-func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedule, now time.Time) (scheduleResult, *v1alpha1.ClusterUpgradeSpec) {
-	status, wanted := &s.Status, &v1alpha1.ClusterUpgradeSpec{RunSettings: s.Spec.Template}
-	if s.Spec.Mode == v1alpha1.ModeReboots {
-		status.Available, status.Releases, status.LastCheckTime = "", nil, nil
-		wanted.Reboot = cmp.Or(wanted.Reboot, v1alpha1.RebootIfRequired)
-		return scheduleResult{reason: v1alpha1.ScheduleWaiting, message: "Each tick starts a run of reboots."}, wanted
-	}
-	running, err := r.clusterVersions(ctx, s.Spec.Template.Nodes)
-	var published []schedule.Version
-	if err == nil {
-		published, err = cmp.Or(schedule.Repository(s.Spec.Repository), schedule.DefaultRepository).Releases(ctx, running)
-	}
-	if err != nil {
-		return scheduleResult{reason: v1alpha1.ScheduleLookupFailed, message: "It is not known whether there is a new release: " + err.Error()}, nil
-	}
-	result := scheduleResult{reason: v1alpha1.ScheduleReleaseAvailable}
-	status.Releases, result.news = schedule.Remember(status.Releases, published, running.Newest, now)
-	choice := schedule.Choose(&s.Spec, running, status.Releases, now)
-	status.Available, status.LastCheckTime, result.message = choice.Version.String(), new(metav1.NewTime(now)), choice.Message
-	if status.Available == "" {
-		result.reason = v1alpha1.ScheduleUpToDate
-	}
-	if !choice.Start {
-		return result, nil
-	}
-	wanted.Version, wanted.Requires = v1alpha1.Version(status.Available), s.Spec.Requires
-	return result, wanted
-}
-
-func (r *scheduleReconciler) clusterVersions(ctx context.Context, scope *metav1.LabelSelector) (schedule.Cluster, error) {
-	var pods corev1.PodList
-	if err := r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
-		return schedule.Cluster{}, fmt.Errorf("listing the control plane's pods: %w", err)
-	}
-	return schedule.Survey(r.Nodes.Nodes(), cluster.ComponentsOf(kube.PointersTo(pods.Items), nil), scope)
-}
-
-// maxScheduleMessage leaves room in an Event, whose note may hold 1,024 bytes.
-const maxScheduleMessage = 900
-
-func (result *scheduleResult) record(s *v1alpha1.UpgradeSchedule) {
-	result.message = words.Truncate(result.message, maxScheduleMessage)
-	ready := metav1.Condition{
-		Type: v1alpha1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: s.Generation,
-		Reason: string(result.reason), Message: result.message,
-	}
-	if result.reason.Ready() {
-		ready.Status = metav1.ConditionTrue
-	}
-	meta.SetStatusCondition(&s.Status.Conditions, ready)
-	s.Status.ObservedGeneration = s.Generation
+	return storeStatus(ctx, r.client, s)
 }
 
 // untilNextSchedulePass is zero, for never, when only an edit can change anything.
@@ -212,50 +105,6 @@ func untilNextSchedulePass(s *v1alpha1.UpgradeSchedule, now time.Time) time.Dura
 		wait = min(scheduleRetry, cron.Next(now).Sub(now))
 	}
 	return max(wait, time.Millisecond)
-}
-
-// scheduledStart is what a pass knows once it has looked.
-type scheduledStart struct {
-	result scheduleResult
-	// wanted is nil if there is nothing to start.
-	wanted *v1alpha1.ClusterUpgradeSpec
-	tick   time.Time
-	due    bool
-}
-
-// start creates the tick's run if one is wanted and may start, and returns the pass's final word.
-func (r *scheduleReconciler) start(ctx context.Context, s *v1alpha1.UpgradeSchedule, runs []v1alpha1.ClusterUpgrade, start scheduledStart) (v1alpha1.ScheduleReason, string) {
-	name := schedule.RunName(s.Name, start.tick)
-	// The run is already there if we were killed between creating it and storing the status.
-	created := slices.ContainsFunc(runs, func(run v1alpha1.ClusterUpgrade) bool { return run.Name == name })
-	if !created && start.wanted == nil {
-		return start.result.reason, start.result.message
-	}
-	// With no owner reference, deleting the schedule cannot abort a run halfway.
-	run := &v1alpha1.ClusterUpgrade{Spec: ptr.Deref(start.wanted, v1alpha1.ClusterUpgradeSpec{}), ObjectMeta: metav1.ObjectMeta{
-		Name: name, Labels: map[string]string{v1alpha1.ScheduleLabel: s.Name},
-	}}
-	open := slices.IndexFunc(runs, func(other v1alpha1.ClusterUpgrade) bool {
-		// Two schedules with the same tick take turns in the queue. Otherwise one could lose every night.
-		return runstate.GoesBefore(&other, run) && other.Name != schedule.RunName(other.Labels[v1alpha1.ScheduleLabel], start.tick)
-	})
-	switch {
-	case created:
-	case open >= 0:
-		return v1alpha1.ScheduleRunActive, fmt.Sprintf("No run starts until %s has ended.", runs[open].Name)
-	default:
-		if reason, message := r.requirements.holdSchedule(ctx, start.wanted); reason != "" {
-			return reason, message
-		}
-		if !start.due {
-			return start.result.reason, start.result.message
-		}
-		if err := r.client.Create(ctx, run); err != nil {
-			return v1alpha1.ScheduleStartFailed, fmt.Sprintf("Run %s could not be created: %v", name, err)
-		}
-	}
-	s.Status.LastRun = name
-	return v1alpha1.ScheduleRunActive, fmt.Sprintf("Started run %s.", name)
 }
 
 // whenRunIsOver passes the moment at which the cluster's versions have settled and there is history to prune.
@@ -300,7 +149,7 @@ func (r *scheduleReconciler) prune(ctx context.Context, s *v1alpha1.UpgradeSched
 // announce tells of what differs from the status that was stored before, so a restart repeats nothing.
 func (r *scheduleReconciler) announce(s *v1alpha1.UpgradeSchedule, before *v1alpha1.UpgradeScheduleStatus, result scheduleResult) {
 	tell := func(kind, reason, text string) {
-		r.recorder.Eventf(s, nil, kind, reason, "Schedule", "%s", text)
+		r.events.Eventf(s, nil, kind, reason, "Schedule", "%s", text)
 		r.Notify(fmt.Sprintf("Schedule %s: %s", s.Name, text))
 	}
 	if len(result.news) > 0 {
@@ -316,6 +165,6 @@ func (r *scheduleReconciler) announce(s *v1alpha1.UpgradeSchedule, before *v1alp
 	}
 	// The run sends its own notification.
 	if s.Status.LastRun != before.LastRun {
-		r.recorder.Eventf(s, nil, corev1.EventTypeNormal, "RunStarted", "Schedule", "Started run %s.", s.Status.LastRun)
+		r.events.Eventf(s, nil, corev1.EventTypeNormal, "RunStarted", "Schedule", "Started run %s.", s.Status.LastRun)
 	}
 }

@@ -4,24 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/internal/words"
 	"github.com/nodegate/nodegate/upgrader/internal/baseline"
-	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
 )
 
@@ -36,6 +33,9 @@ func (s *scope) await(ctx context.Context) (time.Duration, error) {
 	}
 	rights := newAuthorRights(s.env, &s.request.Spec.Author)
 	verdict := s.env.Judge(s.request)
+	if verdict.Allowed && s.status.Reason == v1alpha1.RequestDrainBlocked && s.hasRecentForecast() {
+		return s.wait(ctx, v1alpha1.RequestDrainBlocked, s.status.Message)
+	}
 	if s.status.Phase == "" || verdict.Allowed {
 		if err := rights.check(ctx, action{Verb: "patch", Resource: "nodes", Name: s.node.Name}); apierrors.IsForbidden(err) {
 			return s.end(v1alpha1.RequestForbidden, "%v", err)
@@ -63,7 +63,7 @@ func (s *scope) waitForGates(ctx context.Context, verdict *gates.Verdict) (time.
 // wait gives up a slot that was taken just before a restart.
 func (s *scope) wait(ctx context.Context, reason v1alpha1.RequestReason, why string) (time.Duration, error) {
 	s.enter(v1alpha1.RequestWaiting, reason, "%s", why)
-	s.status.Place = int32(len(s.earlier)) + 1 //nolint:gosec // A count of objects.
+	s.status.Place = int32(len(s.earlier)) + 1
 	if s.hasSlot() {
 		if err := s.env.Admitter.EndClaim(ctx, s.node.Name, s.holder()); err != nil {
 			return 0, err
@@ -76,9 +76,10 @@ func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration,
 	if found, err := s.readNode(ctx); err != nil || !found {
 		return machine.AtOnce, err
 	}
-	if unwell, err := s.unwellControlPlane(ctx); err != nil {
+	switch unwell, err := s.unwellControlPlane(ctx); {
+	case err != nil:
 		return 0, err
-	} else if unwell != "" {
+	case unwell != "":
 		return s.wait(ctx, v1alpha1.RequestControlPlaneUnwell, unwell)
 	}
 	// A drain that cannot end would only fill the budget.
@@ -100,7 +101,8 @@ func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration,
 	decision, err := s.env.Admitter.Admit(ctx, s.gateRequest(), s.holder())
 	if err != nil {
 		return 0, err
-	} else if !decision.Allowed {
+	}
+	if !decision.Allowed {
 		// Another actor was quicker.
 		return s.waitForGates(ctx, &decision.Verdict)
 	}
@@ -113,12 +115,12 @@ func (s *scope) unwellControlPlane(ctx context.Context) (string, error) {
 	if !gates.IsControlPlane(s.node) {
 		return "", nil
 	}
-	var pods corev1.PodList
-	if err := s.env.Client.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
-		return "", fmt.Errorf("listing the control plane's pods: %w", err)
+	components, err := baseline.ControlPlane(ctx, s.env.Client)
+	if err != nil {
+		return "", err
 	}
 	objects := s.env.Objects()
-	objects.Components = cluster.ComponentsOf(kube.PointersTo(pods.Items), nil)
+	objects.Components = components
 	if unwell := objects.Unwell(s.node.Name); len(unwell) > 0 {
 		return "the control plane cannot spare it while these are not Ready: " + words.Sorted(unwell), nil
 	}
@@ -152,112 +154,23 @@ func (s *scope) forecast(ctx context.Context, reader kubernetes.Interface) (drai
 	if err != nil {
 		return forecast, fmt.Errorf("forecasting the drain: %w", err)
 	}
+	s.noteForecast()
 	return forecast, nil
 }
 
-// drainTimeout is when a drain that goes on is reported as blocked. Nothing uncordons on a timer.
-const drainTimeout = 30 * time.Minute
+const maxForecastPause = 30 * time.Second
 
-func (s *scope) drain(ctx context.Context) (time.Duration, error) {
-	asAuthor, err := newAuthorRights(s.env, &s.request.Spec.Author).client(s.env.Config)
-	if err != nil {
-		return 0, err
-	}
-	if err := s.keepSlot(ctx); err != nil {
-		return 0, err
-	}
-	if !s.status.Cordoned {
-		if why, err := s.reconsider(ctx); err != nil || why != "" {
-			return s.withdrawFor(why, err)
-		}
-		if err := drain.Cordon(ctx, asAuthor, s.node.Name, s.cordonOwner()); err != nil {
-			return 0, err
-		}
-		s.status.Cordoned = true
-		return s.busy(machine.AtOnce, "%s is cordoned", s.node.Name)
-	}
-	options := runstate.RequestDrain(&s.request.Spec, s.node)
-	options.Started = s.status.Since.Time
-	switch result, err := drain.Pass(ctx, asAuthor, s.node.Name, options); {
-	case errors.Is(err, drain.ErrNotCordoned):
-		return s.endUncordoned(ctx)
-	case err != nil:
-		return 0, err
-	case result.Done:
-		return s.handOver(ctx, &result)
-	case len(result.In(drain.Blocked)) > 0 || s.age() > drainTimeout:
-		s.enter(v1alpha1.RequestDraining, v1alpha1.RequestDrainBlocked, "%s", result.Summary())
-		return machine.BusyPoll, nil
-	case len(result.In(drain.Surging)) > 0:
-		// From when the replacement is Ready until our eviction, the PDB has a pod to spare.
-		return s.busy(min(s.poll(), machine.QuickPoll/2), "%s", result.Summary())
-	default:
-		return s.busy(max(s.poll(), result.RetryAfter), "%s", result.Summary())
-	}
+// hasRecentForecast spaces out the forecasts of a request that is held or blocked, which may last for weeks.
+// Each one reads the node's pods live, and in a busy cluster there are several passes a second.
+func (s *scope) hasRecentForecast() bool {
+	return s.env.Clock.Since(s.env.lastForecast[s.request.UID]) < min(s.age()/10, maxForecastPause)
 }
 
-// handOver asks once more, since Drained is the word to touch the host.
-func (s *scope) handOver(ctx context.Context, result *drain.Result) (time.Duration, error) {
-	if why, err := s.reconsider(ctx); err != nil || why != "" {
-		return s.withdrawFor(why, err)
+func (s *scope) noteForecast() {
+	if s.env.lastForecast == nil {
+		s.env.lastForecast = map[types.UID]time.Time{}
 	}
-	return s.begin(v1alpha1.RequestDrained, "%s", drainedMessage(s.node, result))
-}
-
-func drainedMessage(node *corev1.Node, result *drain.Result) string {
-	staying := slices.DeleteFunc(result.In(drain.Skipped), func(pod drain.Verdict) bool {
-		return pod.Reason == drain.ReasonDaemonSet || pod.Reason == drain.ReasonStatic
-	})
-	overdue := slices.IndexFunc(staying, func(pod drain.Verdict) bool { return pod.Reason == drain.ReasonOverdue })
-	message := fmt.Sprintf("%s is drained; give it back with: nodegate release %[1]s", node.Name)
-	if len(staying) > 0 {
-		message += fmt.Sprintf(". Besides those of DaemonSets, %s left, such as %s", words.Count(len(staying), "pod"), staying[max(overdue, 0)])
-	}
-	if !kube.NodeReady(node) && overdue >= 0 {
-		message += ". Once the machine is off, this lets StatefulSets and volumes move: kubectl taint node " + node.Name + " " + corev1.TaintNodeOutOfService + "=:NoExecute"
-	}
-	return message
-}
-
-// reconsider says why the node must be put back, or is empty. Trouble that the drain may have
-// caused does so once: if it returns with the next drain, then the drain is its cause.
-func (s *scope) reconsider(ctx context.Context) (string, error) {
-	if err := s.env.Admitter.Refresh(ctx); err != nil {
-		return "", err
-	}
-	objections, err := s.objections()
-	if err != nil {
-		return "", err
-	}
-	for _, objection := range objections {
-		if trouble := cluster.TroubleOf(s.node, &objection); objection.MayBeOwn {
-			if cluster.NameSet(s.status.PutBackFor).Has(trouble) {
-				continue
-			}
-			s.status.PutBackFor = cluster.NameSet(s.status.PutBackFor).With(trouble)
-		}
-		return fmt.Sprintf("%s became %s: %s", objection.Name, objection.State, objection.Evidence), nil
-	}
-	return s.unwellControlPlane(ctx)
-}
-
-func (s *scope) withdrawFor(why string, err error) (time.Duration, error) {
-	if err != nil {
-		return 0, err
-	}
-	return s.begin(v1alpha1.RequestWithdrawing, "%s is put back untouched, because %s", s.node.Name, why)
-}
-
-func (s *scope) withdraw(ctx context.Context) (time.Duration, error) {
-	if holder, err := s.uncordon(ctx); err != nil {
-		return 0, err
-	} else if holder != "" {
-		return s.busy(machine.BusyPoll, "%s stays cordoned while %s", s.node.Name, holder)
-	}
-	if err := s.env.Admitter.EndClaim(ctx, s.node.Name, s.holder()); err != nil {
-		return 0, err
-	}
-	s.status.Cordoned = false
-	s.enter(v1alpha1.RequestWaiting, v1alpha1.RequestGatesClosed, "%s", s.status.Message)
-	return machine.AtOnce, nil
+	now := s.env.Clock.Now()
+	maps.DeleteFunc(s.env.lastForecast, func(_ types.UID, at time.Time) bool { return now.Sub(at) > maxForecastPause })
+	s.env.lastForecast[s.request.UID] = now
 }
