@@ -7,12 +7,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/finalizer"
+
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -62,7 +63,7 @@ func (r *reconciler) reconcile(ctx context.Context, name string) (time.Duration,
 		return r.tidyEnded(ctx, run)
 	}
 	if !run.Spec.PlanOnly && run.DeletionTimestamp == nil {
-		if err := r.editFinalizers(ctx, run, controllerutil.AddFinalizer); err != nil {
+		if err := finalizer.Add(ctx, r.env.Client, run, v1alpha1.UndoFinalizer); err != nil {
 			return 0, err
 		}
 	}
@@ -108,11 +109,8 @@ func (r *reconciler) store(ctx context.Context, run *v1alpha1.ClusterUpgrade, st
 	if equality.Semantic.DeepEqual(stored, &run.Status) || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	// A shutdown must not cut off the reply to a write that was stored: its news would be lost.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
 	sent := run.DeepCopy()
-	if err := r.env.Client.Status().Update(ctx, sent); err != nil {
+	if err := storeStatus(ctx, r.env.Client, sent); err != nil {
 		return fmt.Errorf("storing the status: %w", err)
 	}
 	run.ResourceVersion = sent.ResourceVersion
@@ -126,7 +124,8 @@ func (r *reconciler) store(ctx context.Context, run *v1alpha1.ClusterUpgrade, st
 // tidyEnded drops the finalizer whatever else fails, so that a deletion always ends.
 func (r *reconciler) tidyEnded(ctx context.Context, run *v1alpha1.ClusterUpgrade) (time.Duration, error) {
 	awaitsLostNode, err := steps.TidyEnded(ctx, &r.env, cluster.NewView(run, r.objects()))
-	if err = errors.Join(err, r.editFinalizers(ctx, run, controllerutil.RemoveFinalizer)); awaitsLostNode {
+	err = errors.Join(err, finalizer.Remove(ctx, r.env.Client, run, v1alpha1.UndoFinalizer))
+	if awaitsLostNode {
 		return machine.BusyPoll, err
 	}
 	return 0, err
@@ -141,18 +140,6 @@ func (r *reconciler) expirePlan(ctx context.Context, run *v1alpha1.ClusterUpgrad
 		return left, nil
 	}
 	return 0, r.env.Client.Delete(ctx, run)
-}
-
-// editFinalizers patches, because an update would make us an owner of the spec's fields.
-func (r *reconciler) editFinalizers(ctx context.Context, run *v1alpha1.ClusterUpgrade, edit func(client.Object, string) bool) error {
-	patch := client.MergeFromWithOptions(run.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	if !edit(run, v1alpha1.UndoFinalizer) {
-		return nil
-	}
-	if err := r.env.Client.Patch(ctx, run, patch); err != nil {
-		return fmt.Errorf("changing the run's finalizer: %w", err)
-	}
-	return nil
 }
 
 func (r *reconciler) announce(run *v1alpha1.ClusterUpgrade, a machine.Announcement) {

@@ -132,7 +132,7 @@ func Setup(mgr ctrl.Manager, opts Options) error {
 	}
 	opts.requirements = requirements{gates.NewRequirements(clientset)}
 	env := steps.Env{
-		Client: live, Cache: mgr.GetCache(), Clientset: clientset, Admitter: opts.Admitter, Observed: opts.Nodes.Observed, Clock: opts.Clock,
+		Client: live, Cache: mgr.GetCache(), Clientset: clientset, Admitter: opts.Admitter, Nodes: opts.Nodes.Nodes, Observed: opts.Nodes.Observed, Clock: opts.Clock,
 		Verify: opts.Recovery.Verify, AwaitRequirement: opts.requirements.await,
 		Image: jobs.Image{Name: opts.Image, PullPolicy: opts.ImagePullPolicy, PullSecrets: opts.ImagePullSecrets},
 	}

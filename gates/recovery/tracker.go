@@ -134,7 +134,9 @@ func (t *Tracker) observeNode(old, node *corev1.Node) {
 		// A replica that does not lead never records one.
 		maps.DeleteFunc(t.cordons, func(_ string, c cordon) bool { return time.Since(c.at) > cordonLife })
 		t.cordons[node.Name] = cordon{node.ResourceVersion, time.Now()}
-		t.cordoned.Send()
+		if _, isRecorded := cmp.Or(t.latest.Load(), &noderecord.Record{}).Taken[node.Name]; !isRecorded {
+			t.cordoned.Send()
+		}
 	}
 	if old == nil || node == nil || old.Spec.Unschedulable != node.Spec.Unschedulable || old.Status.NodeInfo != node.Status.NodeInfo {
 		t.changed.Send()
@@ -202,7 +204,7 @@ func (t *Tracker) Start(ctx context.Context) error {
 		}
 		_, snapshot := t.slots.View(nil)
 		rest := max(time.Since(began), kube.BatchPause(len(t.collector.Nodes())), kube.WritePause(len(snapshot.Slots)))
-		// A cordon cuts the rest short: the gate is open until it has been recorded.
+		// The cordon of a node that is not in the record cuts the rest short: the gate is open until it is.
 		_ = sleep.Until(ctx, t.cordoned, min(rest, lookInterval))
 		_ = sleep.Until(ctx, t.changed, t.pause)
 	}

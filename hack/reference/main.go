@@ -65,10 +65,6 @@ func writeValues(page io.Writer) error {
 var listedCommand = regexp.MustCompile(`(?m)^  ([a-z-]+)  +[A-Z]`)
 
 func writeCommands(page io.Writer) error {
-	// Help shows the default of --cache-dir, which must not depend on who runs this.
-	if err := os.Setenv("KUBECACHEDIR", "~/.kube/cache"); err != nil {
-		return err
-	}
 	fmt.Fprint(page, "# Command line\n\nThe `--help` of each command. The flags of `nodegate` itself apply to all of them.\n")
 	return writeCommand(page, []string{"nodegate"})
 }

@@ -38,7 +38,7 @@ type answer struct {
 // ask has the request answered. Namespace is nodegate's.
 func (k *cluster) ask(ctx context.Context, c *Case, snapshot *gates.Snapshot, namespace string, at decode.Field) (got answer) {
 	snapshot.Slots, snapshot.Overrides = k.slots, k.overrides
-	scene := webhook.Scene{Nodes: k.Nodes, Pods: k.Pods, Jobs: k.jobs, Plans: k.plans, RefusedCordons: map[string]time.Time{}}
+	scene := webhook.Scene{Slots: k.slots, Nodes: k.Nodes, Pods: k.Pods, Jobs: k.jobs, Plans: k.plans, RefusedCordons: map[string]time.Time{}}
 	scene.Decide = func(request gates.Request) gates.Verdict {
 		seen := snapshot
 		if request.Node != nil {

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+
+	"github.com/nodegate/nodegate/internal/finalizer"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/kube"
@@ -107,10 +107,5 @@ func endRequest(ctx context.Context, c client.Client, request *v1alpha1.NodeRequ
 		}
 		ended(request)
 	}
-	if !slices.Contains(request.Finalizers, v1alpha1.ReleaseFinalizer) {
-		return nil
-	}
-	patch := client.MergeFromWithOptions(request.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	controllerutil.RemoveFinalizer(request, v1alpha1.ReleaseFinalizer)
-	return c.Patch(ctx, request, patch)
+	return finalizer.Remove(ctx, c, request, v1alpha1.ReleaseFinalizer)
 }

@@ -37,7 +37,7 @@ gates:
   - {name: recovered, workloadsRecovered: {stableFor: 5s, ignoreNamespaces: [nodegate]}}
   - {name: smoke, smokeTest: {}}
 rules:
-  - {name: runs, match: {operations: [upgrade]}, gates: [alerts, nodes, fifty]}
+  - {name: runs, match: {operations: [upgrade, reboot]}, gates: [alerts, nodes, fifty]}
   - {name: everyone}
 `
 

@@ -46,6 +46,9 @@ func (f *findings) warn(check, format string, args ...any) {
 	*f = append(*f, Warning(check, "", format, args...))
 }
 
+// ExecutorCheck finds that the executor cannot reach a node's host.
+const ExecutorCheck = "executor"
+
 // Blocker is a finding that stops a run. Node may be empty.
 func Blocker(check, node, format string, args ...any) v1alpha1.Finding {
 	return v1alpha1.Finding{Severity: v1alpha1.SeverityBlocker, Check: check, Node: node, Message: fmt.Sprintf(format, args...)}

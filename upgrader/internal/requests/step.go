@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/finalizer"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -111,7 +113,7 @@ func (s *scope) step(ctx context.Context) (time.Duration, error) {
 	}
 	if !IsWaiting(s.request) && !isReleased {
 		// kubectl replace drops it.
-		if err := s.editFinalizers(ctx, controllerutil.AddFinalizer); err != nil {
+		if err := finalizer.Add(ctx, s.env.Client, s.request, v1alpha1.ReleaseFinalizer); err != nil {
 			return 0, err
 		}
 	}
@@ -149,20 +151,7 @@ func (s *scope) tidy(ctx context.Context) error {
 		return err
 	}
 	// A surge that is left is handed back when its lease ends, so it must not keep the request.
-	return errors.Join(undone, s.editFinalizers(ctx, controllerutil.RemoveFinalizer))
-}
-
-// editFinalizers patches, because an update would make us an owner of the spec's fields.
-func (s *scope) editFinalizers(ctx context.Context, edit func(client.Object, string) bool) error {
-	edited := s.request.DeepCopy()
-	if !edit(edited, v1alpha1.ReleaseFinalizer) {
-		return nil
-	}
-	if err := s.env.Client.Patch(ctx, edited, client.MergeFromWithOptions(s.request, client.MergeFromWithOptimisticLock{})); err != nil {
-		return client.IgnoreNotFound(fmt.Errorf("changing the request's finalizer: %w", err))
-	}
-	s.request.ObjectMeta = edited.ObjectMeta
-	return nil
+	return errors.Join(undone, client.IgnoreNotFound(finalizer.Remove(ctx, s.env.Client, s.request, v1alpha1.ReleaseFinalizer)))
 }
 
 const maxMessage = 2000

@@ -8,10 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/nodegate/nodegate/internal/finalizer"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/drain"
@@ -69,7 +72,7 @@ func (s *scope) wait(ctx context.Context, reason v1alpha1.RequestReason, why str
 			return 0, err
 		}
 	}
-	return machine.BusyPoll, s.editFinalizers(ctx, controllerutil.RemoveFinalizer)
+	return machine.BusyPoll, client.IgnoreNotFound(finalizer.Remove(ctx, s.env.Client, s.request, v1alpha1.ReleaseFinalizer))
 }
 
 func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration, error) {
@@ -95,7 +98,7 @@ func (s *scope) admit(ctx context.Context, rights *authorRights) (time.Duration,
 	if err != nil {
 		return 0, err
 	}
-	if err := s.editFinalizers(ctx, controllerutil.AddFinalizer); err != nil {
+	if err := finalizer.Add(ctx, s.env.Client, s.request, v1alpha1.ReleaseFinalizer); err != nil {
 		return 0, err
 	}
 	decision, err := s.env.Admitter.Admit(ctx, s.gateRequest(), s.holder())

@@ -49,8 +49,8 @@ type Cluster struct {
 	Architectures []string
 }
 
-// Survey reads the versions of the kubelets and of the control plane's pods. Workers
-// outside scope are left out, since no run of the schedule would ever bring them level.
+// Survey reads the versions of the kubelets and of the control plane's pods. Workers that are outside
+// scope, or dead and ignored, are left out, since no run of the schedule would ever bring them level.
 func Survey(nodes []*corev1.Node, components []cluster.Component, scope *metav1.LabelSelector) (Cluster, error) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(scope, &metav1.LabelSelector{}))
 	if err != nil {
@@ -79,7 +79,7 @@ func (c *Cluster) addNode(node *corev1.Node, scope labels.Selector) error {
 	info := node.Status.NodeInfo
 	controlPlane := gates.IsControlPlane(node)
 	// A node has no version until its kubelet has first reported.
-	if info.KubeletVersion == "" || !controlPlane && !scope.Matches(labels.Set(node.Labels)) {
+	if info.KubeletVersion == "" || !controlPlane && (!scope.Matches(labels.Set(node.Labels)) || cluster.IsDeadAndIgnored(node)) {
 		return nil
 	}
 	v, err := parseVersion(info.KubeletVersion)

@@ -3,6 +3,8 @@ package schedule
 import (
 	"testing"
 
+	"github.com/nodegate/nodegate/gates"
+
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,4 +48,11 @@ func TestSurveyFailsOnWhatItCannotRead(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(Survey(nil, nil, nil)).Error().To(MatchError("no node reports a version"))
 	g.Expect(Survey([]*corev1.Node{node("a", "fake", "")}, nil, nil)).Error().To(MatchError(`node n: "fake" is not a Kubernetes version`))
+}
+
+func TestSurveyLeavesOutADeadWorkerThatIsIgnored(t *testing.T) {
+	dead := node("dead", "v1.33.1", "")
+	dead.Labels[gates.IgnoreLabel] = "true"
+	level := Version{33, 5}
+	NewWithT(t).Expect(Survey([]*corev1.Node{node(controlPlaneLabel, "v1.33.5", ""), dead}, nil, nil)).To(Equal(Cluster{Oldest: level, Newest: level, ControlPlane: level}))
 }

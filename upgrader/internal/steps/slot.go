@@ -3,7 +3,6 @@ package steps
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/nodegate/nodegate/api/v1alpha1"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
-	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
 )
 
@@ -109,46 +107,6 @@ func seenByGates(ctx context.Context, s *scope) (bool, error) {
 	return changed == nil || s.env.Observed(changed), err
 }
 
-// missingOf picks the names of which the API server has no Node.
-func missingOf(ctx context.Context, s *scope, names []string) (missing []string, err error) {
-	for _, name := range names {
-		node, err := readLiveNode(ctx, s, name)
-		if err != nil {
-			return nil, err
-		}
-		if node == nil {
-			missing = append(missing, name)
-		}
-	}
-	return missing, nil
-}
-
-// anyLost asks the API server, for the sake of a step that cannot be undone.
-func anyLost(ctx context.Context, s *scope) (bool, error) {
-	status := &s.view.Run.Status
-	if status.Failure != nil && status.Failure.Reason == v1alpha1.ReasonNodeLost {
-		return true, nil
-	}
-	for i := range status.Active {
-		if node := &status.Active[i]; runstate.AnswersFor(s.view.Run, node) && !runstate.Skipped(s.view.Run, node.Name) {
-			if current, err := readLiveNode(ctx, s, node.Name); err != nil || !cluster.IsSame(current, node) {
-				return err == nil, err
-			}
-		}
-	}
-	missing, err := missingOf(ctx, s, s.view.AccountedFor())
-	return len(missing) > 0, err
-}
-
-// noneLost leaves it to the next pass to fail the run, and to put this node back.
-func noneLost(ctx context.Context, s *scope) (machine.Outcome, error) {
-	lost, err := anyLost(ctx, s)
-	if lost {
-		return machine.Busy("a Node has been deleted").Within(machine.QuickPoll / 10), nil
-	}
-	return machine.Done, err
-}
-
 // syncSlots ends no pass: what cannot be written now is tried again in the next, and must not hold up an abort.
 func syncSlots(ctx context.Context, s *scope) (machine.Outcome, error) {
 	var errs []error
@@ -193,31 +151,4 @@ func staysOut(ctx context.Context, s *scope, name string) (bool, error) {
 	}
 	faults, err := faultsOf(ctx, newScope(s.env, machine.Action{View: s.view, Node: state}), node, "")
 	return len(faults) > 0, err
-}
-
-// takePlaceInQueue lets one run at a time through, the oldest first.
-func takePlaceInQueue(ctx context.Context, s *scope) (machine.Outcome, error) {
-	if s.spec.PlanOnly || s.view.Run.Status.StartTime != nil {
-		return machine.Done, nil
-	}
-	return awaitOtherRuns(ctx, s, func(other *v1alpha1.ClusterUpgrade) bool { return runstate.GoesBefore(other, s.view.Run) })
-}
-
-// checkQueue is for a run that has stood aside. Another may have begun meanwhile.
-func checkQueue(ctx context.Context, s *scope) (machine.Outcome, error) {
-	return awaitOtherRuns(ctx, s, runstate.HoldsQueue)
-}
-
-// awaitOtherRuns lists live, since the cache may not show yet that another run has just started.
-func awaitOtherRuns(ctx context.Context, s *scope, goesFirst func(*v1alpha1.ClusterUpgrade) bool) (machine.Outcome, error) {
-	var runs v1alpha1.ClusterUpgradeList
-	if err := s.env.Client.List(ctx, &runs); err != nil {
-		return machine.Outcome{}, fmt.Errorf("listing runs: %w", err)
-	}
-	for _, other := range kube.PointersTo(runs.Items) {
-		if other.UID != s.view.Run.UID && goesFirst(other) {
-			return machine.Held(v1alpha1.ReasonQueued, "run %s goes first; see: nodegate status %[1]s", other.Name), nil
-		}
-	}
-	return machine.Done, nil
 }

@@ -50,6 +50,8 @@ type Env struct {
 	Verify func(*corev1.Node, recovery.Checks) recovery.Verdict
 	// AwaitRequirement returns once its objects have been read.
 	AwaitRequirement func(context.Context, *v1alpha1.Requirement) gates.Result
+	// Nodes returns the cache's newest, in order of name.
+	Nodes func() []*corev1.Node
 	// Observed tells whether the gates' data has taken in this version of a node.
 	Observed func(*corev1.Node) bool
 	Image    jobs.Image
