@@ -28,8 +28,8 @@ import (
 )
 
 const (
-	// compressAbove leaves values readable until they threaten the 1 MiB that a ConfigMap holds.
-	compressAbove = 256 << 10
+	// compressAbove leaves values readable until their size slows each write more than compressing them does.
+	compressAbove = 64 << 10
 	maxValueSize  = 64 << 20
 	gzipSuffix    = ".gz"
 )
@@ -99,7 +99,7 @@ func Set(configMap *corev1.ConfigMap, key string, value []byte) {
 		return
 	}
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid.
 	_, _ = writer.Write(value) // A buffer takes all that it is given.
 	_ = writer.Close()
 	if configMap.BinaryData == nil {
