@@ -11,10 +11,9 @@ SYSTEMS   ?= linux darwin
 REGISTRY  ?=
 HOMEPAGE  ?= https://$(shell go list -m)
 # The longest suites go first, so that the others run beside them.
-LONGEST   = $(HEAVIEST) ./test/e2e/recovery ./test/e2e/gatekeeper ./test/e2e/operator
-# These get the race detector only when PACKAGES names them, to save time. Lighter suites have runs and drains under it.
-HEAVIEST  = ./test/e2e/upgrade/trouble ./test/e2e/upgrade ./test/e2e/chart ./test/e2e/drain ./test/faults ./test/e2e/compat
-LIGHTER   = $(filter-out $(HEAVIEST),$(LONGEST) $(subst $(shell go list -m),.,$(shell go list ./...)))
+LONGEST   = $(addprefix ./test/,e2e/upgrade/trouble e2e/upgrade e2e/chart e2e/drain e2e/gatekeeper e2e/recovery e2e/schedule faults)
+# This suite has the whole server at work under the race detector. The others get it only when PACKAGES names them, to save time.
+RACED     = ./test/e2e/operator
 PACKAGES  ?=
 RACE      ?= -race
 BENCH     ?= .
@@ -30,10 +29,13 @@ LDFLAGS   = -s -w -X github.com/nodegate/nodegate/internal/cli.version=$(VERSION
 GENERATED = api/v1alpha1/zz_generated.deepcopy.go charts/nodegate/files/crds docs/reference
 # Modules with code of their own; those under hack/tools only pin programs.
 MODULES   = . $(patsubst %/go.mod,%,$(wildcard examples/*/go.mod))
+# The packages for which a template of go list prints something, by their directories.
+list      = $(subst $(shell go list -m),.,$(shell go list -f '$(1)' ./...))
+TESTED    = $(call list,{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}})
 # The packages whose tests are Ginkgo's, the longest first.
-SUITES    = $(LONGEST) $(shell go list -f '{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
+SUITES    = $(LONGEST) $(filter-out $(LONGEST),$(call list,{{range .XTestImports}}{{if eq . "github.com/onsi/ginkgo/v2"}}{{$$.ImportPath}}{{end}}{{end}}))
 # Everything outside test, whose suites start a cluster.
-UNIT      = $(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./... | grep -v '/nodegate/test/')
+UNIT      = $(filter-out ./test/%,$(TESTED))
 # Runs a pinned program, which it fetches first if need be.
 TOOL      = go run ./hack/programs/cmd
 
@@ -61,8 +63,8 @@ cluster-down: ## Stop it
 
 test: ## Unit tests and the suites on a real control plane (PACKAGES=./drain/... RACE=)
 	@$(TOOL) fetch
-	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 4 -vet=off -timeout 30m $(or $(PACKAGES),$(LIGHTER))
-	$(if $(PACKAGES),,go test -p 4 -vet=off -timeout 30m $(HEAVIEST))
+	CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -p 4 -vet=off -timeout 30m $(or $(PACKAGES),$(RACED) $(UNIT))
+	$(if $(PACKAGES),,go test -p 4 -vet=off -timeout 30m $(LONGEST) $(filter-out $(LONGEST) $(RACED) $(UNIT),$(TESTED)))
 	$(foreach module,$(filter-out .,$(MODULES)),go test -C $(module) ./... &&) true
 
 test-on: ## The suites on another control plane, with no race detector (KUBERNETES=1.37)
@@ -77,7 +79,7 @@ deflake: ## All tests in random order, until one fails (TIMES=10)
 	@$(TOOL) fetch
 	@for round in $$(seq $(TIMES)); do \
 	  echo "round $$round"; \
-	  go test -vet=off -count 1 -shuffle on $(filter-out $(SUITES),$(shell go list ./...)) && \
+	  go test -vet=off -count 1 -shuffle on $(filter-out $(SUITES),$(TESTED)) && \
 	  go test -vet=off -count 1 -p 5 -timeout 30m $(SUITES) -ginkgo.randomize-all || exit; \
 	done
 

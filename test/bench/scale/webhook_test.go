@@ -101,7 +101,7 @@ func (r rig) report(baseline, times []time.Duration) {
 func (r rig) routeTo(backend *cluster.Replica) {
 	r.release.RouteTo(backend)
 	r.await("the webhook's answer", func() bool {
-		err := r.setCordon(worker(0), true, metav1.DryRunAll)
+		err := r.setCordon("cp-1", true, metav1.DryRunAll)
 		return err == nil || apierrors.IsForbidden(err)
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodegate/nodegate/test/cluster"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -28,14 +30,15 @@ spec:
   suspend: %t
   template:
     reboot: Always
-    nodes: {matchLabels: {rack: r0}}
+    nodes: {matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]}
     pools: [{name: all, selector: {}, maxUnavailable: 100%%}]
     executor: {job: {template: {spec: {template: {spec: {containers: [{name: work, image: example.com/work}]}}}}}}
 `
 
 // BenchmarkYear has one process reboot 20 nodes on 365 nights, which follow each other at once. The baseline is the first month.
 func BenchmarkYear(b *testing.B) {
-	r := newRig(b, rebootedNightly, "pods", "volumeattachments.storage.k8s.io")
+	r := newRig(b, 0, "pods", "volumeattachments.storage.k8s.io")
+	r.check(r.cluster.AddNodes(b.Context(), cluster.Nodes(0, rebootedNightly, "")...))
 	baseline := map[string]float64{}
 	for _, period := range []struct {
 		name   string
@@ -43,7 +46,7 @@ func BenchmarkYear(b *testing.B) {
 	}{{"FirstMonth", 31}, {"Rest", 365 - 31}} {
 		r.measure(period.name, func(r rig) {
 			r.rebootNightly(period.nights)
-			r.compare(trial{allowed: true, request: func(int) error { return r.setCordon(worker(0), true, metav1.DryRunAll) }})
+			r.compare(trial{allowed: true, request: func(int) error { return r.setCordon("cp-1", true, metav1.DryRunAll) }})
 			objects, bytes := r.stored()
 			for unit, value := range map[string]float64{
 				"MiB": r.memory(peak), "goroutines": r.metric("go_goroutines"), "series": r.series(), "objects": objects, "stored-KiB": bytes / 1024,

@@ -35,7 +35,7 @@ func RunSuite(t *testing.T, name string) {
 	t.Helper()
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(Patience)
-	SetDefaultEventuallyPollingInterval(50 * time.Millisecond)
+	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
 	SetDefaultConsistentlyDuration(time.Second)
 	SetDefaultConsistentlyPollingInterval(100 * time.Millisecond)
 	EnforceDefaultTimeoutsWhenUsingContexts()
