@@ -97,6 +97,11 @@ func (r *Request) removerName() string {
 	return ""
 }
 
+// IsByRemover is true of the claim on that node of an autoscaler or the like, whose machine goes down whatever we answer.
+func (c *Claim) IsByRemover(node string) bool {
+	return (&Request{Operation: c.Operation, User: c.User, Node: &Node{Name: node}}).removerName() != ""
+}
+
 // names reports whether a rule was written with this remover in mind.
 func (r *Rule) names(remover string) bool {
 	return r.Match != nil && slices.ContainsFunc(r.Match.Users, func(glob string) bool { return strings.Contains(glob, remover) })

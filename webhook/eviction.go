@@ -50,11 +50,7 @@ func (h handlers) refresh(ctx context.Context, timeout time.Duration) {
 func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Request) *gates.Node {
 	taken, actor := h.slots(), &gates.Actor{User: call.UserInfo.Username}
 	isOthers := func(node *corev1.Node) bool {
-		if !node.Spec.Unschedulable {
-			return false
-		}
-		claims := taken[node.Name].Claims
-		return isContained(node) || len(claims) > 0 && !slices.ContainsFunc(claims, func(c gates.Claim) bool { return c.Is(actor) })
+		return node.Spec.Unschedulable && (isContained(node) || awaitsAnothersDrain(node, taken[node.Name].Claims, actor))
 	}
 	if !slices.ContainsFunc(h.Nodes.Nodes(), isOthers) {
 		return nil
@@ -78,6 +74,15 @@ func isContained(node *corev1.Node) bool {
 	return is
 }
 
+// awaitsAnothersDrain is false once a drain has begun, which anybody may finish, and of a machine that goes down whatever we answer.
+func awaitsAnothersDrain(node *corev1.Node, claims []gates.Claim, actor *gates.Actor) bool {
+	has := func(kind corev1.NodeConditionType) bool {
+		return kube.NodeCondition(node, kind).Status == corev1.ConditionTrue
+	}
+	letsPass := func(c gates.Claim) bool { return c.Is(actor) || c.Operation.IsOwnWork() || c.IsByRemover(node.Name) }
+	return len(claims) > 0 && !slices.ContainsFunc(claims, letsPass) && !gates.MarkedForRemoval(node) && !has(corev1.NodeDrainInProgress) && !has(corev1.NodeDrained)
+}
+
 // judgeMissingCordon judges the cordon that this drain did not need.
 func (h handlers) judgeMissingCordon(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
 	request := requestOf(call, gates.OperationCordon, node)
@@ -91,10 +96,10 @@ func (h handlers) judgeMissingCordon(ctx context.Context, call admission.Request
 	}
 	switch {
 	case isDryRunEviction(call) || verdict.Basis == gates.BasisAdmitted:
-	case verdict.Allowed:
+	case verdict.Allowed && isContained(node.Object):
 		verdict = h.admit(ctx, call, request, slots.Cordon(node.Object))
 	default:
-		// A stored refusal would also stop the deletes with which people fight an incident.
+		// A stored refusal would also stop the deletes with which people fight an incident, and a second claim would hold the first.
 		verdict = h.admit(ctx, call, request, slots.Holder{})
 	}
 	if !verdict.Allowed {

@@ -100,7 +100,7 @@ func Set(configMap *corev1.ConfigMap, key string, value []byte) {
 	}
 	var packed bytes.Buffer
 	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid.
-	_, _ = writer.Write(value) // A buffer takes all that it is given.
+	_, _ = writer.Write(value)                                // A buffer takes all that it is given.
 	_ = writer.Close()
 	if configMap.BinaryData == nil {
 		configMap.BinaryData = map[string][]byte{}

@@ -139,7 +139,7 @@ rules:
 })
 
 var _ = Describe("A drain of a node that somebody else has cordoned", func() {
-	It("is judged by the drainer's own rule, and passes once that is open", func(ctx SpecContext) {
+	It("is judged by the drainer's own rule until it has begun", func(ctx SpecContext) {
 		usePolicy(ctx, oneAtATime)
 		web, spare := runPod(ctx, "web", "worker-1"), runPod(ctx, "spare", "worker-1")
 		alice.awaitGates(ctx, "worker-1", gates.Open)
@@ -149,10 +149,13 @@ var _ = Describe("A drain of a node that somebody else has cordoned", func() {
 		bob.awaitGates(ctx, "worker-2", gates.Closed)
 		Expect(bob.drain(ctx, "worker-1").Err()).To(MatchError(say("worker-1 was admitted for somebody else", "shut is closed")))
 		Expect(untouched(ctx, web)).To(BeTrue())
-		Expect(alice.evict(ctx, spare)).To(Succeed())
 
 		usePolicy(ctx, oneAtATime)
 		Eventually(bob.evict).WithArguments(ctx, web).Should(Succeed())
+
+		usePolicy(ctx, shut)
+		bob.awaitGates(ctx, "worker-2", gates.Closed)
+		Eventually(bob.evict).WithArguments(ctx, spare).Should(Succeed())
 	})
 })
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodegate/nodegate/internal/kube"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -128,8 +130,8 @@ func (m *machine) finishPlan(*Report) Outcome {
 // else blocks the plan and there are others to do. Nobody is there to mend them. No run goes past a canary, though.
 func (m *machine) leaveUnreachableHosts() {
 	plan := &m.status.Plan
-	found := blockers(plan)
-	if !runstate.IsScheduledReboot(m.run) || len(found) >= min(enoughBlockers, len(m.view.Planned())) {
+	found, asked := blockers(plan), slices.DeleteFunc(m.view.Planned(), func(node *corev1.Node) bool { return !kube.NodeReady(node) })
+	if !runstate.IsScheduledReboot(m.run) || len(found) >= min(enoughBlockers, len(asked)) {
 		return
 	}
 	for _, finding := range found {

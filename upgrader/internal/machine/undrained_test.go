@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodegate/nodegate/upgrader/internal/preflight"
 
 	. "github.com/onsi/gomega"
@@ -99,12 +101,16 @@ func TestAScheduleRebootsTheOthersIfOneHostCannotBeAsked(t *testing.T) {
 		unreachable    []string
 		says           string
 	}{
-		"one of two":        {always, "nightly", []string{"a"}, "rebooted 1 node; left for the next run, as status.notes says: a"},
-		"both":              {always, "nightly", []string{"a", "b"}, "a: no pod starts"},
-		"the canary":        {canary, "nightly", []string{"a"}, "a: no pod starts"},
-		"in a person's run": {always, "", []string{"a"}, "a: no pod starts"},
+		"one of two":         {always, "nightly", []string{"a"}, "rebooted 1 node; left for the next run, as status.notes says: a"},
+		"all that are Ready": {always, "nightly", []string{"a", "b"}, "a: no pod starts"},
+		"the canary":         {canary, "nightly", []string{"a"}, "a: no pod starts"},
+		"in a person's run":  {always, "", []string{"a"}, "a: no pod starts"},
 	} {
 		w := newWorld(t, c.spec, "a", "b")
+		if len(c.unreachable) == 2 {
+			w.add("dead", oldVersion)
+			w.setReady("dead", corev1.ConditionFalse)
+		}
 		w.run.Labels = map[string]string{v1alpha1.ScheduleLabel: c.schedule}
 		w.intercept = func(action *Action) (Report, bool) {
 			report := Report{Outcome: Done}
