@@ -55,13 +55,14 @@ func (g *Budget) summarize(v *view) data {
 	}
 	nodes := g.Nodes.counted(v.out)
 	controlPlanes := slices.DeleteFunc(slices.Clone(v.out), func(n *corev1.Node) bool { return !IsControlPlane(n) })
-	return data{Obstacles: obstacle.NewSet(g.unavailable(nodes, v.drainTaints), limit+obstacle.SpareGroups)}.with(budgetDetail{
+	return data{Obstacles: obstacle.NewSet(g.unavailable(nodes), limit+obstacle.SpareGroups)}.with(budgetDetail{
 		Limit: limit, Hint: longDeadHint(nodes, v.now),
-		ControlPlanes: obstacle.NewSet(g.unavailable(controlPlanes, v.drainTaints), obstacle.SpareGroups),
+		ControlPlanes: obstacle.NewSet(g.unavailable(controlPlanes), obstacle.SpareGroups),
 	})
 }
 
-func (g *Budget) unavailable(nodes []*corev1.Node, drainTaints []string) []obstacle.Obstacle {
+// unavailable says why each is out, of nodes that all are.
+func (g *Budget) unavailable(nodes []*corev1.Node) []obstacle.Obstacle {
 	var out []obstacle.Obstacle
 	for _, node := range nodes {
 		switch domain := node.Labels[g.TopologyKey]; {
@@ -69,7 +70,7 @@ func (g *Budget) unavailable(nodes []*corev1.Node, drainTaints []string) []obsta
 			out = append(out, obstacle.Obstacle{Node: node.Name, Text: node.Name + " is NotReady", Domain: domain, Since: notReadySince(node)})
 		case node.Spec.Unschedulable:
 			out = append(out, obstacle.Obstacle{Node: node.Name, Text: node.Name + " is cordoned", Domain: domain})
-		case Cordoned(node, drainTaints):
+		default:
 			out = append(out, obstacle.Obstacle{Node: node.Name, Text: node.Name + " is tainted for a drain", Domain: domain})
 		}
 	}

@@ -29,7 +29,7 @@ func (r requirements) result(requirement *v1alpha1.Requirement) gates.Result {
 func (r requirements) await(ctx context.Context, requirement *v1alpha1.Requirement) gates.Result {
 	gate, err := runstate.GateOf(requirement)
 	if err != nil {
-		return gates.Result{State: gates.Unknown, Evidence: err.Error()}
+		return r.result(requirement)
 	}
 	ctx, cancel := context.WithTimeout(ctx, firstAnswerTimeout)
 	defer cancel()

@@ -105,11 +105,11 @@ type reading struct {
 }
 
 // sight counts the pods itself, since a workload's status stays as it was while the controller manager is down.
-func (t *Tracker) sight(ctx context.Context, node *corev1.Node, lost map[string]string, workload *noderecord.Workload) (seen sighting) {
+func (t *Tracker) sight(ctx context.Context, node *corev1.Node, taken *noderecord.Taken, workload *noderecord.Workload) (seen sighting) {
 	var r reading
 	var err error
 	if isDaemonSet(workload.Owner) {
-		r, err = t.readDaemonSet(ctx, node, lost, workload.Owner)
+		r, err = t.readDaemonSet(ctx, node, taken, workload.Owner)
 	} else {
 		r, err = t.readScalable(ctx, workload.Owner)
 	}
@@ -133,7 +133,7 @@ func (t *Tracker) sight(ctx context.Context, node *corev1.Node, lost map[string]
 	return seen
 }
 
-func (t *Tracker) readDaemonSet(ctx context.Context, node *corev1.Node, lost map[string]string, owner noderecord.Owner) (r reading, err error) {
+func (t *Tracker) readDaemonSet(ctx context.Context, node *corev1.Node, taken *noderecord.Taken, owner noderecord.Owner) (r reading, err error) {
 	set, err := t.client.AppsV1().DaemonSets(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	if isDeleted := node.ResourceVersion == ""; err != nil || isDeleted {
 		return r, err
@@ -142,7 +142,7 @@ func (t *Tracker) readDaemonSet(ctx context.Context, node *corev1.Node, lost map
 	if kube.DaemonWants(set, node, len(r.pods) > 0) {
 		r.wants = 1
 	} else {
-		r.guessed, r.lostLabels = "it no longer selects the node", neededLabels(set, node, lost)
+		r.guessed, r.lostLabels = "it no longer selects the node", neededLabels(set, node, lostLabels(taken, node))
 	}
 	return r, err
 }

@@ -129,9 +129,12 @@ func (m *machine) finishPlan(*Report) Outcome {
 // leaveUnreachableHosts lets a schedule's reboots go on without the few hosts that could not be asked, if nothing
 // else blocks the plan and there are others to do. Nobody is there to mend them. No run goes past a canary, though.
 func (m *machine) leaveUnreachableHosts() {
+	if !runstate.IsScheduledReboot(m.run) {
+		return
+	}
 	plan := &m.status.Plan
 	found, asked := blockers(plan), slices.DeleteFunc(m.view.Planned(), func(node *corev1.Node) bool { return !kube.NodeReady(node) })
-	if !runstate.IsScheduledReboot(m.run) || len(found) >= min(enoughBlockers, len(asked)) {
+	if len(found) >= min(enoughBlockers, len(asked)) {
 		return
 	}
 	for _, finding := range found {

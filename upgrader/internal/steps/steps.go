@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nodegate/nodegate/upgrader/internal/baseline"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +25,6 @@ import (
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/gates/recovery"
 	"github.com/nodegate/nodegate/gates/slots"
-	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/jobs"
@@ -236,14 +237,13 @@ func readControlPlane(ctx context.Context, s *scope) (machine.Outcome, error) {
 }
 
 func rereadControlPlane(ctx context.Context, s *scope) error {
-	var pods corev1.PodList
-	if err := s.env.Client.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), client.MatchingLabels(cluster.ControlPlanePods)); err != nil {
-		return fmt.Errorf("listing the control plane's pods: %w", err)
+	components, err := baseline.ControlPlane(ctx, s.env.Client)
+	if err != nil {
+		return err
 	}
-	// The pods of a deleted Node linger for a minute.
-	present := slices.DeleteFunc(kube.PointersTo(pods.Items), func(pod *corev1.Pod) bool { return s.view.NodeNamed(pod.Spec.NodeName) == nil })
 	objects := s.view.Objects
-	objects.Components = cluster.ComponentsOf(present, nil)
+	// The pods of a deleted Node linger for a minute.
+	objects.Components = slices.DeleteFunc(components, func(c cluster.Component) bool { return s.view.NodeNamed(c.Node) == nil })
 	s.view, s.report.Components = cluster.NewView(s.view.Run, objects), objects.Components
 	return nil
 }
