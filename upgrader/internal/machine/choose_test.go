@@ -29,6 +29,13 @@ func TestANodeThatIsHeldAloneLetsTheNextPass(t *testing.T) {
 	NewWithT(t).Expect(node.Name).To(Equal("free"))
 }
 
+func TestANodeThatIsNotReadyLetsTheNextPass(t *testing.T) {
+	w := newWorld(t, upgrade, "dead", "free")
+	w.setReady("dead", corev1.ConditionFalse)
+	w.until(func() bool { return len(w.run.Status.Active) > 0 })
+	NewWithT(t).Expect(runstate.Names(w.run.Status.Active)).To(Equal([]string{"free"}))
+}
+
 func TestGatesThatOpenDuringTheSearchKeepTheOrder(t *testing.T) {
 	asked := 0
 	node, _ := choose(readyNodes("a", "b", "c"), func(*corev1.Node) gates.Verdict {

@@ -35,7 +35,7 @@ func TestWholeRuns(t *testing.T) {
 				}
 				return Report{Outcome: broken}, random.IntN(60) == 0
 			}
-			for i := 0; i < 80 && !w.run.Status.Phase.Ended(); i++ {
+			for i := 0; i < 200 && !w.run.Status.Phase.Ended(); i++ {
 				w.disturb(random)
 				w.onePass()
 				w.checkActive()
