@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -24,10 +25,23 @@ const refreshTimeout = time.Second
 // eviction stops a drain that goes on after its cordon was refused, as kubectl's does, and judges one that needed no cordon.
 func (h handlers) eviction(ctx context.Context, call admission.Request) admission.Response {
 	h.refresh(ctx, refreshTimeout)
-	if node := h.drainedWithoutCordon(ctx, call); node != nil {
-		return h.judgeMissingCordon(ctx, call, node)
+	node := h.drainedWithoutCordon(ctx, call)
+	if node == nil {
+		return h.podRemoval(ctx, call)
 	}
-	return h.podRemoval(ctx, call)
+	if isDryRunEviction(call) {
+		call.DryRun = new(true)
+	}
+	switch {
+	case node.NotReady:
+		// Fencing must work, and go on if the node comes back.
+		h.beginDrain(ctx, call, node)
+		return h.podRemoval(ctx, call)
+	case isContained(node.Object):
+		return h.judgeContained(ctx, call, node)
+	default:
+		return h.judgeSecondUser(ctx, call, node)
+	}
 }
 
 // podDelete does the same for a drain that deletes. The API server asks only about users who have been refused, and waits a second.
@@ -45,12 +59,12 @@ func (h handlers) refresh(ctx context.Context, timeout time.Duration) {
 	}
 }
 
-// drainedWithoutCordon returns the pod's node if it is alive, and contained or cordoned for somebody else. kubectl sends no
+// drainedWithoutCordon returns the pod's node if it is contained, or cordoned for somebody else. kubectl sends no
 // cordon then. The user must be one who could drain it: an autoscaler of pods or a descheduler never depends on us.
 func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Request) *gates.Node {
-	taken, actor := h.slots(), &gates.Actor{User: call.UserInfo.Username}
+	taken, user := h.slots(), call.UserInfo.Username
 	isOthers := func(node *corev1.Node) bool {
-		return node.Spec.Unschedulable && (isContained(node) || awaitsAnothersDrain(node, taken[node.Name].Claims, actor))
+		return node.Spec.Unschedulable && (isContained(node) || isAnothersCordon(node, taken[node.Name].Claims, user) && !h.Admitter.HasBegunDrain(user, node.Name))
 	}
 	if !slices.ContainsFunc(h.Nodes.Nodes(), isOthers) {
 		return nil
@@ -60,7 +74,7 @@ func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Reque
 		return nil
 	}
 	node, found := h.Nodes.Node(pod.Spec.NodeName)
-	if !found || node.NotReady || !isOthers(node.Object) {
+	if !found || !isOthers(node.Object) {
 		return nil
 	}
 	if mayCordon, _ := h.cluster.mayChangeNodes(ctx, call.UserInfo, "patch"); !mayCordon {
@@ -74,36 +88,63 @@ func isContained(node *corev1.Node) bool {
 	return is
 }
 
-// awaitsAnothersDrain is false once a drain has begun, which anybody may finish, and of a machine that goes down whatever we answer.
-func awaitsAnothersDrain(node *corev1.Node, claims []gates.Claim, actor *gates.Actor) bool {
-	has := func(kind corev1.NodeConditionType) bool {
-		return kube.NodeCondition(node, kind).Status == corev1.ConditionTrue
-	}
+// isAnothersCordon is true of one that was not admitted for the user, even if nobody knows whose it is. It is false
+// where nodegate itself drains, after break-glass, and of a machine that goes down whatever we answer.
+func isAnothersCordon(node *corev1.Node, claims []gates.Claim, user string) bool {
+	owner, actor := kube.CordonOwner(node), &gates.Actor{User: user}
+	isOurs := strings.HasPrefix(owner, slots.RunCordonOwner("")) || strings.HasPrefix(owner, slots.RequestCordonOwner(""))
+	isBreakGlass := len(claims) == 0 && node.Annotations[kube.BreakGlassAnnotation] != ""
 	letsPass := func(c gates.Claim) bool { return c.Is(actor) || c.Operation.IsOwnWork() || c.IsByRemover(node.Name) }
-	return len(claims) > 0 && !slices.ContainsFunc(claims, letsPass) && !gates.MarkedForRemoval(node) && !has(corev1.NodeDrainInProgress) && !has(corev1.NodeDrained)
+	return !isOurs && !isBreakGlass && !slices.ContainsFunc(claims, letsPass) && !gates.MarkedForRemoval(node)
 }
 
-// judgeMissingCordon judges the cordon that this drain did not need.
-func (h handlers) judgeMissingCordon(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
+// judgeContained judges the cordon that this drain did not need. If that passes, it is the drainer's own.
+func (h handlers) judgeContained(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
 	request := requestOf(call, gates.OperationCordon, node)
-	verdict, why := h.preview(request), " is contained, which admits no drain. "
-	if !isContained(node.Object) {
-		// One actor may cordon and another drain, as when a Machine is deleted. So the claim alone refuses nothing.
-		if !slices.ContainsFunc(verdict.Gates, func(r gates.Result) bool { return r.State != gates.Open && r.Kind != gates.KindClaim }) {
-			return admission.Allowed("")
-		}
-		why = " was admitted for somebody else, so your drain is judged anew. "
-	}
+	verdict := h.preview(request)
 	switch {
-	case isDryRunEviction(call) || verdict.Basis == gates.BasisAdmitted:
-	case verdict.Allowed && isContained(node.Object):
+	case verdict.Basis == gates.BasisAdmitted:
+	case verdict.Allowed:
 		verdict = h.admit(ctx, call, request, slots.Cordon(node.Object))
 	default:
-		// A stored refusal would also stop the deletes with which people fight an incident, and a second claim would hold the first.
-		verdict = h.admit(ctx, call, request, slots.Holder{})
+		verdict = h.reportOnly(ctx, call, request)
 	}
+	return answerDrain(verdict, node.Name+" is contained, which admits no drain. ")
+}
+
+// judgeSecondUser judges the first eviction of a drain under somebody else's cordon.
+func (h handlers) judgeSecondUser(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
+	request, response := requestOf(call, gates.OperationCordon, node), admission.Allowed("")
+	// One actor may cordon and another drain, as when a Machine is deleted. So the claim alone refuses nothing.
+	isObstacle := func(r gates.Result) bool { return r.State != gates.Open && r.Kind != gates.KindClaim }
+	if slices.ContainsFunc(h.preview(request).Gates, isObstacle) {
+		response = answerDrain(h.reportOnly(ctx, call, request), node.Name+" was not admitted for you, so your drain is judged anew. ")
+	}
+	if response.Allowed {
+		h.beginDrain(ctx, call, node)
+	}
+	return response
+}
+
+func (h handlers) beginDrain(ctx context.Context, call admission.Request, node *gates.Node) {
+	if isDryRun(call) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	if err := h.Admitter.BeginDrain(ctx, call.UserInfo.Username, node.Object); err != nil {
+		log.FromContext(ctx).Error(err, "The next eviction will be judged again")
+	}
+}
+
+// reportOnly stores no refusal, which would also stop the deletes with which people fight an incident.
+func (h handlers) reportOnly(ctx context.Context, call admission.Request, request gates.Request) gates.Verdict {
+	return h.admit(ctx, call, request, slots.Holder{})
+}
+
+func answerDrain(verdict gates.Verdict, whyJudged string) admission.Response {
 	if !verdict.Allowed {
-		verdict.Message = node.Name + why + verdict.Message
+		verdict.Message = whyJudged + verdict.Message
 	}
 	return answer(&verdict)
 }

@@ -5,8 +5,11 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/gates/slots"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 func TestWhoseDrainOfACordonedNodeIsJudged(t *testing.T) {
@@ -16,19 +19,25 @@ func TestWhoseDrainOfACordonedNodeIsJudged(t *testing.T) {
 	alice := by("alice", gates.OperationCordon)
 	marked := corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}}}}
 	draining := corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeDrainInProgress, Status: corev1.ConditionTrue}}}}
+	byRun := corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kube.CordonOwnerAnnotation: slots.RunCordonOwner("patch")}}}
+	brokenIn := corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kube.BreakGlassAnnotation: "bad DIMM"}}}
 	for name, c := range map[string]struct {
 		node   corev1.Node
 		claims []gates.Claim
 		judged bool
 	}{
-		"somebody else's cordon":   {claims: alice, judged: true},
-		"their own":                {claims: by("bob", gates.OperationCordon)},
-		"one that nobody saw":      {},
-		"a run's":                  {claims: by("nodegate", gates.OperationUpgrade)},
-		"a termination handler's":  {claims: by("system:serviceaccount:kube-system:aws-node-termination-handler", gates.OperationCordon)},
-		"a machine that is to go":  {claims: alice, node: marked},
-		"a drain that is underway": {claims: alice, node: draining},
+		"somebody else's cordon":         {claims: alice, judged: true},
+		"their own":                      {claims: by("bob", gates.OperationCordon)},
+		"one that nobody saw":            {judged: true},
+		"a run's":                        {claims: by("nodegate", gates.OperationUpgrade)},
+		"a termination handler's":        {claims: by("system:serviceaccount:kube-system:aws-node-termination-handler", gates.OperationCordon)},
+		"a machine that is to go":        {claims: alice, node: marked},
+		"one that pods are leaving":      {claims: alice, node: draining, judged: true},
+		"a run's that has lost its slot": {node: byRun},
+		"one by break-glass":             {node: brokenIn},
+		"break-glass added to another's": {claims: alice, node: brokenIn, judged: true},
 	} {
-		NewWithT(t).Expect(awaitsAnothersDrain(&c.node, c.claims, &gates.Actor{User: "bob"})).To(Equal(c.judged), name)
+		c.node.Spec.Unschedulable = true
+		NewWithT(t).Expect(isAnothersCordon(&c.node, c.claims, "bob")).To(Equal(c.judged), name)
 	}
 }

@@ -54,6 +54,10 @@ func (k *frozenAdmitter) RefusedCordons(string) map[string]time.Time {
 	return map[string]time.Time{"n1": {}}
 }
 
+func (*frozenAdmitter) BeginDrain(context.Context, string, *corev1.Node) error { return nil }
+
+func (*frozenAdmitter) HasBegunDrain(_, _ string) bool { return false }
+
 func (k *frozenAdmitter) Nodes() []*corev1.Node {
 	return []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, {ObjectMeta: metav1.ObjectMeta{Name: "n2"}}}
 }

@@ -47,6 +47,8 @@ func (sceneCluster) Refresh(context.Context) error { return nil }
 
 func (c sceneCluster) RefusedCordons(string) map[string]time.Time { return c.scene.RefusedCordons }
 
+func (sceneCluster) HasBegunDrain(_, _ string) bool { return false }
+
 func (c sceneCluster) Nodes() []*corev1.Node { return c.scene.Nodes }
 
 func (c sceneCluster) Node(name string) (*gates.Node, bool) {

@@ -36,6 +36,8 @@ type Admitter interface {
 	View(node *gates.Node) (*gates.Policy, *gates.Snapshot)
 	Refresh(ctx context.Context) error
 	RefusedCordons(user string) map[string]time.Time
+	BeginDrain(ctx context.Context, user string, node *corev1.Node) error
+	HasBegunDrain(user, node string) bool
 }
 
 // Nodes is a cache of the cluster's nodes. A [gates.Collector] is one.

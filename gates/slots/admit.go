@@ -50,7 +50,7 @@ func (s *Store) Admit(ctx context.Context, request gates.Request, holder Holder)
 	if !verdict.Allowed && holder.key.Kind == cordonKind {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.unstored.refuse(request.User, node, now())
+		s.unstored.Refusals.add(request.User, node, now())
 	}
 	return Decision{Verdict: verdict}, fmt.Errorf("taking the slot of %s: %w", node.Name, err)
 }
@@ -193,7 +193,7 @@ func (e *evaluator) decide(l ledger, request gates.Request, holder Holder) (verd
 	case !verdict.Allowed && holder.key.Kind == cordonKind:
 		old, stands := l.refusalOf(node.Name, request.User, e.observed, e.now)
 		if !stands || old.NodeUID != node.UID || !within(renewRefusalAfter, old.At, e.now) {
-			record = func(l ledger) { l.refuse(request.User, node, e.now) }
+			record = func(l ledger) { l.Refusals.add(request.User, node, e.now) }
 		}
 	}
 	return verdict, record
@@ -219,13 +219,13 @@ func (e *evaluator) admission(l ledger, node *corev1.Node, holder Holder, grante
 	case admitted.Cleared && !next.Claims[i].Cleared, !admitted.Until.Equal(next.Claims[i].Until):
 		next.Claims[i] = admitted
 	}
-	isActors := func(r refusal) bool { return admitted.Is(&gates.Actor{User: r.User}) }
+	isActors := func(r answer) bool { return admitted.Is(&gates.Actor{User: r.User}) }
 	if reflect.DeepEqual(next, stored) && !slices.ContainsFunc(l.Refusals[node.Name], isActors) {
 		return nil
 	}
 	return func(l ledger) {
 		l.Slots[node.Name] = next
-		l.dropRefusals(node.Name, isActors)
+		l.Refusals.drop(node.Name, isActors)
 	}
 }
 

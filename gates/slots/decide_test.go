@@ -317,9 +317,9 @@ func TestRepeatedRequestsStoreNothing(t *testing.T) {
 func TestRefusalsOfANodeAreBounded(t *testing.T) {
 	l := ledger{}.clone()
 	for i := range 100 {
-		l.refuse(strconv.Itoa(i), readyNode("n1"), time.Time{})
+		l.Refusals.add(strconv.Itoa(i), readyNode("n1"), time.Time{})
 	}
-	if kept := l.Refusals["n1"]; len(kept) != maxRefusalsPerNode || kept[len(kept)-1].User != "99" {
+	if kept := l.Refusals["n1"]; len(kept) != maxAnswersPerNode || kept[len(kept)-1].User != "99" {
 		t.Errorf("kept %v", kept)
 	}
 }

@@ -14,19 +14,19 @@ import (
 
 const (
 	// unusedLife is how long an admitted request has to take effect.
-	unusedLife  = time.Minute
-	refusalLife = 24 * time.Hour
+	unusedLife = time.Minute
 	// renewRefusalAfter lets a client retry without causing a write each time.
 	renewRefusalAfter = 10 * time.Minute
-	// maxRefusalsPerNode keeps the ledger within one object. The oldest give way.
-	maxRefusalsPerNode = 16
 )
 
 // ledger is what all replicas must agree on, by node name. Admitting a node and
 // forgetting its refusals are one write. Entries are replaced, never changed.
 type ledger struct {
-	Slots    map[string]slot      `json:"slots,omitempty"`
-	Refusals map[string][]refusal `json:"refusals,omitempty"`
+	Slots map[string]slot `json:"slots,omitempty"`
+	// Refusals are of cordons, so that those users' evictions are refused too.
+	Refusals answers `json:"refusals,omitempty"`
+	// Drains were let in under another's cordon, so that what they cause does not stop them.
+	Drains answers `json:"drains,omitempty"`
 }
 
 // slot records that a node was admitted. It may have ended without being
@@ -74,40 +74,29 @@ type claim struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// refusal records that a user's cordon was refused, so that their evictions are too.
-type refusal struct {
-	User        string    `json:"user"`
-	At          time.Time `json:"at"`
-	NodeUID     types.UID `json:"nodeUID"`
-	NodeVersion string    `json:"nodeVersion"`
-}
-
 func (l ledger) clone() ledger {
-	clone := ledger{Slots: map[string]slot{}, Refusals: map[string][]refusal{}}
+	clone := ledger{Slots: map[string]slot{}, Refusals: answers{}, Drains: answers{}}
 	maps.Copy(clone.Slots, l.Slots)
 	maps.Copy(clone.Refusals, l.Refusals)
+	maps.Copy(clone.Drains, l.Drains)
 	return clone
 }
 
 // refusalOf finds the refusal of user's cordon of node, if it stands.
-func (l ledger) refusalOf(node, user string, observed *observations, now time.Time) (refusal, bool) {
-	for _, r := range l.Refusals[node] {
-		if r.User == user && observed.refusalStands(r, now) {
-			return r, true
-		}
-	}
-	return refusal{}, false
+func (l ledger) refusalOf(node, user string, observed *observations, now time.Time) (answer, bool) {
+	refusal, found := l.Refusals.of(node, user)
+	return refusal, found && observed.refusalStands(refusal, now)
 }
 
-func (l ledger) refuse(user string, target *corev1.Node, now time.Time) {
-	node, r := target.Name, refusal{User: user, At: now, NodeUID: target.UID, NodeVersion: target.ResourceVersion}
-	others := slices.DeleteFunc(slices.Clone(l.Refusals[node]), func(old refusal) bool { return old.User == r.User })
-	l.Refusals[node] = append(others[max(0, len(others)-maxRefusalsPerNode+1):], r)
+func (l ledger) hasBegunDrain(node, user string, observed *observations, now time.Time) bool {
+	drain, found := l.Drains.of(node, user)
+	return found && observed.drainStands(drain, now)
 }
 
-func (l ledger) dropRefusals(node string, drop func(refusal) bool) {
-	if l.Refusals[node] = slices.DeleteFunc(slices.Clone(l.Refusals[node]), drop); len(l.Refusals[node]) == 0 {
-		delete(l.Refusals, node)
+// beginDrain changes nothing for the further evictions that a drain sends at once.
+func (l ledger) beginDrain(user string, node *corev1.Node, observed *observations, now time.Time) {
+	if !l.hasBegunDrain(node.Name, user, observed, now) {
+		l.Drains.add(user, node, now)
 	}
 }
 
@@ -153,6 +142,9 @@ func (l ledger) sweep(observed *observations, now time.Time) {
 		}
 	}
 	for node := range l.Refusals {
-		l.dropRefusals(node, func(r refusal) bool { return !observed.refusalStands(r, now) })
+		l.Refusals.drop(node, func(refusal answer) bool { return !observed.refusalStands(refusal, now) })
+	}
+	for node := range l.Drains {
+		l.Drains.drop(node, func(drain answer) bool { return !observed.drainStands(drain, now) })
 	}
 }

@@ -78,7 +78,7 @@ func (a *slowAPI) replica() *ledgerStore {
 }
 
 func refuse(node string) func(ledger) {
-	return func(l ledger) { l.refuse("alice", readyNode(node), time.Time{}) }
+	return func(l ledger) { l.Refusals.add("alice", readyNode(node), time.Time{}) }
 }
 
 func mustSucceed(t *testing.T, err error) {
@@ -149,7 +149,7 @@ func TestASlotAndARefusalForEachOf5000NodesFitOneConfigMap(t *testing.T) {
 					Actor:     gates.Actor{User: "alice", Delegates: []string{"system:serviceaccount:system-upgrade:system-upgrade"}},
 					Operation: gates.OperationJob, Since: at, Rule: "everyone", Cleared: true, Passed: []string{"alerts", "nodes", "one-at-a-time", "settled"},
 				}}}}
-				l.refuse("system:serviceaccount:kube-system:kured", &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node, UID: uid, ResourceVersion: strconv.Itoa(i * 7919)}}, at)
+				l.Refusals.add("system:serviceaccount:kube-system:kured", &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node, UID: uid, ResourceVersion: strconv.Itoa(i * 7919)}}, at)
 			}
 		}))
 		if size, read := api.stored.Load().Size(), api.replica().cached(); size >= 1<<20 || len(read.Slots) != 5000 {

@@ -95,11 +95,21 @@ func (o *observations) sees(kind holderKind) bool {
 
 // refusalStands reports whether a refusal stands: its node exists and has not
 // been out of service since, and a day has not passed.
-func (o *observations) refusalStands(r refusal, now time.Time) bool {
+func (o *observations) refusalStands(r answer, now time.Time) bool {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
 	node, exists := o.nodeOf(r.NodeUID, r.At, now)
-	return exists && !kube.NewerVersion(node.lastOut, r.NodeVersion) && within(refusalLife, r.At, now)
+	return exists && !kube.NewerVersion(node.lastOut, r.NodeVersion) && within(answerLife, r.At, now)
+}
+
+// drainStands reports whether the cordon under which a drain began still stands, and a day has not passed.
+func (o *observations) drainStands(drain answer, now time.Time) bool {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	node, exists := o.nodeOf(drain.NodeUID, drain.At, now)
+	// The date tells of a cordon that was lifted and put back while no replica ran.
+	isLifted := kube.NewerVersion(node.lastIn, drain.NodeVersion) || node.outSince.After(drain.At)
+	return exists && !isLifted && within(answerLife, drain.At, now)
 }
 
 // nodeOf presumes that a node which a recent request named exists, though the watch has not shown it yet.

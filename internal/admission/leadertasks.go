@@ -7,9 +7,11 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
@@ -93,26 +95,34 @@ func (a *Admitter) guardDeletes(ctx context.Context) error {
 	return err
 }
 
-// breakGlassAnnotation, set with a cordon by a user who may create overrides,
-// keeps that cordon from the webhook. Only a new value counts, so it is taken
-// off again for the same reason to serve twice.
-const breakGlassAnnotation = "nodegate.dev/break-glass"
-
+// clearBreakGlass takes the annotation off, so that the same reason can serve twice.
 func (a *Admitter) clearBreakGlass(ctx context.Context) error {
 	var errs []error
 	for _, node := range a.Collector.Nodes() {
-		if node.Annotations[breakGlassAnnotation] == "" {
+		if node.Annotations[kube.BreakGlassAnnotation] == "" {
+			continue
+		}
+		if err := a.openDrain(ctx, node); err != nil {
+			errs = append(errs, err)
 			continue
 		}
 		// The version has each use reported once, and no later one removed.
-		switch err := kube.RemoveAnnotations(ctx, a.client, node.Name, node.ResourceVersion, breakGlassAnnotation); {
+		switch err := kube.RemoveAnnotations(ctx, a.client, node.Name, node.ResourceVersion, kube.BreakGlassAnnotation); {
 		case err == nil:
 			a.reporter.breakGlassUsed(node, gates.Cordoned(node, a.opts.DrainTaints))
 		case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
-			errs = append(errs, fmt.Errorf("removing %s from %s: %w", breakGlassAnnotation, node.Name, err))
+			errs = append(errs, fmt.Errorf("removing %s from %s: %w", kube.BreakGlassAnnotation, node.Name, err))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// openDrain lets the drain go on without the annotation. Who broke the glass is not known.
+func (a *Admitter) openDrain(ctx context.Context, node *corev1.Node) error {
+	if _, snapshot := a.View(nil); !node.Spec.Unschedulable || len(snapshot.Slots[node.Name].Claims) > 0 {
+		return nil
+	}
+	return a.BeginDrain(ctx, slots.Anybody, node)
 }
 
 // clearContainments removes what kubectl uncordon leaves, so that the node's next cordon is not taken for one.

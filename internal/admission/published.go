@@ -225,29 +225,3 @@ func IsExempt(ctx context.Context, client kubernetes.Interface, namespace, user 
 	policy, err := client.CoreV1().ConfigMaps(namespace).Get(ctx, PolicyName, metav1.GetOptions{})
 	return err == nil && json.Unmarshal([]byte(policy.Annotations["nodegate.dev/exempt-users"]), &users) == nil && slices.Contains(users, user)
 }
-
-// HeldByAnother says why the client may not drain a node that another actor was admitted to, or that is contained.
-// A node that is cordoned already needs no cordon, so the webhook cannot say it. What cannot be read holds nothing,
-// since a drain needs neither an install nor the right to see its state.
-func HeldByAnother(ctx context.Context, client kubernetes.Interface, namespace, name string) string {
-	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil || !node.Spec.Unschedulable {
-		return ""
-	}
-	published, err := ReadPublished(ctx, client, namespace)
-	_, isContained := kube.ContainmentOf(node)
-	if err != nil || !isContained && len(published.Snapshot.Slots[name].Claims) == 0 {
-		return ""
-	}
-	user, groups, err := kube.WhoAmI(ctx, client)
-	if err != nil || IsExempt(ctx, client, namespace, user) {
-		return ""
-	}
-	now := time.Now()
-	verdict := published.Decide(gates.Request{Operation: gates.OperationCordon, User: user, Groups: groups, Node: gates.NodeOf(node)}, now, now)
-	// The webhook would refuse the evictions from a contained node, but a surge moves a pod without one.
-	if verdict.Allowed || !isContained && verdict.ClaimedBy() == "" {
-		return ""
-	}
-	return verdict.Message
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/journal"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // The reasons of our Events.
@@ -160,13 +161,13 @@ func (r *reporter) overrideUsed(node *corev1.Node, who string, override *gates.O
 }
 
 func (r *reporter) breakGlassUsed(node *corev1.Node, out bool) {
-	text := fmt.Sprintf("break-glass on %s: %.256q", node.Name, node.Annotations[breakGlassAnnotation])
+	text := fmt.Sprintf("break-glass on %s: %.256q", node.Name, node.Annotations[kube.BreakGlassAnnotation])
 	if !out {
 		text += "; the node is in service now"
 	}
 	r.announce(node, reasonBreakGlass, text)
 	now := time.Now()
-	r.journal.Record(journal.Entry{Kind: journal.BreakGlass, Node: node.Name, From: now, Until: now, Count: 1, Reason: node.Annotations[breakGlassAnnotation]})
+	r.journal.Record(journal.Entry{Kind: journal.BreakGlass, Node: node.Name, From: now, Until: now, Count: 1, Reason: node.Annotations[kube.BreakGlassAnnotation]})
 }
 
 func (r *reporter) contained(node *corev1.Node, entry *journal.Entry) {

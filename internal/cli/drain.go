@@ -201,9 +201,9 @@ func (c *drainCommand) forecastAll(ctx context.Context, nodes []string) (outcome
 // printForecast also reports whether anything would block the drain.
 func (c *drainCommand) printForecast(ctx context.Context, result drain.Result) (blocked bool, err error) {
 	node := result.Node
-	refusal := c.tryCordon(ctx, node)
-	if refusal != nil && !apierrors.IsForbidden(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) {
-		return false, fmt.Errorf("trying the cordon of %s: %w", node, refusal)
+	refusal, err := c.tryCordon(ctx, node)
+	if err != nil {
+		return false, err
 	}
 	if c.output == formatText {
 		err = printDrainForecast(c.out, result)
@@ -211,27 +211,37 @@ func (c *drainCommand) printForecast(ctx context.Context, result drain.Result) (
 		err = c.printResult(result, refusal)
 	}
 	if err == nil && refusal != nil {
-		fmt.Fprintf(c.errOut, "node/%s would not be cordoned: %s\n", node, printableLines(refusal.Error()))
+		fmt.Fprintf(c.errOut, "node/%s would not be drained: %s\n", node, printableLines(refusal.Error()))
 	}
 	return refusal != nil || len(result.In(drain.Blocked)) > 0, err
 }
 
 // tryCordon is for --dry-run=server alone, since a forecast needs no right to write.
-func (c *drainCommand) tryCordon(ctx context.Context, node string) error {
+func (c *drainCommand) tryCordon(ctx context.Context, node string) (refusal, err error) {
 	if c.dryRun != "server" {
-		return nil
+		return nil, nil
+	}
+	if why := c.whyNotDrain(ctx, node); why != "" {
+		return errors.New(why), nil
 	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
-	_, err := c.clientset.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), dryRun)
-	return err
+	_, err = c.clientset.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), dryRun)
+	if err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		return err, nil
+	}
+	return nil, fmt.Errorf("trying the cordon of %s: %w", node, err)
+}
+
+func (c *drainCommand) whyNotDrain(ctx context.Context, node string) string {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return admission.WhyNotDrain(ctx, c.clientset, c.namespace(), node)
 }
 
 func (c *drainCommand) drain(ctx context.Context, node string) error {
-	bounded, cancelBounded := context.WithTimeout(ctx, requestTimeout)
-	defer cancelBounded()
-	if why := admission.HeldByAnother(bounded, c.clientset, c.namespace(), node); why != "" {
+	if why := c.whyNotDrain(ctx, node); why != "" {
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printable(why))
 		return exitBlocked
 	}

@@ -36,6 +36,8 @@ func NodeReady(node *corev1.Node) bool {
 const (
 	// CordonOwnerAnnotation names who cordoned a Node, if [CordonManager] did.
 	CordonOwnerAnnotation = "nodegate.dev/cordoned-by"
+	// BreakGlassAnnotation keeps a cordon from the webhook, if a user who may create overrides gives it a new value in the same write.
+	BreakGlassAnnotation = "nodegate.dev/break-glass"
 	// CordonManager is the field manager of our cordons.
 	CordonManager = "nodegate-drain"
 )

@@ -107,6 +107,11 @@ var _ = Describe("A release", func() {
 			pods, _ := readyPods(ctx)
 			Expect(pods[0].Spec.NodeName).NotTo(Equal(pods[1].Spec.NodeName))
 
+			Expect(c.Nodegate(ctx, "override", "--all", "--for=5m", "--reason=drain").Err()).To(Succeed())
+			DeferCleanup(func(ctx SpecContext) {
+				kubectl(ctx, "delete", "gateoverrides", "--all")
+				Eventually(tryCordon).WithContext(ctx).Should(beRefusedByTheGate())
+			})
 			for _, node := range []string{"cp-1", "worker-1", "worker-2"} {
 				DeferCleanup(uncordon, node)
 				cordon(ctx, node, "--as=system:serviceaccount:nodegate:nodegate")

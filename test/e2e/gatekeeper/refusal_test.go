@@ -1,6 +1,7 @@
 package gatekeeper_test
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -139,23 +140,65 @@ rules:
 })
 
 var _ = Describe("A drain of a node that somebody else has cordoned", func() {
-	It("is judged by the drainer's own rule until it has begun", func(ctx SpecContext) {
-		usePolicy(ctx, oneAtATime)
-		web, spare := runPod(ctx, "web", "worker-1"), runPod(ctx, "spare", "worker-1")
-		alice.awaitGates(ctx, "worker-1", gates.Open)
-		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
-
+	var web, spare *corev1.Pod
+	shutForBob := func(ctx context.Context) {
 		usePolicy(ctx, shut)
 		bob.awaitGates(ctx, "worker-2", gates.Closed)
-		Expect(bob.drain(ctx, "worker-1").Err()).To(MatchError(say("worker-1 was admitted for somebody else", "shut is closed")))
-		Expect(untouched(ctx, web)).To(BeTrue())
+	}
+	expectRefused := func(ctx context.Context, pod *corev1.Pod) {
+		GinkgoHelper()
+		Expect(bob.drain(ctx, "worker-1").Err()).To(MatchError(say("worker-1 was not admitted for you", "shut is closed")))
+		for _, dryRun := range []string{"--dry-run=none", "--dry-run=server"} {
+			result := bob.Nodegate(ctx, "drain", "worker-1", "--force", "--pod-selector=app", "--timeout=5s", dryRun)
+			Expect(result).To(And(HaveField("ExitCode", 2), HaveField("Stderr", say("shut is closed"))), dryRun)
+		}
+		Expect(untouched(ctx, pod)).To(BeTrue())
+	}
+
+	BeforeEach(func(ctx SpecContext) {
+		usePolicy(ctx, oneAtATime)
+		web, spare = runPod(ctx, "web", "worker-1"), runPod(ctx, "spare", "worker-1")
+		alice.awaitGates(ctx, "worker-1", gates.Open)
+	})
+
+	It("is judged by the drainer's own rule until it has begun", func(ctx SpecContext) {
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		Expect(bob.drain(ctx, "worker-1", "--dry-run=server").Err()).To(Succeed())
+		shutForBob(ctx)
+		expectRefused(ctx, web)
 
 		usePolicy(ctx, oneAtATime)
 		Eventually(bob.evict).WithArguments(ctx, web).Should(Succeed())
 
-		usePolicy(ctx, shut)
-		bob.awaitGates(ctx, "worker-2", gates.Closed)
-		Eventually(bob.evict).WithArguments(ctx, spare).Should(Succeed())
+		shutForBob(ctx)
+		for _, replica := range release.Replicas {
+			release.RouteTo(replica)
+			Expect(bob.drain(ctx, "worker-1", "--dry-run=server").Err()).To(Succeed())
+		}
+		Expect(bob.evict(ctx, spare)).To(Succeed())
+	})
+
+	It("gets no pass from the pods that others have moved", func(ctx SpecContext) {
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		shutForBob(ctx)
+		Expect(alice.evict(ctx, web)).To(Succeed())
+		Eventually(getNode).WithArguments(ctx, "worker-1").Should(HaveField("Status.Conditions", ContainElement(HaveField("Type", corev1.NodeDrainInProgress))))
+		expectRefused(ctx, spare)
+	})
+
+	It("is judged too if the node was cordoned while it was not Ready", func(ctx SpecContext) {
+		Expect(c.SetCondition(ctx, "worker-1", corev1.NodeReady, corev1.ConditionFalse)).To(Succeed())
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		Expect(c.SetCondition(ctx, "worker-1", corev1.NodeReady, corev1.ConditionTrue)).To(Succeed())
+		shutForBob(ctx)
+		expectRefused(ctx, web)
+
+		By("letting it go on once it has begun, as it can while the node is not Ready")
+		Expect(c.SetCondition(ctx, "worker-1", corev1.NodeReady, corev1.ConditionFalse)).To(Succeed())
+		Eventually(bob.evict).WithArguments(ctx, web).Should(Succeed())
+		Expect(c.SetCondition(ctx, "worker-1", corev1.NodeReady, corev1.ConditionTrue)).To(Succeed())
+		Eventually(func() error { return alice.drain(ctx, "worker-1", "--dry-run=server").Err() }).Should(MatchError(say("shut is closed")))
+		Expect(bob.Nodegate(ctx, "drain", "worker-1", "--force", "--pod-selector=app", "--timeout=30s").Err()).To(Succeed())
 	})
 })
 

@@ -201,9 +201,12 @@ var _ = Describe("The webhook", func() {
 		alice.awaitGates(ctx, "worker-1", gates.Closed)
 		Expect(patcher(ctx).breakGlass(ctx, "worker-1", "let me in")).To(beRefused("shut is closed"))
 		dave := newActor(ctx, "dave", "patcher", "nodegate-overrider")
+		runPod(ctx, "web", "worker-1")
 		for range 2 {
 			Eventually(dave.breakGlass).WithArguments(ctx, "worker-1", "bad DIMM").Should(Succeed())
 			Eventually(getNode).WithArguments(ctx, "worker-1").ShouldNot(HaveField("Annotations", HaveKey("nodegate.dev/break-glass")))
+			Expect(bob.drain(ctx, "worker-1", "--dry-run=server").Err()).To(Succeed())
+			Expect(bob.Nodegate(ctx, "drain", "worker-1", "--force", "--pod-selector=app", "--dry-run=server").Err()).To(Succeed())
 			Expect(dave.uncordon(ctx, "worker-1")).To(Succeed())
 		}
 		Expect(dave.cordon(ctx, "worker-1")).To(beRefused("shut is closed"))
