@@ -29,9 +29,13 @@ type Override struct {
 	Author string `json:"author,omitempty"`
 }
 
+// InForce reports whether it has begun and not ended.
+func (o *Override) InForce(now time.Time) bool {
+	return !now.Before(o.From) && (now.Before(o.Until) || o.Until.IsZero() && o.State == Closed)
+}
+
 func (o *Override) holds(node *Node, now time.Time) bool {
-	running := !now.Before(o.From) && (now.Before(o.Until) || o.Until.IsZero() && o.State == Closed)
-	return running && (len(o.Nodes) == 0 || node != nil && slices.Contains(o.Nodes, node.Name))
+	return o.InForce(now) && (len(o.Nodes) == 0 || node != nil && slices.Contains(o.Nodes, node.Name))
 }
 
 // overridden applies the overrides in force to a gate's own result. A freeze wins.

@@ -50,11 +50,12 @@ func (s *scene) isCordoned(node *corev1.Node) bool {
 	return gates.Cordoned(node, s.snapshot.DrainTaints)
 }
 
-// isOverriddenSince is true of an override of every gate that names the node.
+// isOverriddenSince is true while a newer override of every gate names the node.
 func (s *scene) isOverriddenSince(node string, since time.Time) bool {
 	return slices.ContainsFunc(s.snapshot.Overrides, func(o gates.Override) bool {
 		// The API server dates it to the second.
-		return o.State == gates.Open && len(o.Gates) == 0 && slices.Contains(o.Nodes, node) && !o.Created.Before(since.Truncate(time.Second))
+		isNewer := !o.Created.Before(since.Truncate(time.Second))
+		return isNewer && o.InForce(s.now) && o.State == gates.Open && len(o.Gates) == 0 && slices.Contains(o.Nodes, node)
 	})
 }
 

@@ -102,7 +102,7 @@ func (a *Admitter) timedFacts(now time.Time) (facts []string) {
 		facts = append(facts, string(result.State))
 	}
 	for _, override := range snapshot.Overrides {
-		facts = append(facts, strconv.FormatBool(!now.Before(override.From) && now.Before(override.Until)))
+		facts = append(facts, strconv.FormatBool(override.InForce(now)))
 	}
 	return facts
 }

@@ -2,6 +2,7 @@ package recovery_test
 
 import (
 	"context"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -121,9 +122,11 @@ var _ = Describe("workloadsRecovered", func() {
 		Expect(c.AwaitReady(ctx, namespace, "driver", 1)).To(HaveLen(1))
 		loseDevice(ctx, func() { Expect(c.Reboot(ctx, "worker-1")).To(Succeed()) })
 		Eventually(gate(ctx, "recovered", "worker-2")).Should(beClosed("driver needs a label that went with the restart: device.", "nodegate override worker-1"))
+		DeferCleanup(func(ctx context.Context) { rig.Kubectl(ctx, "delete", "gateoverrides", "--all") })
+		tomorrow := time.Now().Add(24 * time.Hour).Format(time.RFC3339)
+		Expect(c.Nodegate(ctx, "override", "worker-1", "--from="+tomorrow, "--for=5m", "--reason=not yet").Err()).To(Succeed())
 		Consistently(cordon(ctx, "worker-2"), 2*stableFor).Should(MatchError(ContainSubstring("driver")))
 
-		DeferCleanup(func(ctx context.Context) { rig.Kubectl(ctx, "delete", "gateoverrides", "--all") })
 		Expect(c.Nodegate(ctx, "override", "worker-1", "--for=5m", "--reason=the device has moved").Err()).To(Succeed())
 		Eventually(cordon(ctx, "worker-2")).Should(Succeed())
 	})
