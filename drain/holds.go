@@ -34,15 +34,20 @@ func holdForBlocked(plans []plan) {
 	}
 }
 
-// holdForSurges keeps the other pods until each replacement has a node. Only the
-// scheduler can tell whether a surge works, and one that does not blocks the drain.
-func holdForSurges(plans []plan) {
-	if !slices.ContainsFunc(plans, func(p plan) bool { return p.State == Surging && (p.step == stepSurge || p.unplaced) }) {
+// holdForUndecided keeps the other pods until it is known that none blocks the drain. Only the scheduler can tell
+// whether a surge works, and only a PDB's current status whether one may begin.
+func holdForUndecided(plans []plan) {
+	i := slices.IndexFunc(plans, func(p plan) bool { return p.mayBlock || p.State == Surging && p.step == stepSurge })
+	if i < 0 {
 		return
+	}
+	message := "stays until the replacement of a surging pod has a node"
+	if !plans[i].surges() {
+		message = "stays until it is known whether pod " + plans[i].Name + " can go"
 	}
 	for i, p := range plans {
 		if !p.surges() {
-			plans[i] = p.held(ReasonHeld, "stays until the replacement of a surging pod has a node")
+			plans[i] = p.held(ReasonHeld, message)
 		}
 	}
 }

@@ -98,7 +98,7 @@ func (d *drainer) act(ctx context.Context, node *corev1.Node, plans []plan) erro
 		return err
 	}
 	holdForBlocked(plans)
-	holdForSurges(plans)
+	holdForUndecided(plans)
 	if err := d.actOn(ctx, node, others); err != nil {
 		return err
 	}

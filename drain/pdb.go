@@ -103,7 +103,7 @@ func (r *reader) pdbConflict(ctx context.Context, p plan) (pdbConflict, error) {
 		c.selected = append(c.selected, pods...)
 	}
 	for _, pod := range slices.Concat(c.selected, c.own.detached) {
-		if pod.UID == p.UID && isDetached(pod) && !isDetached(c.pod) { // The watch of the node's pods lags.
+		if pod.UID == p.UID && isFurtherInSurge(pod, c.pod) { // The watch of the node's pods lags.
 			c.pod = pod
 		}
 	}

@@ -16,6 +16,9 @@ import (
 	"github.com/nodegate/nodegate/internal/kube"
 )
 
+// staleStatus is the one cause of a wait that no eviction can end, so other pods may safely wait with it.
+const staleStatus = "its status has yet to catch up"
+
 // pdbConflict is what is known about a pod that its PDBs will not let go. Its
 // methods are pure: they tell why the PDB is zero, and what may be done.
 type pdbConflict struct {
@@ -50,7 +53,7 @@ func (c pdbConflict) evaluate(p plan, opts Options, now time.Time) plan {
 	next := c.firstWorkingAction(p, actions, chosen, failed, now)
 	// The spare pod of a failed surge takes a moment to go, and its going changes nothing.
 	if cause := c.reasonToWait(); cause != "" && (failed.Failed == "" || next.State != Blocked) {
-		return p.is(Waiting, ReasonBudgetInUse, c.refusal()+" for now: "+cause, "")
+		return c.waiting(p, cause)
 	}
 	return next
 }
@@ -74,6 +77,18 @@ func (c pdbConflict) reasonToWait() string {
 		return "pod " + c.selected[i].Name + " is being replaced"
 	}
 	return c.temporaryCause()
+}
+
+// waiting is the plan of a pod that has a reasonToWait.
+func (c pdbConflict) waiting(p plan, cause string) plan {
+	p.mayBlock = c.mayStayAtZero(cause)
+	return p.is(Waiting, ReasonBudgetInUse, c.refusal()+" for now: "+cause, "")
+}
+
+// mayStayAtZero is true if the PDB waits only for its status, and is not known to have room after that.
+func (c pdbConflict) mayStayAtZero(cause string) bool {
+	pdb := c.pdbs[0]
+	return cause == staleStatus && (pdb.Status.ObservedGeneration < pdb.Generation || c.spare() <= 0)
 }
 
 // hasOwnRoom reports whether the PDB could spare a pod without those that are
@@ -136,7 +151,7 @@ func (c pdbConflict) temporaryCause() string {
 	switch {
 	case status.ObservedGeneration < pdb.Generation, status.CurrentHealthy != countReady(c.selected),
 		status.CurrentHealthy > status.DesiredHealthy && status.ExpectedPods > 0:
-		return "its status has yet to catch up"
+		return staleStatus
 	case c.own.replicas == nil && status.CurrentHealthy < max(status.ExpectedPods, status.DesiredHealthy):
 		return "some of its pods are missing"
 	}

@@ -33,7 +33,7 @@ func (c pdbConflict) guard(p plan) (plan, bool) {
 		return p.is(Waiting, ReasonRunsToEnd, c.refusal()+" while "+c.own.String()+" runs", ""), true
 	case c.own.replicas == nil:
 		if cause := c.reasonToWait(); cause != "" {
-			return p.is(Waiting, ReasonBudgetInUse, c.refusal()+" for now: "+cause, ""), true
+			return c.waiting(p, cause), true
 		}
 		return p.is(Blocked, ReasonBudgetTooTight, c.refusal()+", and no Deployment, StatefulSet or ReplicaSet vouches for the pod",
 			"relax the budget, or annotate the pod "+OnBlockedAnnotation+"=delete"), true
@@ -46,7 +46,9 @@ func (c pdbConflict) guard(p plan) (plan, bool) {
 func (c pdbConflict) operatorGuard(p plan) plan {
 	message := c.refusal() + ", on behalf of " + c.operator()
 	stateless := (c.own.kind == "Deployment" || c.own.kind == "ReplicaSet") && !keepsState(c.pod, c.claims)
-	if !stateless || c.isLonghorns() || !c.computable() || !isReady(c.pod) || c.reasonToWait() != "" {
+	hasNothingToPrepare := stateless && !c.isLonghorns() && c.computable() && isReady(c.pod)
+	if cause := c.reasonToWait(); !hasNothingToPrepare || cause != "" {
+		p.mayBlock = hasNothingToPrepare && c.mayStayAtZero(cause)
 		return p.is(Waiting, ReasonOperatorGuard, message, "if this lasts, see why its operator keeps the pod")
 	}
 	action := Surge

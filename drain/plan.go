@@ -27,10 +27,11 @@ type plan struct {
 	reviewAt time.Time // when the verdict changes with nothing but time
 	returned bool      // to the node, in spite of the cordon
 	goesLast bool      // under its PDB, because it has no other node
+	// mayBlock is set while it is too early to tell whether the pod blocks the drain, as when its surge has yet to find a node.
+	mayBlock bool
 
 	record     surgeRecord           // for the steps of a surge to write
 	deployment metav1.OwnerReference // for a surge to make the pod's controller
-	unplaced   bool                  // its surge has yet to find another node
 	givenUp    bool                  // its surge is undone for another pod's sake
 
 	answer answer
@@ -91,7 +92,7 @@ func (d *drainer) evaluatePDBs(ctx context.Context, plans []plan, now time.Time)
 			}
 		}
 	}
-	if err := evaluateReturned(ctx, d.read, plans, pdbs); err != nil {
+	if err := evaluateReturned(ctx, d.read, plans, pdbs, now); err != nil {
 		return err
 	}
 	return evaluateTies(ctx, d.read, plans)

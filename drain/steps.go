@@ -113,7 +113,7 @@ func (d *drainer) reevaluate(ctx context.Context, p plan) (plan, error) {
 	if err != nil {
 		return p, err
 	}
-	p.step, p.unplaced = stepNone, false
+	p.step, p.mayBlock = stepNone, false
 	return evaluatePod(ctx, live, p, pdbs, d.opts, time.Now())
 }
 

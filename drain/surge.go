@@ -134,13 +134,11 @@ func (s surgingPod) followSurge(p plan, opts Options, now time.Time) plan {
 	case s.own.replicas == nil:
 		return undoing(p, surgeRecord{}, "its ReplicaSet is gone")
 	case !slices.ContainsFunc(s.own.detached, func(pod *corev1.Pod) bool { return pod.UID == s.pod.UID }):
-		p.unplaced = true // One of two watches lags.
+		p.mayBlock = true // One of two watches lags.
 		return p.is(Surging, ReasonBudgetTooTight, "stays until a replacement is Ready", "")
 	}
-	for _, name := range s.own.podsOn(s.pod.Spec.NodeName) {
-		if record := surgeOf(s.pod); !record.Optional && !slices.Contains(record.Siblings, name) {
-			return failing(p, now, surgeCameBack, "its replacement was put on this node in spite of the cordon")
-		}
+	if slices.ContainsFunc(s.own.podsOn(s.pod.Spec.NodeName), surgeOf(s.pod).isDefeatedBy) {
+		return cameBack(p, now)
 	}
 	if replaced := countReady(s.own.pods) >= *s.own.replicas; !replaced {
 		return s.awaitReplacement(p, opts, now)
@@ -161,9 +159,9 @@ func (s surgingPod) awaitReplacement(p plan, opts Options, now time.Time) plan {
 	deadline := surgeOf(s.pod).Since.Add(opts.SurgeTimeout)
 	placed := func(pod *corev1.Pod) bool { return isActive(pod) && pod.Spec.NodeName != "" }
 	// No other pod goes before the scheduler has spoken, however slow it is. A replacement that is never created holds them only so long.
-	p.unplaced = slices.ContainsFunc(s.own.pods, func(pod *corev1.Pod) bool { return isActive(pod) && !isJudged(pod) })
+	p.mayBlock = slices.ContainsFunc(s.own.pods, func(pod *corev1.Pod) bool { return isActive(pod) && !isJudged(pod) })
 	if now.Before(deadline) && countFunc(s.own.pods, placed) < *s.own.replicas {
-		p.unplaced, p.reviewAt = true, deadline
+		p.mayBlock, p.reviewAt = true, deadline
 	}
 	// One pod that has a node and does not start outweighs any that lack a node.
 	pods := slices.Clone(s.own.pods)
@@ -188,11 +186,15 @@ func (s surgingPod) awaitReplacement(p plan, opts Options, now time.Time) plan {
 	return p.is(Surging, ReasonBudgetTooTight, message, "")
 }
 
+func cameBack(p plan, now time.Time) plan {
+	return failing(p, now, surgeCameBack, "its replacement was put on this node in spite of the cordon")
+}
+
 func failing(p plan, now time.Time, failure surgeFailure, detail string) plan {
 	return undoing(p, surgeRecord{Since: now.UTC(), Failed: failure, Detail: detail}, detail)
 }
 
 func undoing(p plan, leave surgeRecord, why string) plan {
-	p.ask, p.step, p.record, p.unplaced = true, stepUndoSurge, leave, true
+	p.ask, p.step, p.record, p.mayBlock = true, stepUndoSurge, leave, true
 	return p.is(Surging, ReasonBudgetTooTight, "its surge is undone, as "+why, "")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +39,16 @@ func surgeOf(pod *corev1.Pod) (record surgeRecord) {
 		return surgeRecord{}
 	}
 	return record
+}
+
+// isDefeatedBy reports whether a pod of that name, of the same workload and on the same node, means that the surge has failed.
+func (r surgeRecord) isDefeatedBy(pod string) bool {
+	return !r.Optional && !slices.Contains(r.Siblings, pod)
+}
+
+// isFurtherInSurge compares two readings of one pod.
+func isFurtherInSurge(pod, other *corev1.Pod) bool {
+	return isDetached(pod) && !isDetached(other) || surgeOf(pod).Failed != "" && surgeOf(pod).Since.After(surgeOf(other).Since)
 }
 
 // failedSurge is the record of a surge that failed in the drain that began then.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -160,14 +161,20 @@ const comesBackRemedy = "keep its workload from tolerating the cordon or naming 
 	RuleAnnotation + "=skip to let them go down with the node"
 
 // evaluateReturned gives verdicts to the replicas that have come back to the node. Left there, they go down with it.
-func evaluateReturned(ctx context.Context, r *reader, plans []plan, pdbs []*policyv1.PodDisruptionBudget) error {
+func evaluateReturned(ctx context.Context, r *reader, plans []plan, pdbs []*policyv1.PodDisruptionBudget, now time.Time) error {
 	var returned []*corev1.Pod
 	for _, p := range plans {
-		if p.State == Skipped && p.Reason == ReasonComesBack && isReplica(p.pod) {
+		if p.State == Skipped && p.Reason == ReasonComesBack && isReplica(p.pod) && isActive(p.pod) {
 			returned = append(returned, p.pod)
 		}
 	}
 	for i, p := range plans {
+		// The watch of the workload's pods may lag, and a surge that was only given up would be tried again.
+		if isSurging(p.pod) && slices.ContainsFunc(returned, func(pod *corev1.Pod) bool {
+			return workloadKey(pod) == workloadKey(p.pod) && surgeOf(p.pod).isDefeatedBy(pod.Name)
+		}) {
+			plans[i] = cameBack(p, now)
+		}
 		if !slices.Contains(returned, p.pod) {
 			continue
 		}

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -96,6 +98,25 @@ func through(intercept cluster.Interceptor) kubernetes.Interface {
 	})
 	config.ContentType = "application/json"
 	return kubernetes.NewForConfigOrDie(config)
+}
+
+// delayWatches holds back the events of each watch whose address has one of the words.
+func delayWatches(words ...string) cluster.Interceptor {
+	return func(request *http.Request, send cluster.Send) (*http.Response, error) {
+		response, err := send(request)
+		named := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(request.URL.String(), word) })
+		if err == nil && named && request.URL.Query().Has("watch") {
+			response.Body = delayedBody{response.Body}
+		}
+		return response, err
+	}
+}
+
+type delayedBody struct{ io.ReadCloser }
+
+func (b delayedBody) Read(buffer []byte) (int, error) {
+	defer time.Sleep(100 * time.Millisecond)
+	return b.ReadCloser.Read(buffer)
 }
 
 func isEviction(request *http.Request) bool { return strings.HasSuffix(request.URL.Path, "/eviction") }

@@ -29,6 +29,8 @@ type mix struct {
 	Budgets     []mixedBudget
 	WebhookTime time.Duration
 	ByPasses    bool
+	// Lagging names the watches that are slow, as delayWatches does.
+	Lagging []string
 }
 
 type mixedApp struct {
@@ -76,6 +78,11 @@ var mixes = rapid.Custom(func(t *rapid.T) mix {
 		if len(apps) > 0 {
 			rule := oneOf(t, "max 0", "max 0", "min 100%", "min all", "max 1", "max 34%", "min 50%", "min 1")
 			m.Budgets = append(m.Budgets, mixedBudget{Name: fmt.Sprint("budget", i), Rule: rule, Apps: apps})
+		}
+	}
+	for _, watch := range []string{"spec.nodeName", "labelSelector", "poddisruptionbudgets", "apps/v1"} {
+		if oneOf(t, false, false, true) {
+			m.Lagging = append(m.Lagging, watch)
 		}
 	}
 	return m
@@ -140,7 +147,7 @@ func (m mix) drainToEnd(ctx context.Context, s *scene) (result drain.Result, sur
 		next = func() drain.Result { return must(drain.Pass(ctx, c.Clientset, s.node, opts)) }
 		defer func() { Expect(drain.UndoSurges(ctx, c.Clientset, s.node)).To(Succeed()) }()
 	} else {
-		run := s.drain(ctx, opts)
+		run := startDrain(ctx, through(delayWatches(m.Lagging...)), s.node, opts)
 		next = func() drain.Result { return *run.latest.Load() }
 		defer func() { run.cancel(); Expect(run.wait()).To(Or(Succeed(), MatchError(context.Canceled))) }()
 	}

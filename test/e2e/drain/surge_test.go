@@ -75,19 +75,30 @@ var _ = Describe("a surge", func() {
 		s.expectAsBefore(ctx, &pod)
 	})
 
-	It("is no success if the replacement lands on the cordoned node, and no other pod is evicted", func(ctx context.Context) {
-		web := s.deployment("web", 1)
-		web.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		cluster.Prefer(&web.Spec.Template.Spec, s.node)
-		s.startSingle(ctx, web)
-		api := s.start(ctx, "api", 1, s.deployment("api", 1))[0]
-		s.addNode(ctx)
-		fewestReady := s.watchReady(ctx, "web")
+	DescribeTable("is no success if the replacement lands on the cordoned node, and no other pod is evicted",
+		func(ctx context.Context, lagging ...string) {
+			web := s.deployment("web", 1)
+			web.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			cluster.Prefer(&web.Spec.Template.Spec, s.node)
+			s.startSingle(ctx, web)
+			// Otherwise it would have a surge of its own, which may be over first.
+			evicted := s.deployment("api", 1)
+			metav1.SetMetaDataAnnotation(&evicted.Spec.Template.ObjectMeta, drain.RuleAnnotation, "evict")
+			api := s.start(ctx, "api", 1, evicted)[0]
+			s.addNode(ctx)
+			fewestReady := s.watchReady(ctx, "web")
 
-		s.drain(ctx, wholeLadder).holds(verdict(drain.Blocked, drain.ReasonComesBack, "in spite of the cordon", "nodegate.dev/drain=skip"))
-		s.expectAsBefore(ctx, &api)
-		Expect(fewestReady()).To(Equal(1))
-	})
+			run := startDrain(ctx, through(delayWatches(lagging...)), s.node, wholeLadder)
+			run.holds(verdict(drain.Blocked, drain.ReasonComesBack, "in spite of the cordon", "nodegate.dev/drain=skip"))
+			s.expectAsBefore(ctx, &api)
+			Expect(fewestReady()).To(Equal(1))
+		},
+		Entry("with prompt watches"),
+		Entry("while the watch of the node's pods lags", "spec.nodeName"),
+		Entry("while the watch of the workload's pods lags", "labelSelector"),
+		Entry("while both lag", "spec.nodeName", "labelSelector"),
+		Entry("while the watch of budgets lags", "poddisruptionbudgets"),
+	)
 
 	It("that version 0.1.0 began is seen through", func(ctx context.Context) {
 		pod := s.startSingle(ctx, s.deployment("web", 1))
