@@ -158,7 +158,7 @@ type Pool struct {
 	// MaxUnavailable is how many of the pool's nodes the run works on at once, as a count or a percentage
 	// (rounded down, at least 1, at most 50). The policy's budget still applies. The default is 1.
 	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 : self.endsWith('%') && !self.startsWith('0') && (size(self) < 4 || self == '100%')",message="use a count from 1, or a percentage from 1% to 100%"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 : self.endsWith('%') && !self.startsWith('0') && (size(self) < 4 || self == '100%')",message="use a count from 1 without quotes, or a percentage from 1% to 100%"
 	// +kubebuilder:validation:Pattern=`^(100|[1-9][0-9]?)%$`
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// Order is Name, or Age for the oldest first. The default is Name, and Age under the replace executor.

@@ -39,7 +39,11 @@ func describeRun(out io.Writer, run *v1alpha1.ClusterUpgrade, now time.Time) {
 		printTopic(out, "output", lines[max(len(lines)-linesPerTopic, 0):]...)
 	}
 	if backoff := status.Backoff; backoff != nil {
-		printTopic(out, "left", backoff.Node+" could not be drained; it is tried again after the others, in "+roughDuration(backoff.Until.Sub(now))+" at the soonest")
+		lines := []string{backoff.Node + " could not be drained; it is tried again after the others, in " + roughDuration(backoff.Until.Sub(now)) + " at the soonest"}
+		if !strings.Contains(status.Message, backoff.Message) {
+			lines = append(lines, backoff.Message)
+		}
+		printTopic(out, "left", lines...)
 	}
 	printTopic(out, "parked", scaledDownLines(status.Parked)...)
 	printTopic(out, "skipped", skippedLines(run.Spec.Skip)...)

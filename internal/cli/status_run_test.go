@@ -69,6 +69,15 @@ status:
 `))
 }
 
+func TestStatusSaysWhyANodeWasLeftWhileOthersGoOn(t *testing.T) {
+	NewWithT(t).Expect(describeAtNoon(runFromYAML(t, `
+status:
+  phase: Running
+  message: "worker-4: 1 pod left"
+  backoff: {node: worker-3, message: somebody uncordoned it, until: 2026-12-01T12:29:00Z}`,
+	))).To(ContainSubstring("in 29m at the soonest\n            somebody uncordoned it\n"))
+}
+
 func TestStatusGivesNoTimeForAStepThatHasNotBegun(t *testing.T) {
 	run := runFromYAML(t, `status: {phase: Failed, active: [{name: cp-1}]}`)
 	NewWithT(t).Expect(describeAtNoon(run)).To(ContainSubstring("nodes:    cp-1 is between two steps\n"))

@@ -479,8 +479,8 @@ spec:
                           pattern: ^(100|[1-9][0-9]?)%$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
-                          - message: use a count from 1, or a percentage from 1% to
-                              100%
+                          - message: use a count from 1 without quotes, or a percentage
+                              from 1% to 100%
                             rule: 'type(self) == int ? self >= 1 : self.endsWith(''%'')
                               && !self.startsWith(''0'') && (size(self) < 4 || self
                               == ''100%'')'
