@@ -1,8 +1,8 @@
 # One set of flags everywhere, so that Kubernetes' libraries compile once (and once more for -race).
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(GOFLAGS)) -trimpath
-# With -trimpath, a shared cache would report findings under the paths of another checkout.
-export GOLANGCI_LINT_CACHE := $(CURDIR)/.work/lint
+# With -trimpath, a shared cache would report findings under the paths of another checkout. This one outlasts a clean checkout.
+export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/nodegate/lint$(CURDIR)
 
 VERSION   ?= $(shell sed -n 's/^appVersion: //p' charts/nodegate/Chart.yaml)
 # A release has binaries for these, each on amd64 and arm64.
@@ -107,7 +107,7 @@ sabotages: ## Break nodegate on purpose, and show that the observer objects
 	$(FAULT_SUITE) -ginkgo.label-filter=sabotage
 
 bench: ## Benchmarks beside their baselines (BENCH=pattern)
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 2h $(or $(PACKAGES),./...)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -timeout 4h $(or $(PACKAGES),./...)
 
 lint: ## golangci-lint, go vet, helm lint, and that generated files are current
 	$(foreach module,$(MODULES),$(TOOL) -C $(module) golangci-lint run ./... &&) true

@@ -10,8 +10,10 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -130,4 +132,16 @@ func TestToolsHaveTheVersionsThatTheirModulesPin(t *testing.T) {
 	} {
 		g.Expect(os.ReadFile(filepath.Join("../tools", p.goTool.module, "go.mod"))).To(ContainSubstring(module + " v" + p.Version + " "))
 	}
+}
+
+// One module at another version would have a first make demo compile client-go twice.
+func TestKwokSharesClientGoWithNodegate(t *testing.T) {
+	g := NewWithT(t)
+	modulesUnderClientGo := func(dir string) []string {
+		const format = "{{with .Module}}{{.Path}}@{{.Version}}{{end}}"
+		listed, err := exec.CommandContext(t.Context(), "go", "list", "-C", dir, "-deps", "-f", format, "k8s.io/client-go/informers").Output()
+		g.Expect(err).NotTo(HaveOccurred())
+		return slices.Compact(slices.Sorted(strings.FieldsSeq(string(listed))))
+	}
+	g.Expect(modulesUnderClientGo("../tools")).To(ConsistOf(modulesUnderClientGo("../..")))
 }

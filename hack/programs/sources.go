@@ -44,8 +44,8 @@ func (p Package) compile(ctx context.Context, _, bin string) error {
 	}
 	module := filepath.Join(root, "hack", "tools", p.goTool.module)
 	for i, main := range p.goTool.mains {
-		// Static, because the lab's images have no C library. Nobody debugs these, and they compile sooner without the data for that.
-		err := run(ctx, module, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false",
+		// Static, because the lab's images have no C library. The flags are the Makefile's, so that shared packages compile once.
+		err := run(ctx, module, "env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-buildvcs=false",
 			"-ldflags=-s -w "+p.goTool.ldflags, "-o", filepath.Join(bin, p.Commands[i]), main)
 		if err != nil {
 			return err

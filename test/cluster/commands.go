@@ -111,11 +111,12 @@ func (c *Cluster) build(ctx context.Context, given string) (string, error) {
 	}
 	binary := c.sandbox.path("nodegate")
 	// Linking without debug information takes half the time; stack traces keep their lines.
-	args := []string{"build", "-C", c.Root, "-ldflags=-s -w", "-o", binary}
+	// Unlike go build, go run caches what it links, so only the first suite waits for that.
+	args := []string{"run", "-C", c.Root, "-ldflags=-s -w", "-exec", "cp"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	if err := Run(c.sandbox.command(ctx, "go", append(args, "./cmd/nodegate")...)).Err(); err != nil {
+	if err := Run(c.sandbox.command(ctx, "go", append(args, "./cmd/nodegate", binary)...)).Err(); err != nil {
 		return "", fmt.Errorf("building nodegate: %w", err)
 	}
 	return binary, nil
