@@ -53,6 +53,8 @@ func leaveInsideKubeadm(t *testing.T, node *hosttest.Node, task host.Task) {
 	}()
 	g := NewWithT(t)
 	g.Eventually(node.Exists, time.Minute).WithArguments("/inside").Should(BeTrue())
+	// The unit copies the output to the log, and a test may kill it next.
+	g.Eventually(node.Read, time.Minute).WithArguments("/var/lib/nodegate/tasks/" + task.ID + "/log").Should(ContainSubstring("kubeadm speaks"))
 	cancel()
 	g.Expect(<-left).To(MatchError(context.Canceled))
 }

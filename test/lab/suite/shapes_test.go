@@ -4,6 +4,7 @@ package suite
 
 import (
 	"context"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -19,15 +20,14 @@ var _ = Describe("Three control planes", Ordered, Label("long", "ha"), func() {
 
 		expectEverythingAt(ctx, newVersion)
 		Expect(seen.MostCordoned).To(Equal(1))
-		var applied []string
+		var commands []string
 		for _, node := range []string{"cp1", "cp2", "cp3"} {
 			Expect(seen.CordonedAt).To(HaveKeyWithValue(node, BeTemporally("<", seen.CordonedAt["worker1"])))
 			Expect(kubectl(ctx, "get", "pod", "etcd-"+node, "--namespace=kube-system", "--output=jsonpath={.status.containerStatuses[0].ready}")).To(Equal("true"))
-			if on(ctx, node, "grep -rl 'kubeadm upgrade apply' /var/lib/nodegate/tasks || :") != "" {
-				applied = append(applied, node)
-			}
+			// Each node has also rehearsed both.
+			commands = append(commands, strings.Fields(on(ctx, node, `grep -rhv -e --dry-run /var/lib/nodegate/tasks | sed -n 's/.* + kubeadm upgrade \([a-z]*\).*/\1/p'`))...)
 		}
-		Expect(applied).To(HaveLen(1), "kubeadm upgrade apply runs on one node")
+		Expect(commands).To(ConsistOf("apply", "node", "node"))
 	})
 })
 

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodegate/nodegate/upgrader/internal/baseline"
-
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +24,7 @@ import (
 	"github.com/nodegate/nodegate/gates/recovery"
 	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/runstate"
+	"github.com/nodegate/nodegate/upgrader/internal/baseline"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 	"github.com/nodegate/nodegate/upgrader/internal/jobs"
 	"github.com/nodegate/nodegate/upgrader/internal/machine"
