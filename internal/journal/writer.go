@@ -18,7 +18,7 @@ import (
 // Where the journal is stored.
 const (
 	Name = "nodegate-journal"
-	key  = "journal.json.gz"
+	Key  = "journal.json.gz"
 )
 
 const (
@@ -46,7 +46,7 @@ func Read(ctx context.Context, ref configmap.Ref) (*Journal, error) {
 		return nil, fmt.Errorf("%w in namespace %s", ErrNone, ref.Namespace)
 	}
 	journal := &Journal{}
-	return journal, configmap.DecodeJSON(configMap, key, journal)
+	return journal, configmap.DecodeJSON(configMap, Key, journal)
 }
 
 // Writer collects entries in memory, and merges them into the stored journal. Each replica has one.
@@ -65,7 +65,7 @@ type Writer struct {
 // NewWriter stores in the namespace of ref.
 func NewWriter(ref configmap.Ref, log logr.Logger) *Writer {
 	ref.Name = Name
-	return &Writer{value: configmap.Key{Ref: ref, Key: key}, log: log, news: sleep.NewSignal()}
+	return &Writer{value: configmap.Key{Ref: ref, Key: Key}, log: log, news: sleep.NewSignal()}
 }
 
 // Record never blocks on a request.

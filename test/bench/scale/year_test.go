@@ -82,7 +82,7 @@ func (r rig) rebootNightly(nights int) {
 
 // ageJournal stands in for the passing of time, as the journal is the one thing that only age bounds.
 func (r rig) ageJournal(by time.Duration) {
-	key := configmap.Key{Ref: configmap.Ref{Client: r.cluster.Clientset, Namespace: r.release.Namespace, Name: journal.Name}, Key: "journal.json.gz"}
+	key := configmap.Key{Ref: configmap.Ref{Client: r.cluster.Clientset, Namespace: r.release.Namespace, Name: journal.Name}, Key: journal.Key}
 	r.check(key.Update(r.Context(), func(stored []byte) []byte {
 		var aged journal.Journal
 		r.check(json.Unmarshal(stored, &aged))
