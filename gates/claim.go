@@ -36,7 +36,7 @@ type Claim struct {
 
 	// HoldsCordon is set by the caller while the node is cordoned under this claim.
 	HoldsCordon bool `json:"holdsCordon,omitempty"`
-	// Unconfirmed is set by the caller if the request may never have taken effect. It then spares nobody a judgement.
+	// Unconfirmed is set by the caller if the work may be over, or never have begun. It then spares nobody a judgement.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Contains is set by the caller on the claim of whoever has contained the node. It keeps even their own runs off.
 	Contains bool `json:"contains,omitempty"`

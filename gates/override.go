@@ -99,7 +99,10 @@ func (o *Override) outlasts(other *Override) bool {
 // empty if all do. A freeze that names only those holds nothing.
 func (o *Override) UnknownNames(policy *Policy, isNode func(string) bool) string {
 	var unknown []string
-	known := append(policy.GateNames(), string(KindClaim))
+	known := policy.GateNames()
+	if o.State != Closed { // A claim can be handed over, but not frozen.
+		known = append(known, string(KindClaim))
+	}
 	for _, name := range o.Gates {
 		if !slices.Contains(known, name) {
 			unknown = append(unknown, fmt.Sprintf("no gate %.64q", name))

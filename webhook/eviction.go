@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -14,8 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/gates/slots"
-	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/words"
 )
 
@@ -36,11 +33,12 @@ func (h handlers) eviction(ctx context.Context, call admission.Request) admissio
 	case node.NotReady:
 		// Fencing must work, and go on if the node comes back.
 		h.beginDrain(ctx, call, node)
-		return h.podRemoval(ctx, call)
+		return admission.Allowed("")
 	case isContained(node.Object):
 		return h.judgeContained(ctx, call, node)
 	default:
-		return h.judgeSecondUser(ctx, call, node)
+		// One actor may cordon and another drain, as when a Machine is deleted. So the claim alone refuses no eviction.
+		return h.judgeSecondUser(ctx, call, node, func(r gates.Result) bool { return r.State != gates.Open && r.Kind != gates.KindClaim })
 	}
 }
 
@@ -64,7 +62,7 @@ func (h handlers) refresh(ctx context.Context, timeout time.Duration) {
 func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Request) *gates.Node {
 	taken, user := h.slots(), call.UserInfo.Username
 	isOthers := func(node *corev1.Node) bool {
-		return node.Spec.Unschedulable && (isContained(node) || isAnothersCordon(node, taken[node.Name].Claims, user) && !h.Admitter.HasBegunDrain(user, node.Name))
+		return node.Spec.Unschedulable && (isContained(node) || h.isNewDrain(node, taken[node.Name].Claims, user))
 	}
 	if !slices.ContainsFunc(h.Nodes.Nodes(), isOthers) {
 		return nil
@@ -81,72 +79,6 @@ func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Reque
 		return nil
 	}
 	return node
-}
-
-func isContained(node *corev1.Node) bool {
-	_, is := kube.ContainmentOf(node)
-	return is
-}
-
-// isAnothersCordon is true of one that was not admitted for the user, even if nobody knows whose it is. It is false
-// where nodegate itself drains, after break-glass, and of a machine that goes down whatever we answer.
-func isAnothersCordon(node *corev1.Node, claims []gates.Claim, user string) bool {
-	owner, actor := kube.CordonOwner(node), &gates.Actor{User: user}
-	isOurs := strings.HasPrefix(owner, slots.RunCordonOwner("")) || strings.HasPrefix(owner, slots.RequestCordonOwner(""))
-	isBreakGlass := len(claims) == 0 && node.Annotations[kube.BreakGlassAnnotation] != ""
-	letsPass := func(c gates.Claim) bool { return c.Is(actor) || c.Operation.IsOwnWork() || c.IsByRemover(node.Name) }
-	return !isOurs && !isBreakGlass && !slices.ContainsFunc(claims, letsPass) && !gates.MarkedForRemoval(node)
-}
-
-// judgeContained judges the cordon that this drain did not need. If that passes, it is the drainer's own.
-func (h handlers) judgeContained(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
-	request := requestOf(call, gates.OperationCordon, node)
-	verdict := h.preview(request)
-	switch {
-	case verdict.Basis == gates.BasisAdmitted:
-	case verdict.Allowed:
-		verdict = h.admit(ctx, call, request, slots.Cordon(node.Object))
-	default:
-		verdict = h.reportOnly(ctx, call, request)
-	}
-	return answerDrain(verdict, node.Name+" is contained, which admits no drain. ")
-}
-
-// judgeSecondUser judges the first eviction of a drain under somebody else's cordon.
-func (h handlers) judgeSecondUser(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
-	request, response := requestOf(call, gates.OperationCordon, node), admission.Allowed("")
-	// One actor may cordon and another drain, as when a Machine is deleted. So the claim alone refuses nothing.
-	isObstacle := func(r gates.Result) bool { return r.State != gates.Open && r.Kind != gates.KindClaim }
-	if slices.ContainsFunc(h.preview(request).Gates, isObstacle) {
-		response = answerDrain(h.reportOnly(ctx, call, request), node.Name+" was not admitted for you, so your drain is judged anew. ")
-	}
-	if response.Allowed {
-		h.beginDrain(ctx, call, node)
-	}
-	return response
-}
-
-func (h handlers) beginDrain(ctx context.Context, call admission.Request, node *gates.Node) {
-	if isDryRun(call) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
-	defer cancel()
-	if err := h.Admitter.BeginDrain(ctx, call.UserInfo.Username, node.Object); err != nil {
-		log.FromContext(ctx).Error(err, "The next eviction will be judged again")
-	}
-}
-
-// reportOnly stores no refusal, which would also stop the deletes with which people fight an incident.
-func (h handlers) reportOnly(ctx context.Context, call admission.Request, request gates.Request) gates.Verdict {
-	return h.admit(ctx, call, request, slots.Holder{})
-}
-
-func answerDrain(verdict gates.Verdict, whyJudged string) admission.Response {
-	if !verdict.Allowed {
-		verdict.Message = whyJudged + verdict.Message
-	}
-	return answer(&verdict)
 }
 
 // isDryRunEviction reads the body, where an eviction has its options.
@@ -166,7 +98,8 @@ func (h handlers) podRemoval(ctx context.Context, call admission.Request) admiss
 		return admission.Allowed("")
 	}
 	at, wasRefused := refused[pod.Spec.NodeName]
-	if !wasRefused {
+	// Fencing a dead node takes a forced delete of its pods.
+	if node, found := h.Nodes.Node(pod.Spec.NodeName); !wasRefused || found && node.NotReady {
 		return admission.Allowed("")
 	}
 	return admission.Denied(fmt.Sprintf("your cordon of %s was refused at %s, so its pods stay. %s",

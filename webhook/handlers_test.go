@@ -54,12 +54,13 @@ func (k *frozenAdmitter) RefusedCordons(string) map[string]time.Time {
 	return map[string]time.Time{"n1": {}}
 }
 
-func (*frozenAdmitter) BeginDrain(context.Context, string, *corev1.Node) error { return nil }
+func (*frozenAdmitter) BeginDrain(context.Context, gates.Request) (bool, error) { return true, nil }
 
 func (*frozenAdmitter) HasBegunDrain(_, _ string) bool { return false }
 
 func (k *frozenAdmitter) Nodes() []*corev1.Node {
-	return []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n1"}}, {ObjectMeta: metav1.ObjectMeta{Name: "n2"}}}
+	ready := corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}
+	return []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "n1"}, Status: ready}, {ObjectMeta: metav1.ObjectMeta{Name: "n2"}}}
 }
 
 func (k *frozenAdmitter) Node(name string) (*gates.Node, bool) {
@@ -150,8 +151,9 @@ var answers = map[string]struct {
 	// says is in the refusal, a warning or the patch.
 	says string
 }{
-	"an enforced cordon": {call{path: "/cordon", oldObject: n1}, gates.Enforce, false, "frozen"},
-	"a warned cordon":    {call{path: "/cordon", oldObject: n1}, gates.Warn, true, "nodegate: 1 of 1 gate not open for n1"},
+	"an enforced cordon":             {call{path: "/cordon", oldObject: n1}, gates.Enforce, false, "frozen"},
+	"a warned cordon":                {call{path: "/cordon", oldObject: n1}, gates.Warn, true, "nodegate: 1 of 1 gate not open for n1"},
+	"a drain under an unseen cordon": {call{path: "/drain", oldObject: n1}, gates.Enforce, false, "n1 was not admitted for you"},
 	"doctor's probe": {
 		call{path: "/cordon", oldObject: n1, object: `{"metadata":{"annotations":{"nodegate.dev/doctor":""}}}`, dryRun: true}, gates.Audit, true, v1alpha1.ProbeWarning,
 	},
@@ -206,7 +208,7 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestAReplicaThatCannotJudgeLeavesItToTheFailurePolicy(t *testing.T) {
-	for _, path := range []string{"/cordon", "/job", "/eviction", "/steer"} {
+	for _, path := range []string{"/cordon", "/drain", "/job", "/eviction", "/steer"} {
 		if status, _ := (call{path: path}).send(t, &frozenAdmitter{notReady: errors.New("starting")}); status != http.StatusServiceUnavailable {
 			t.Errorf("%s answered %d", path, status)
 		}

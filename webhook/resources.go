@@ -91,6 +91,9 @@ func (h handlers) override(_ context.Context, call admission.Request) admission.
 		if h.Admitter.Ready() == nil {
 			policy, _ := h.Admitter.View(nil)
 			named := gates.Override{Gates: override.Spec.Gates, Nodes: override.Spec.Nodes}
+			if override.Spec.State == v1alpha1.OverrideClosed {
+				named.State = gates.Closed
+			}
 			unknown = named.UnknownNames(policy, func(name string) bool {
 				_, found := h.Nodes.Node(name)
 				return found

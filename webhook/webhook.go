@@ -36,7 +36,7 @@ type Admitter interface {
 	View(node *gates.Node) (*gates.Policy, *gates.Snapshot)
 	Refresh(ctx context.Context) error
 	RefusedCordons(user string) map[string]time.Time
-	BeginDrain(ctx context.Context, user string, node *corev1.Node) error
+	BeginDrain(ctx context.Context, request gates.Request) (isNew bool, err error)
 	HasBegunDrain(user, node string) bool
 }
 
@@ -102,7 +102,9 @@ func (h handlers) routes() map[string]http.Handler {
 
 // judges are the handlers that can refuse maintenance.
 func (h handlers) judges() map[string]admission.HandlerFunc {
-	return map[string]admission.HandlerFunc{"/cordon": h.cordon, "/eviction": h.eviction, "/pod-delete": h.podDelete, "/lock": h.lock, "/job": h.job}
+	return map[string]admission.HandlerFunc{
+		"/cordon": h.cordon, "/drain": h.drain, "/eviction": h.eviction, "/pod-delete": h.podDelete, "/lock": h.lock, "/job": h.job,
+	}
 }
 
 // serve gives handler a deadline ahead of the API server's, so that a slow

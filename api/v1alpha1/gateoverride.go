@@ -9,6 +9,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=State,type=string,JSONPath=`.spec.state`
 // +kubebuilder:printcolumn:name=Gates,type=string,JSONPath=`.spec.gates`
 // +kubebuilder:printcolumn:name=Nodes,type=string,JSONPath=`.spec.nodes`
+// +kubebuilder:printcolumn:name=From,type=string,JSONPath=`.spec.from`
 // +kubebuilder:printcolumn:name=Until,type=string,JSONPath=`.spec.until`
 // +kubebuilder:printcolumn:name=Author,type=string,JSONPath=`.spec.author`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.spec.reason`

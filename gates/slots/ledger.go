@@ -94,10 +94,12 @@ func (l ledger) hasBegunDrain(node, user string, observed *observations, now tim
 }
 
 // beginDrain changes nothing for the further evictions that a drain sends at once.
-func (l ledger) beginDrain(user string, node *corev1.Node, observed *observations, now time.Time) {
-	if !l.hasBegunDrain(node.Name, user, observed, now) {
-		l.Drains.add(user, node, now)
+func (l ledger) beginDrain(user string, node *corev1.Node, observed *observations, now time.Time) (isNew bool) {
+	if l.hasBegunDrain(node.Name, user, observed, now) {
+		return false
 	}
+	l.Drains.add(user, node, now)
+	return true
 }
 
 func (s slot) claimedBy(who holderKey) bool {

@@ -22,7 +22,7 @@ type claimState string
 const (
 	// pending is a request that is on its way.
 	pending claimState = "Pending"
-	// unconfirmed is one that may have come and gone unseen, as across a restart. It fills the budget, and is no pass.
+	// unconfirmed is one whose work may be over, as if it came and went across a restart. It fills the budget, and is no pass.
 	unconfirmed claimState = "Unconfirmed"
 	inEffect    claimState = "InEffect"
 	ended       claimState = "Ended"
@@ -76,6 +76,9 @@ func (o *observations) stateOf(c *claim, node observedNode, now time.Time) claim
 		return ended
 	case c.Kind == programKind:
 		// It was judged by the program's own policy, which knows of no freeze.
+		return unconfirmed
+	case working && c.Kind == requestKind && node.outSince.IsZero():
+		// It has given the node back and waits for the workloads, or has yet to cordon it.
 		return unconfirmed
 	case working:
 		return inEffect

@@ -149,6 +149,15 @@ func (a *Admitter) Admit(ctx context.Context, request gates.Request, holder slot
 	return decision, err
 }
 
+// BeginDrain is [slots.Store.BeginDrain], and tells people of the overrides that let the drain in.
+func (a *Admitter) BeginDrain(ctx context.Context, request gates.Request) (isNew bool, err error) {
+	if isNew, err = a.Store.BeginDrain(ctx, request); isNew {
+		policy, snapshot := a.View(request.Node)
+		a.reporter.overridesUsed(&request, new(gates.Decide(policy, snapshot, request, time.Now())), snapshot.Overrides)
+	}
+	return isNew, err
+}
+
 // spreadRefusal returns once the pod deletes that follow a refusal would meet it.
 func (a *Admitter) spreadRefusal(ctx context.Context, user string, isNew bool) {
 	changed, err := a.opts.Configurations.GuardDeletes(ctx, a)

@@ -102,14 +102,18 @@ func (a *Admitter) clearBreakGlass(ctx context.Context) error {
 		if node.Annotations[kube.BreakGlassAnnotation] == "" {
 			continue
 		}
-		if err := a.openDrain(ctx, node); err != nil {
-			errs = append(errs, err)
-			continue
+		isHeld := a.isHeld(node)
+		if node.Spec.Unschedulable && !isHeld {
+			// The drain must go on without the annotation, and who broke the glass is not known.
+			if _, err := a.Store.BeginDrain(ctx, gates.Request{User: slots.Anybody, Node: gates.NodeOf(node)}); err != nil {
+				errs = append(errs, err)
+				continue
+			}
 		}
 		// The version has each use reported once, and no later one removed.
 		switch err := kube.RemoveAnnotations(ctx, a.client, node.Name, node.ResourceVersion, kube.BreakGlassAnnotation); {
 		case err == nil:
-			a.reporter.breakGlassUsed(node, gates.Cordoned(node, a.opts.DrainTaints))
+			a.reporter.breakGlassUsed(node, gates.Cordoned(node, a.opts.DrainTaints), isHeld)
 		case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):
 			errs = append(errs, fmt.Errorf("removing %s from %s: %w", kube.BreakGlassAnnotation, node.Name, err))
 		}
@@ -117,12 +121,11 @@ func (a *Admitter) clearBreakGlass(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// openDrain lets the drain go on without the annotation. Who broke the glass is not known.
-func (a *Admitter) openDrain(ctx context.Context, node *corev1.Node) error {
-	if _, snapshot := a.View(nil); !node.Spec.Unschedulable || len(snapshot.Slots[node.Name].Claims) > 0 {
-		return nil
-	}
-	return a.BeginDrain(ctx, slots.Anybody, node)
+// isHeld is true of a node that is claimed or contained.
+func (a *Admitter) isHeld(node *corev1.Node) bool {
+	_, snapshot := a.View(nil)
+	_, isContained := kube.ContainmentOf(node)
+	return isContained || len(snapshot.Slots[node.Name].Claims) > 0
 }
 
 // clearContainments removes what kubectl uncordon leaves, so that the node's next cordon is not taken for one.

@@ -73,18 +73,27 @@ func (r *reporter) decided(request *gates.Request, verdict *gates.Verdict, overr
 		return
 	}
 	_, eventType, reason := outcome(verdict)
-	node, who := cmp.Or(request.Node, &gates.Node{}).Object, fmt.Sprintf("%s by %s", request.Operation, request.User)
-	if request.Operation.IsOwnWork() {
-		who = fmt.Sprintf("%s by %s", request.Operation, request.Work)
-	}
-	r.events.Event(r.subject(node), eventType, reason, who+": "+verdict.Message)
+	r.events.Event(r.subject(nodeOf(request)), eventType, reason, whoAsked(request)+": "+verdict.Message)
 	if !verdict.Allowed {
 		return // A client may retry without pause, and only Events are rate-limited.
 	}
-	r.log.Info("Admitted", "request", who, "verdict", verdict.Message)
+	r.log.Info("Admitted", "request", whoAsked(request), "verdict", verdict.Message)
+	r.overridesUsed(request, verdict, overrides)
+}
+
+func nodeOf(request *gates.Request) *corev1.Node { return cmp.Or(request.Node, &gates.Node{}).Object }
+
+func whoAsked(request *gates.Request) string {
+	if request.Operation.IsOwnWork() {
+		return fmt.Sprintf("%s by %s", request.Operation, request.Work)
+	}
+	return fmt.Sprintf("%s by %s", request.Operation, request.User)
+}
+
+func (r *reporter) overridesUsed(request *gates.Request, verdict *gates.Verdict, overrides []gates.Override) {
 	for _, override := range overrides {
 		if opened := gateNames(verdict, func(g *gates.Result) bool { return g.Override == override.Name && g.State == gates.Open }); len(opened) > 0 {
-			r.overrideUsed(node, who, &override)
+			r.announceOverride(nodeOf(request), whoAsked(request), &override)
 			entry := entryOf(journal.Overridden, request, verdict)
 			entry.Gates, entry.Override, entry.Reason, entry.Message = opened, override.Name, override.Reason, "made by "+override.Author
 			r.journal.Record(entry)
@@ -151,7 +160,7 @@ func outcome(verdict *gates.Verdict) (result, eventType, reason string) {
 	}
 }
 
-func (r *reporter) overrideUsed(node *corev1.Node, who string, override *gates.Override) {
+func (r *reporter) announceOverride(node *corev1.Node, who string, override *gates.Override) {
 	target := "the cluster"
 	if node != nil {
 		target = node.Name
@@ -160,10 +169,12 @@ func (r *reporter) overrideUsed(node *corev1.Node, who string, override *gates.O
 		target, who, override.Name, override.Author, override.Reason))
 }
 
-func (r *reporter) breakGlassUsed(node *corev1.Node, out bool) {
+func (r *reporter) breakGlassUsed(node *corev1.Node, isOut, isHeld bool) {
 	text := fmt.Sprintf("break-glass on %s: %.256q", node.Name, node.Annotations[kube.BreakGlassAnnotation])
-	if !out {
+	if !isOut {
 		text += "; the node is in service now"
+	} else if isHeld {
+		text += "; somebody holds the node, so a drain is still judged. Use nodegate override"
 	}
 	r.announce(node, reasonBreakGlass, text)
 	now := time.Now()

@@ -17,13 +17,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/drain"
-	"github.com/nodegate/nodegate/internal/admission"
 )
 
 const (
 	// drainOwner is the same for every run of the command, so that a second run
 	// takes over from one that was killed.
 	drainOwner = "nodegate drain"
+	// askingManager is the field manager by which the chart's match condition knows our question.
+	askingManager = "nodegate-drain-request"
 
 	drainUndone = "Its surges are undone, and its cordon if that was ours."
 )
@@ -221,28 +222,27 @@ func (c *drainCommand) tryCordon(ctx context.Context, node string) (refusal, err
 	if c.dryRun != "server" {
 		return nil, nil
 	}
-	if why := c.whyNotDrain(ctx, node); why != "" {
-		return errors.New(why), nil
-	}
-	ctx, cancel := c.withTimeout(ctx)
+	return c.ask(ctx, node, `{"spec":{"unschedulable":true}}`, metav1.DryRunAll)
+}
+
+// ask has the webhook judge a node that is cordoned already, of which it sees no cordon and perhaps no eviction.
+func (c *drainCommand) ask(ctx context.Context, node, patch string, dryRun ...string) (refusal, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	dryRun := metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
-	_, err = c.clientset.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), dryRun)
+	opts := metav1.PatchOptions{FieldManager: askingManager, DryRun: dryRun}
+	_, err = c.clientset.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(patch), opts)
 	if err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		return err, nil
 	}
-	return nil, fmt.Errorf("trying the cordon of %s: %w", node, err)
-}
-
-func (c *drainCommand) whyNotDrain(ctx context.Context, node string) string {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return admission.WhyNotDrain(ctx, c.clientset, c.namespace(), node)
+	return nil, fmt.Errorf("asking to drain %s: %w", node, err)
 }
 
 func (c *drainCommand) drain(ctx context.Context, node string) error {
-	if why := c.whyNotDrain(ctx, node); why != "" {
-		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printable(why))
+	switch refusal, err := c.ask(ctx, node, "{}"); {
+	case err != nil:
+		return err
+	case refusal != nil:
+		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printableLines(refusal.Error()))
 		return exitBlocked
 	}
 	ctx, cancel := c.withTimeout(ctx)

@@ -119,7 +119,7 @@ func (a *app) createOverride(ctx context.Context, o *overrideOptions, nodes []st
 	if err := a.connect(); err != nil {
 		return err
 	}
-	if err := cmp.Or(a.findNodes(ctx, spec.Nodes), a.findGates(ctx, spec.Gates)); err != nil {
+	if err := cmp.Or(a.findNodes(ctx, spec.Nodes), a.findGates(ctx, spec.State, spec.Gates)); err != nil {
 		return err
 	}
 	override, err := a.storeOverride(ctx, spec)
@@ -151,13 +151,17 @@ func (a *app) storeOverride(ctx context.Context, spec v1alpha1.GateOverrideSpec)
 }
 
 // findGates catches a mistyped name, for a user who may read the published policy.
-func (a *app) findGates(ctx context.Context, names []string) error {
+func (a *app) findGates(ctx context.Context, state v1alpha1.OverrideState, names []string) error {
 	published, _ := admission.ReadPublished(ctx, a.clientset, a.namespace())
 	if published == nil || published.Policy == nil {
 		return nil
 	}
 	for _, name := range names {
-		if (&gates.Override{Gates: []string{name}}).UnknownNames(published.Policy, nil) != "" {
+		named := gates.Override{Gates: []string{name}}
+		if state == v1alpha1.OverrideClosed {
+			named.State = gates.Closed
+		}
+		if named.UnknownNames(published.Policy, nil) != "" {
 			return fmt.Errorf("the policy has no gate %q; it has %s", name, cmp.Or(strings.Join(published.Policy.GateNames(), ", "), "none"))
 		}
 	}

@@ -108,6 +108,21 @@ webhooks:
           !authorizer.group('nodegate.dev').resource('gateoverrides').check('create').allowed()
   {{- end }}
   {{- end }}
+  {{- /* Admitted work must be able to finish while we are down. A containment admits none. */}}
+  {{- range $contained := list false true }}
+  - name: {{ if $contained }}contained.{{ end }}drain.nodegate.dev
+    {{- include "nodegate.webhook" (dict "root" $ "failurePolicy" ($contained | ternary $gateFailurePolicy "Ignore") "sideEffects" "NoneOnDryRun") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE], scope: Cluster}
+    matchConditions:
+      {{- /* nodegate drain asks with a write that changes nothing. */}}
+      - name: asks-to-drain
+        expression: >-
+          oldObject.?spec.?unschedulable.orValue(false) &&
+          request.?options.?fieldManager.orValue('') == 'nodegate-drain-request' &&
+          {{ if not $contained }}!{{ end }}oldObject.metadata.?annotations[?'nodegate.dev/contained-by'].hasValue()
+      {{- include "nodegate.webhook.notExempt" $ | nindent 6 }}
+  {{- end }}
   - name: lock.nodegate.dev
     {{- include "nodegate.webhook" (dict "root" . "failurePolicy" $gateFailurePolicy "sideEffects" "NoneOnDryRun") | nindent 4 }}
     rules:

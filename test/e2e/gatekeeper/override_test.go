@@ -75,8 +75,8 @@ var _ = Describe("An override", func() {
 
 	It("draws a warning when it is applied with names that do not exist", func(ctx SpecContext) {
 		const freeze = `{apiVersion: nodegate.dev/v1alpha1, kind: GateOverride, metadata: {name: typo}, spec: {state: Closed, until: "2099-01-04T00:00:00Z", reason: why, %s}}`
-		mistyped := c.Apply(ctx, fmt.Sprintf(freeze, "gates: [shot], nodes: [worker-9]"))
-		Expect(mistyped).To(And(HaveField("ExitCode", 0), HaveField("Stderr", say(`no gate "shot"`, `no node "worker-9"`))))
+		mistyped := c.Apply(ctx, fmt.Sprintf(freeze, "gates: [shot, claim], nodes: [worker-9]"))
+		Expect(mistyped).To(And(HaveField("ExitCode", 0), HaveField("Stderr", say(`no gate "shot"`, `no gate "claim"`, `no node "worker-9"`))))
 		Expect(c.Apply(ctx, fmt.Sprintf(freeze, "gates: [shut], nodes: [worker-1]"))).To(And(HaveField("ExitCode", 0), HaveField("Stderr", "")))
 	})
 
@@ -89,6 +89,7 @@ var _ = Describe("An override", func() {
 			result := alice.Nodegate(ctx, append([]string{"override", "--for=1h", "--reason=x"}, args...)...)
 			Expect(result).To(And(HaveField("ExitCode", 1), HaveField("Stderr", say(problem))))
 		}
+		Expect(alice.Nodegate(ctx, "freeze", "--gates=claim", "--for=1h", "--reason=x").Stderr).To(say(`the policy has no gate "claim"`))
 		Expect(patcher(ctx).Nodegate(ctx, "override", "worker-1", "--for=1h", "--reason=x").Stderr).To(say("forbidden"))
 		Expect(c.Kubectl(ctx, "get", "gateoverrides", "-o", "name").Stdout).To(BeEmpty())
 	})

@@ -178,6 +178,35 @@ var _ = Describe("A drain of a node that somebody else has cordoned", func() {
 		Expect(bob.evict(ctx, spare)).To(Succeed())
 	})
 
+	It("is held by a claim for nodegate drain, which need not see nodegate's state or a pod", func(ctx SpecContext) {
+		ask := func(user actor, node string, flags ...string) cluster.Result {
+			return user.Nodegate(ctx, append([]string{"drain", node, "--pod-selector=app=none", "--namespace=default"}, flags...)...)
+		}
+		beHeld := func(by string) OmegaMatcher { return And(HaveField("ExitCode", 2), HaveField("Stderr", say(by))) }
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		Expect(ask(bob, "worker-1")).To(beHeld("alice has cordoned worker-1"))
+		Expect(newActor(ctx, "exempt", "cluster-admin").cordon(ctx, "worker-2")).To(Succeed())
+		Expect(ask(bob, "worker-2")).To(beHeld("somebody has cordoned worker-2"))
+		Expect(ask(bob, "worker-2", "--dry-run=server")).To(beHeld("somebody has cordoned worker-2"))
+		Expect(ask(alice, "worker-1").Err()).To(Succeed())
+		Expect(bob.uncordon(ctx, "worker-2")).To(Succeed())
+
+		By("reporting a handover once, and letting the drain finish before it has evicted anything")
+		Expect(bob.Nodegate(ctx, "override", "worker-1", "--gates=claim", "--for=1h", "--reason=agreed").Err()).To(Succeed())
+		Eventually(func() error { return ask(bob, "worker-1").Err() }).Should(Succeed())
+		shutForBob(ctx)
+		Expect(bob.evict(ctx, web)).To(Succeed())
+		Eventually(events(ctx, "worker-1", "OverrideUsed")).Should(ConsistOf(say("cordon by bob", "agreed")))
+	})
+
+	It("says that break-glass does not open it", func(ctx SpecContext) {
+		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
+		shutForBob(ctx)
+		Expect(bob.breakGlass(ctx, "worker-1", "bad DIMM")).To(Succeed())
+		Eventually(events(ctx, "worker-1", "BreakGlass")).Should(ConsistOf(say("a drain is still judged")))
+		expectRefused(ctx, web)
+	})
+
 	It("gets no pass from the pods that others have moved", func(ctx SpecContext) {
 		Expect(alice.cordon(ctx, "worker-1")).To(Succeed())
 		shutForBob(ctx)
@@ -242,6 +271,13 @@ var _ = Describe("A refused cordon", func() {
 		Expect(odd.Client.Delete(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
 		Expect(bob.breakGlass(ctx, "worker-1", "bad DIMM")).To(Succeed())
 		Eventually(guardedDeleters).WithContext(ctx).Should(HaveSuffix("in []"))
+	})
+
+	It("lets the pods of a node that has died since be deleted", func(ctx SpecContext) {
+		Expect(alice.cordon(ctx, "worker-1")).To(beRefused())
+		Expect(alice.Client.Delete(ctx, web)).To(beRefused("your cordon of worker-1 was refused"))
+		Expect(c.SetReady(ctx, "worker-1", false)).To(Succeed())
+		Eventually(func() error { return alice.Client.Delete(ctx, web, client.GracePeriodSeconds(0)) }).Should(Succeed())
 	})
 
 	It("is forgotten once somebody has cordoned the node", func(ctx SpecContext) {

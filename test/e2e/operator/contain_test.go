@@ -23,6 +23,7 @@ var _ = Describe("contain", func() {
 		thaw := freeze(ctx)
 		restart(ctx, func() {
 			Expect(alice.Nodegate(ctx, "contain", "worker-1", "--reason", "NFS hangs")).To(exit(0, "contained"))
+			Expect(alice.Nodegate(ctx, "drain", "worker-1")).To(exit(1, "failed calling webhook"))
 		})
 		Expect(isCordoned(ctx, "worker-1")()).To(BeTrue())
 		Eventually(notifications).Should(say("alice has contained worker-1", "NFS hangs"))

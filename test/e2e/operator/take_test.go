@@ -29,15 +29,43 @@ var _ = Describe("take", func() {
 		By("holding everybody else")
 		Expect(tryCordon(ctx, bob, "worker-2")()).To(MatchError(say("one-at-a-time is closed")))
 		Expect(bob.Nodegate(ctx, "drain", "worker-1")).To(exit(2, "alice has taken worker-1"))
+		Expect(alice.Nodegate(ctx, "drain", "worker-1")).To(exit(0))
 		Expect(bob.Nodegate(ctx, "release", "worker-1")).To(exit(1, "is that of alice"))
 		Expect(alice.Nodegate(ctx, "check", "worker-1")).To(exit(0))
 
 		By("outlasting a restart of both the node and nodegate")
-		restart(ctx, func() { Expect(c.Reboot(ctx, "worker-1")).To(Succeed()) })
+		restart(ctx, func() {
+			Expect(c.Reboot(ctx, "worker-1")).To(Succeed())
+			Expect(alice.Nodegate(ctx, "drain", "worker-1")).To(exit(0))
+		})
 		Expect(alice.Nodegate(ctx, "release", "worker-1")).To(And(exit(0, "worker-1 is back in service"), Not(exit(0, "not fully"))))
 		Expect(rig.Traces(ctx)).To(BeEmpty())
 		Eventually(tryCordon(ctx, bob, "worker-2")).Should(Succeed())
 		Eventually(rig.Kubectl).WithArguments(ctx, "get", "noderequests").Should(say("No resources"))
+	})
+
+	It("is no pass for another's drain, nor for its author once the node is back in service", func(ctx context.Context) {
+		rig.Kubectl(ctx, "label", "node", "worker-1", "device=there")
+		app := cluster.Deployment(namespace, "pinned", 1)
+		app.Spec.Template.Spec.NodeSelector = map[string]string{"device": "there"}
+		app.Spec.Template.Annotations["nodegate.dev/drain"] = "wait-completed"
+		Expect(c.Create(ctx, app)).To(Succeed())
+		Expect(c.AwaitReady(ctx, namespace, "pinned", 1)).To(HaveLen(1))
+		ask(ctx, alice, "disk", "worker-1")
+		Eventually(isCordoned(ctx, "worker-1")).Should(BeTrue())
+		thaw := freeze(ctx)
+		Expect(bob.Kubectl(ctx, "drain", "worker-1", "--ignore-daemonsets", "--pod-selector=app")).To(exit(1, "not admitted for you", "frozen"))
+		thaw()
+		rig.Kubectl(ctx, "delete", "pods", "--all", "-n", namespace)
+		Eventually(statusOf(ctx, "disk")).Should(beDrained())
+
+		rig.Kubectl(ctx, "label", "node", "worker-1", "device-")
+		Expect(alice.Nodegate(ctx, "release", "worker-1", "--wait=false")).To(exit(0))
+		Eventually(statusOf(ctx, "disk")).Should(be(v1alpha1.RequestRestoring, "Restoring", "pinned has 0 of 1"))
+		Expect(tryCordon(ctx, alice, "worker-1")()).To(Succeed(), "it can be mended")
+		freeze(ctx)
+		Expect(tryCordon(ctx, alice, "worker-1")()).To(MatchError(say("frozen")))
+		Expect(alice.Nodegate(ctx, "check", "worker-1")).To(exit(2, "frozen"))
 	})
 
 	It("asks before a workload goes down, and makes no request that is blocked", func(ctx context.Context) {

@@ -26,6 +26,9 @@ spec:
     - jsonPath: .spec.nodes
       name: Nodes
       type: string
+    - jsonPath: .spec.from
+      name: From
+      type: string
     - jsonPath: .spec.until
       name: Until
       type: string

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/gates"
-	"github.com/nodegate/nodegate/gates/slots"
 	"github.com/nodegate/nodegate/internal/kube"
 )
 
@@ -19,7 +18,7 @@ func TestWhoseDrainOfACordonedNodeIsJudged(t *testing.T) {
 	alice := by("alice", gates.OperationCordon)
 	marked := corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}}}}
 	draining := corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeDrainInProgress, Status: corev1.ConditionTrue}}}}
-	byRun := corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kube.CordonOwnerAnnotation: slots.RunCordonOwner("patch")}}}
+	drained := corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeDrained, Status: corev1.ConditionTrue}}}}
 	brokenIn := corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{kube.BreakGlassAnnotation: "bad DIMM"}}}
 	for name, c := range map[string]struct {
 		node   corev1.Node
@@ -29,11 +28,12 @@ func TestWhoseDrainOfACordonedNodeIsJudged(t *testing.T) {
 		"somebody else's cordon":         {claims: alice, judged: true},
 		"their own":                      {claims: by("bob", gates.OperationCordon)},
 		"one that nobody saw":            {judged: true},
-		"a run's":                        {claims: by("nodegate", gates.OperationUpgrade)},
+		"a run's":                        {claims: by("nodegate", gates.OperationUpgrade), node: draining, judged: true},
+		"a request's":                    {claims: by("alice", gates.OperationTake), node: drained, judged: true},
 		"a termination handler's":        {claims: by("system:serviceaccount:kube-system:aws-node-termination-handler", gates.OperationCordon)},
 		"a machine that is to go":        {claims: alice, node: marked},
 		"one that pods are leaving":      {claims: alice, node: draining, judged: true},
-		"a run's that has lost its slot": {node: byRun},
+		"one that a run has drained":     {claims: by("nodegate", gates.OperationUpgrade), node: drained},
 		"one by break-glass":             {node: brokenIn},
 		"break-glass added to another's": {claims: alice, node: brokenIn, judged: true},
 	} {
