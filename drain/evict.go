@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 const (
@@ -46,7 +48,7 @@ func classify(err error) answer {
 		return overPDB
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return namespaceEnding
-	case isUnauthorized(err):
+	case kube.IsUnauthorized(err):
 		return unauthorized
 	case apierrors.IsNotFound(err), apierrors.IsConflict(err):
 		return outdated
@@ -140,18 +142,4 @@ func (d *drainer) deleteOptions(pod *corev1.Pod) metav1.DeleteOptions {
 		options.GracePeriodSeconds = new(int64(math.Ceil(grace.Seconds())))
 	}
 	return options
-}
-
-// isDenial covers the codes with which webhooks and admission policies refuse.
-func isDenial(err error) bool {
-	return apierrors.IsForbidden(err) && !isUnauthorized(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
-}
-
-// isUnauthorized tells missing permissions from an admission webhook's 403. The
-// API server gives both the same code and reason; only its wording differs.
-func isUnauthorized(err error) bool {
-	if apierrors.IsUnauthorized(err) {
-		return true
-	}
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " is forbidden: User ")
 }

@@ -29,7 +29,7 @@ func (d *drainer) waitForJobs(ctx context.Context, plans []plan) error {
 			continue
 		}
 		switch _, why, err := d.read.allowanceOf(ctx, p.pod); {
-		case err != nil && !isUnauthorized(err):
+		case err != nil && !kube.IsUnauthorized(err):
 			return err
 		case why != "":
 			p.ask = false

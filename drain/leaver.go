@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/drain/internal/placement"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // leaver is what is known of a pod that has to go, beyond what the scheduler reads.
@@ -94,7 +95,7 @@ func (d *drainer) checkPatch(ctx context.Context, l *leaver, pod *corev1.Pod) {
 		defer cancel()
 		_, err := d.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 		reply.known = true
-		if isUnauthorized(err) {
+		if kube.IsUnauthorized(err) {
 			reply.denial = err
 		}
 	}

@@ -116,7 +116,7 @@ func (d *drainer) formLine(ctx context.Context, plans []plan) (*line, error) {
 	if leaving.Len() < 2 || !slices.ContainsFunc(plans, mayLead) {
 		return nil, nil //nolint:nilnil // Nobody competes.
 	}
-	if nodes, err := liveReader(d.client).nodes(ctx, placement.MostNodesForLine+1); isUnauthorized(err) || len(nodes) > placement.MostNodesForLine {
+	if nodes, err := liveReader(d.client).nodes(ctx, placement.MostNodesForLine+1); kube.IsUnauthorized(err) || len(nodes) > placement.MostNodesForLine {
 		return &line{Since: time.Now().UTC()}, nil
 	} else if err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func (d *drainer) formLine(ctx context.Context, plans []plan) (*line, error) {
 	defer f.survey.stop()
 	f.nodes[0].describe(ctx, d, plans)
 	f.addImpacts(ctx)
-	if err := f.survey.err; err != nil && !isUnauthorized(err) {
+	if err := f.survey.err; err != nil && !kube.IsUnauthorized(err) {
 		return nil, err
 	}
 	return &line{Since: time.Now().UTC(), Workloads: f.nodes[0].line.Workloads}, nil
@@ -190,7 +190,7 @@ func (r *reader) replicasOf(ctx context.Context, w inLine) (replicas int32, err 
 	default:
 		replicas = math.MaxInt32
 	}
-	if isUnauthorized(err) {
+	if kube.IsUnauthorized(err) {
 		return math.MaxInt32, nil
 	}
 	return replicas, err
@@ -208,7 +208,7 @@ func (d *drainer) saveLine(ctx context.Context, l line) error {
 	}
 	text, _ := json.Marshal(l) // Its fields all have a JSON form.
 	err := patchNode(ctx, d.client, d.node, notesManager, func(node *corev1.Node) *patch { return annotate(node, lineAnnotation, new(string(text))) })
-	if err != nil && !isUnauthorized(err) && !isDenial(err) {
+	if err != nil && !kube.IsUnauthorized(err) && !kube.IsDenial(err) {
 		return fmt.Errorf("noting on %s which workload leaves next: %w", d.node, err)
 	}
 	d.line = &l

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -181,7 +182,7 @@ func getOnce[T any, P object[T]](ctx context.Context, r *reader, get func(contex
 			reply.known, reply.objects = true, []any{item}
 		case apierrors.IsNotFound(err):
 			reply.known = true
-		case isUnauthorized(err):
+		case kube.IsUnauthorized(err):
 			reply.denial = fmt.Errorf("reading %s: %w", resource, err)
 		default:
 			return nil, fmt.Errorf("reading %s: %w", resource, err)
@@ -235,7 +236,7 @@ func (r *reader) answer(ctx context.Context, q query, example runtime.Object, so
 		objects, err = listOnce(ctx, source, q.limit)
 		reply.known, reply.objects = err == nil, objects
 	}
-	if isUnauthorized(err) {
+	if kube.IsUnauthorized(err) {
 		reply.denial = err
 	}
 	return objects, err

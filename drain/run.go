@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/sleep"
 )
 
@@ -55,7 +56,7 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, opts Opt
 	}
 	if err = cordon(ctx, client, node, d.opts.Owner, new("true")); err == nil {
 		err = r.loop(ctx)
-	} else if isDenial(err) {
+	} else if kube.IsDenial(err) {
 		err = fmt.Errorf("%w: %w", ErrBlocked, err)
 	}
 	if err != nil {
@@ -130,7 +131,7 @@ func (r *run) loop(ctx context.Context) error {
 			if err = r.awaitCordon(ctx, settled); err != nil {
 				return err
 			}
-		case isUnauthorized(err), apierrors.IsNotFound(err):
+		case kube.IsUnauthorized(err), apierrors.IsNotFound(err):
 			return err
 		default:
 			_ = sleep.For(ctx, errorPause)
@@ -221,7 +222,7 @@ func retryUndo(ctx context.Context, try func(context.Context) error) error {
 	defer cancel()
 	for {
 		err := try(ctx)
-		if err == nil || isUnauthorized(err) {
+		if err == nil || kube.IsUnauthorized(err) {
 			return err
 		}
 		if sleep.For(ctx, firstRetry) != nil {

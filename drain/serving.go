@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/nodegate/nodegate/drain/internal/placement"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // A Deployment whose Ready pods are all leaving keeps one, by a surge, until a replacement is Ready. No PDB
@@ -39,7 +40,7 @@ func (d *drainer) keepServing(ctx context.Context, plans []plan, now time.Time) 
 	return inParallel(ctx, slices.Collect(maps.Values(byDeployment)), func(leaving []*plan) (err error) {
 		keeper := leaving[max(slices.IndexFunc(leaving, func(p *plan) bool { return isDetached(p.pod) }), 0)]
 		*keeper, err = d.evaluateKeeper(ctx, *keeper, now)
-		if isUnauthorized(err) {
+		if kube.IsUnauthorized(err) {
 			return nil
 		}
 		return err
@@ -144,7 +145,7 @@ func (d *drainer) startKeeping(ctx context.Context, p *plan) (answer, error) {
 	switch {
 	case err == nil:
 		return outdated, nil
-	case isUnauthorized(err) || isDenial(err):
+	case kube.IsUnauthorized(err) || kube.IsDenial(err):
 		p.step = stepNone
 		*p = p.is(Evicting, ReasonSurgeFailed, "its surge was refused: "+oneLine(err.Error(), 300), "")
 		err = d.ask(ctx, p.pod, nil)

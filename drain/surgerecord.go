@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 // surgeRecord is kept on the pod, in the same write as what it records.
@@ -94,7 +96,7 @@ func (d *drainer) renewSurges(ctx context.Context, plans []plan) error {
 			continue
 		}
 		pod, err := patchPod(ctx, d.client, p.pod, recordPatch(p.pod, d.renewed(surgeOf(p.pod))))
-		if isUnauthorized(err) {
+		if kube.IsUnauthorized(err) {
 			return fmt.Errorf("renewing the surge of pod %s/%s: %w", p.Namespace, p.Name, err)
 		} else if err == nil {
 			plans[i].pod = pod

@@ -73,7 +73,7 @@ func (r *reader) volumeAffinities(ctx context.Context, pod *corev1.Pod) ([]*core
 		}
 		// Roles written for 0.1.0 lack the right to read it.
 		volume, err := getOnce(ctx, r, r.client.CoreV1().PersistentVolumes().Get, "persistentvolumes", "", name)
-		if err != nil && !isUnauthorized(err) {
+		if err != nil && !kube.IsUnauthorized(err) {
 			return nil, err
 		}
 		if volume != nil && volume.Spec.NodeAffinity != nil && volume.Spec.NodeAffinity.Required != nil {

@@ -23,12 +23,14 @@ func (h handlers) drain(ctx context.Context, call admission.Request) admission.R
 	}
 	h.refresh(ctx, refreshTimeout)
 	node := gates.NodeOf(object)
-	if isContained(object) {
-		return h.judgeContained(ctx, call, node)
-	}
 	claims := h.slots()[node.Name].Claims
-	isHeld := len(claims) > 0 && h.preview(requestOf(call, gates.OperationCordon, node)).ClaimedBy() != ""
-	if !isHeld && !h.isNewDrain(object, claims, call.UserInfo.Username) {
+	isHeld := len(claims) > 0 && !gates.MarkedForRemoval(object) && h.preview(requestOf(call, gates.OperationCordon, node)).ClaimedBy() != ""
+	switch {
+	case node.NotReady && !isHeld:
+		return h.allowFencing(ctx, call, node)
+	case isContained(object):
+		return h.judgeContained(ctx, call, node)
+	case !isHeld && !h.isNewDrain(object, claims, call.UserInfo.Username):
 		return admission.Allowed("")
 	}
 	return h.judgeSecondUser(ctx, call, node, func(r gates.Result) bool { return r.State != gates.Open })
@@ -48,12 +50,20 @@ func (h handlers) isNewDrain(node *corev1.Node, claims []gates.Claim, user strin
 // It is false after break-glass, and of a machine that goes down whatever we answer.
 func isAnothersCordon(node *corev1.Node, claims []gates.Claim, user string) bool {
 	isBreakGlass := len(claims) == 0 && node.Annotations[kube.BreakGlassAnnotation] != ""
-	isDrained := kube.NodeCondition(node, corev1.NodeDrained).Status == corev1.ConditionTrue
-	letsPass := func(c gates.Claim) bool {
-		// Whatever replaces a run's machine may drain it once more.
-		return c.Is(&gates.Actor{User: user}) || c.Operation.IsRun() && isDrained || c.IsByRemover(node.Name)
-	}
+	letsPass := func(c gates.Claim) bool { return c.Is(&gates.Actor{User: user}) || c.IsByRemover(node.Name) }
 	return !isBreakGlass && !slices.ContainsFunc(claims, letsPass) && !gates.MarkedForRemoval(node)
+}
+
+// isLeftByRun is true of a pod that outlasts a run's drain. Whatever replaces the machine drains it once more, under another name.
+func isLeftByRun(pod *corev1.Pod, node *corev1.Node, claims []gates.Claim) bool {
+	isDrained := kube.NodeCondition(node, corev1.NodeDrained).Status == corev1.ConditionTrue
+	return (isDrained || kube.ToleratesCordon(&pod.Spec)) && slices.ContainsFunc(claims, func(c gates.Claim) bool { return c.Operation.IsRun() })
+}
+
+// allowFencing also lets the drain of a dead node go on if the node comes back.
+func (h handlers) allowFencing(ctx context.Context, call admission.Request, node *gates.Node) admission.Response {
+	h.beginDrain(ctx, call, node)
+	return admission.Allowed("")
 }
 
 // judgeContained judges the cordon that this drain did not need. If that passes, it is the drainer's own.

@@ -31,9 +31,7 @@ func (h handlers) eviction(ctx context.Context, call admission.Request) admissio
 	}
 	switch {
 	case node.NotReady:
-		// Fencing must work, and go on if the node comes back.
-		h.beginDrain(ctx, call, node)
-		return admission.Allowed("")
+		return h.allowFencing(ctx, call, node)
 	case isContained(node.Object):
 		return h.judgeContained(ctx, call, node)
 	default:
@@ -72,7 +70,7 @@ func (h handlers) drainedWithoutCordon(ctx context.Context, call admission.Reque
 		return nil
 	}
 	node, found := h.Nodes.Node(pod.Spec.NodeName)
-	if !found || !isOthers(node.Object) {
+	if !found || !isOthers(node.Object) || isLeftByRun(pod, node.Object, taken[node.Name].Claims) {
 		return nil
 	}
 	if mayCordon, _ := h.cluster.mayChangeNodes(ctx, call.UserInfo, "patch"); !mayCordon {

@@ -108,6 +108,8 @@ func after(d time.Duration) step {
 func askCordon(s *scene)   { s.ask(cordonHolder(s.node.ResourceVersion)) }
 func askJob(s *scene)      { s.ask(Job("job")) }
 func askRun(s *scene)      { s.ask(Run("run")) }
+func askTake(s *scene)     { s.ask(NodeRequest("disk")) }
+func takeAppears(s *scene) { s.observed.holder(NodeRequest("disk").key, true, s.now) }
 func jobAppears(s *scene)  { s.observed.job(nil, job(), s.now) }
 func jobDeleted(s *scene)  { s.observed.job(job(), nil, s.now) }
 func runAppears(s *scene)  { s.observed.holder(Run("run").key, true, s.now) }
@@ -450,11 +452,12 @@ func TestAProgramKeepsOffAnothersNodeAndReturnsToItsOwn(t *testing.T) {
 func TestEveryTransitionOfAClaim(t *testing.T) {
 	made := sets.New[diagram.Edge]()
 	for want, steps := range map[string][]step{
-		"Pending InEffect Ended":             {askCordon, cordoned, uncordoned},
-		"Pending Ended":                      {askJob, after(time.Minute)},
-		"Pending Unconfirmed Ended":          {askCordon, heartbeat, after(time.Minute)},
-		"Pending Unconfirmed InEffect Ended": {askJob, restart, jobAppears, jobFails},
-		"Unconfirmed Ended":                  {acquire, after(61 * time.Minute)},
+		"Pending InEffect Ended":                   {askCordon, cordoned, uncordoned},
+		"Pending Ended":                            {askJob, after(time.Minute)},
+		"Pending Unconfirmed Ended":                {askCordon, heartbeat, after(time.Minute)},
+		"Pending Unconfirmed InEffect Ended":       {askJob, restart, jobAppears, jobFails},
+		"Pending Unconfirmed InEffect Unconfirmed": {askTake, takeAppears, cordoned, uncordoned},
+		"Unconfirmed Ended":                        {acquire, after(61 * time.Minute)},
 	} {
 		s, states := newScene(t), []string{}
 		for i, step := range steps {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodegate/nodegate/drain"
+	"github.com/nodegate/nodegate/internal/kube"
 )
 
 const (
@@ -231,7 +232,7 @@ func (c *drainCommand) ask(ctx context.Context, node, patch string, dryRun ...st
 	defer cancel()
 	opts := metav1.PatchOptions{FieldManager: askingManager, DryRun: dryRun}
 	_, err = c.clientset.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, []byte(patch), opts)
-	if err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+	if err == nil || kube.IsDenial(err) {
 		return err, nil
 	}
 	return nil, fmt.Errorf("asking to drain %s: %w", node, err)
@@ -243,7 +244,10 @@ func (c *drainCommand) drain(ctx context.Context, node string) error {
 		return err
 	case refusal != nil:
 		fmt.Fprintf(c.errOut, "node/%s is not drained: %s\n", node, printableLines(refusal.Error()))
-		return exitBlocked
+		if c.output != formatText {
+			err = c.printResult(drain.Result{Node: node, Pods: []drain.Verdict{}}, refusal)
+		}
+		return cmp.Or[error](err, exitBlocked)
 	}
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()

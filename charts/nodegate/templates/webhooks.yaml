@@ -39,6 +39,11 @@ annotations:
 {{- with .root.Values.webhook.drainTaints }} || {{ $.node }}.?spec.?taints.orValue([]).exists(t, t.key in {{ toJson . }} && t.effect != 'PreferNoSchedule'){{ end }})
 {{- end }}
 
+{{- /* A CEL expression: the Node was Ready before this write. */}}
+{{- define "nodegate.webhook.wasReady" -}}
+oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+{{- end }}
+
 {{- /* A CEL expression: the user's machine goes down whatever we answer. Package gates says the same. */}}
 {{- define "nodegate.webhook.isRemover" -}}
 (request.userInfo.username == 'system:node:' + object.metadata.name || request.userInfo.username.matches('^system:serviceaccount:[^:]*:.*(cluster-autoscaler|karpenter|termination-handler|fleetlock)'))
@@ -90,7 +95,7 @@ webhooks:
           !{{ include "nodegate.webhook.outOfService" (dict "root" . "node" "oldObject") }}
       - name: is-ready
         expression: >-
-          oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')
+          {{ include "nodegate.webhook.wasReady" . }}
       {{- include "nodegate.webhook.notExempt" . | nindent 6 }}
       - name: by-whom
         expression: >-
@@ -108,7 +113,7 @@ webhooks:
           !authorizer.group('nodegate.dev').resource('gateoverrides').check('create').allowed()
   {{- end }}
   {{- end }}
-  {{- /* Admitted work must be able to finish while we are down. A containment admits none. */}}
+  {{- /* Admitted work and fencing must be able to finish while we are down. A containment admits none. */}}
   {{- range $contained := list false true }}
   - name: {{ if $contained }}contained.{{ end }}drain.nodegate.dev
     {{- include "nodegate.webhook" (dict "root" $ "failurePolicy" ($contained | ternary $gateFailurePolicy "Ignore") "sideEffects" "NoneOnDryRun") | nindent 4 }}
@@ -118,9 +123,10 @@ webhooks:
       {{- /* nodegate drain asks with a write that changes nothing. */}}
       - name: asks-to-drain
         expression: >-
-          oldObject.?spec.?unschedulable.orValue(false) &&
           request.?options.?fieldManager.orValue('') == 'nodegate-drain-request' &&
-          {{ if not $contained }}!{{ end }}oldObject.metadata.?annotations[?'nodegate.dev/contained-by'].hasValue()
+          {{ include "nodegate.webhook.outOfService" (dict "root" $ "node" "oldObject") }} &&
+          {{ if not $contained }}!{{ end }}(oldObject.metadata.?annotations[?'nodegate.dev/contained-by'].hasValue() &&
+          {{ include "nodegate.webhook.wasReady" $ }})
       {{- include "nodegate.webhook.notExempt" $ | nindent 6 }}
   {{- end }}
   - name: lock.nodegate.dev

@@ -189,6 +189,8 @@ var _ = Describe("A drain of a node that somebody else has cordoned", func() {
 		Expect(ask(bob, "worker-2")).To(beHeld("somebody has cordoned worker-2"))
 		Expect(ask(bob, "worker-2", "--dry-run=server")).To(beHeld("somebody has cordoned worker-2"))
 		Expect(ask(alice, "worker-1").Err()).To(Succeed())
+		Expect(ask(bob, "worker-2", "--output=json").Stdout).To(say(`"error"`, "somebody has cordoned worker-2"))
+		Expect(ask(newActor(ctx, "viewer", "view"), "worker-2")).To(And(HaveField("ExitCode", 1), HaveField("Stderr", say("cannot patch"))))
 		Expect(bob.uncordon(ctx, "worker-2")).To(Succeed())
 
 		By("reporting a handover once, and letting the drain finish before it has evicted anything")
@@ -197,6 +199,17 @@ var _ = Describe("A drain of a node that somebody else has cordoned", func() {
 		shutForBob(ctx)
 		Expect(bob.evict(ctx, web)).To(Succeed())
 		Eventually(events(ctx, "worker-1", "OverrideUsed")).Should(ConsistOf(say("cordon by bob", "agreed")))
+	})
+
+	It("needs a handover under another's drain taint, and no open gate once the node is dead", func(ctx SpecContext) {
+		drain := func() error { return bob.Nodegate(ctx, "drain", "worker-1", "--pod-selector=app=none").Err() }
+		Expect(alice.taint(ctx, "worker-1", drainTaint, corev1.TaintEffectNoSchedule)).To(Succeed())
+		Expect(drain()).To(MatchError(say("alice has cordoned worker-1")))
+		shutForBob(ctx)
+		Expect(c.SetReady(ctx, "worker-1", false)).To(Succeed())
+		Expect(drain()).To(MatchError(say("alice has cordoned worker-1")))
+		Expect(bob.Nodegate(ctx, "override", "worker-1", "--gates=claim", "--for=1h", "--reason=agreed").Err()).To(Succeed())
+		Eventually(drain).Should(Succeed())
 	})
 
 	It("says that break-glass does not open it", func(ctx SpecContext) {

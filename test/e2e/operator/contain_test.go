@@ -58,6 +58,14 @@ var _ = Describe("contain", func() {
 			HaveField("Kind", journal.Contained), HaveField("User", "alice"), HaveField("Reason", "NFS hangs"), HaveField("Until", Not(BeZero())))))
 	})
 
+	It("does not keep a dead node from being drained while nodegate is down", func(ctx context.Context) {
+		Expect(alice.Nodegate(ctx, "contain", "worker-1", "--reason=smoke")).To(exit(0))
+		restart(ctx, func() {
+			Expect(c.SetReady(ctx, "worker-1", false)).To(Succeed())
+			Expect(alice.Nodegate(ctx, "drain", "worker-1", "--pod-selector=app")).To(exit(0))
+		})
+	})
+
 	It("is only for those who may override", func(ctx context.Context) {
 		erin, err := c.As("erin")
 		Expect(err).NotTo(HaveOccurred())
