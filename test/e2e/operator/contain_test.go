@@ -62,7 +62,7 @@ var _ = Describe("contain", func() {
 		Expect(alice.Nodegate(ctx, "contain", "worker-1", "--reason=smoke")).To(exit(0))
 		restart(ctx, func() {
 			Expect(c.SetReady(ctx, "worker-1", false)).To(Succeed())
-			Expect(alice.Nodegate(ctx, "drain", "worker-1", "--pod-selector=app")).To(exit(0))
+			Expect(alice.Nodegate(ctx, "drain", "worker-1", "--pod-selector=app=none")).To(exit(0))
 		})
 	})
 

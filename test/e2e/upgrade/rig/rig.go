@@ -39,7 +39,7 @@ func RunSuite(t *testing.T, name string) {
 	SetDefaultConsistentlyDuration(time.Second)
 	SetDefaultConsistentlyPollingInterval(100 * time.Millisecond)
 	EnforceDefaultTimeoutsWhenUsingContexts()
-	RunSpecs(t, name)
+	RunSpecs(t, name, AroundNode(cluster.Bounded))
 }
 
 // Install starts the suite's cluster, and installs nodegate with the options that it then asks for.
