@@ -48,7 +48,7 @@ var _ = Describe("smokeTest", func() {
 		Expect(cordon(ctx, "worker-1")()).To(Succeed())
 		Expect(cordon(ctx, "worker-3")()).To(Succeed())
 
-		c.HandleSmokeTests(nil)
+		mendEveryNode()
 		Eventually(cordon(ctx, "worker-2")).Should(Succeed())
 	})
 
