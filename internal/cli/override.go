@@ -157,10 +157,7 @@ func (a *app) findGates(ctx context.Context, state v1alpha1.OverrideState, names
 		return nil
 	}
 	for _, name := range names {
-		named := gates.Override{Gates: []string{name}}
-		if state == v1alpha1.OverrideClosed {
-			named.State = gates.Closed
-		}
+		named := admission.OverrideOf(&v1alpha1.GateOverride{Spec: v1alpha1.GateOverrideSpec{State: state, Gates: []string{name}}})
 		if named.UnknownNames(published.Policy, nil) != "" {
 			return fmt.Errorf("the policy has no gate %q; it has %s", name, cmp.Or(strings.Join(published.Policy.GateNames(), ", "), "none"))
 		}

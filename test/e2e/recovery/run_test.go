@@ -42,7 +42,7 @@ var _ = Describe("a run whose rule asks neither gate", func() {
 		Expect(run.Rests(ctx, v1alpha1.ReasonDeadlineExceeded).Failure).To(HaveValue(HaveField("Message", ContainSubstring("the check peer failed"))))
 		Expect(rig.Node(ctx, "worker-3").Spec.Unschedulable).To(BeTrue())
 		run.Steer(ctx, `"timeouts":null`)
-		mendEveryNode()
+		rig.PassEverySmokeCheck()
 		run.Succeeds(ctx)
 	})
 

@@ -48,7 +48,7 @@ var _ = Describe("smokeTest", func() {
 		Expect(cordon(ctx, "worker-1")()).To(Succeed())
 		Expect(cordon(ctx, "worker-3")()).To(Succeed())
 
-		mendEveryNode()
+		rig.PassEverySmokeCheck()
 		Eventually(cordon(ctx, "worker-2")).Should(Succeed())
 	})
 

@@ -170,16 +170,7 @@ func failsOn(report string, nodes ...string) {
 		if len(nodes) == 0 || slices.Contains(nodes, step.Pod.Spec.NodeName) {
 			return cluster.StepResult{Message: report}
 		}
-		return cluster.StepResult{Message: allChecksPass}
-	})
-}
-
-const allChecksPass = `{"dns":"","api":"","peer":""}`
-
-// mendEveryNode undoes failsOn. It too reports on peer where there is no pod to reach, since only a check that is made clears its failure.
-func mendEveryNode() {
-	c.HandleSmokeTests(func(context.Context, cluster.Step) cluster.StepResult {
-		return cluster.StepResult{Message: allChecksPass}
+		return cluster.StepResult{Message: `{"dns":"","api":"","peer":""}`}
 	})
 }
 

@@ -58,10 +58,7 @@ func Install(ctx context.Context, options cluster.Options, install func(*cluster
 func BeginSpec() *Journal {
 	steps = &Journal{}
 	c.HandleSteps(steps.handle)
-	// Whether there is a pod to reach, and so whether a run notes that there was none, depends on where nodegate's own have landed.
-	c.HandleSmokeTests(func(context.Context, cluster.Step) cluster.StepResult {
-		return cluster.StepResult{Message: `{"dns":"","api":"","peer":""}`}
-	})
+	PassEverySmokeCheck()
 	logged := len(release.Logs())
 	DeferCleanup(func(ctx context.Context) {
 		if CurrentSpecReport().Failed() {
@@ -84,4 +81,12 @@ func removeRunsAndNodes(ctx context.Context) {
 		g.Expect(c.Client.List(ctx, &runs)).To(Succeed())
 		g.Expect(runs.Items).To(BeEmpty())
 	}).Should(Succeed())
+}
+
+// PassEverySmokeCheck reports on peer even with no pod to reach, since whether there is one depends on where nodegate's own have landed.
+// A run then notes nothing as left out, and an earlier failure of that check is cleared.
+func PassEverySmokeCheck() {
+	c.HandleSmokeTests(func(context.Context, cluster.Step) cluster.StepResult {
+		return cluster.StepResult{Message: `{"dns":"","api":"","peer":""}`}
+	})
 }
