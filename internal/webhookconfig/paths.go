@@ -64,7 +64,7 @@ func (w *Writer) Start(ctx context.Context) error {
 	w.watch(ctx)
 	var renewedAt time.Time
 	for ctx.Err() == nil {
-		due, pause, wake := missing, time.Minute, w.changed
+		due, pause, wake := missing, quiet, w.changed
 		if renewedAt.IsZero() {
 			due = all
 		} else if time.Since(renewedAt) >= renewEvery {
@@ -99,7 +99,11 @@ func (w *Writer) write(ctx context.Context, due scope) error {
 	defer cancel()
 	var errs []error
 	for resource, c := range map[string]*configuration{"validatingwebhookconfigurations": w.validating.Load(), "mutatingwebhookconfigurations": w.mutating.Load()} {
-		if patch := c.patch(due); patch != nil {
+		patch := c.patch(due)
+		if patch == nil {
+			patch = c.rereadPatch(time.Now())
+		}
+		if patch != nil {
 			errs = append(errs, w.client.AdmissionregistrationV1().RESTClient().Patch(types.StrategicMergePatchType).
 				Resource(resource).Name(w.name).Param("fieldManager", fieldManager).Body(patch).Do(ctx).Error())
 		}

@@ -43,6 +43,7 @@ type Writer struct {
 type configuration struct {
 	metav1.ObjectMeta
 
+	seenAt   time.Time
 	webhooks []webhook
 	// deleters is the expression that selects whose pod deletes we are sent, if guardsDeletes.
 	deleters      string
@@ -89,7 +90,7 @@ func configurationOf[T any](object *T) *configuration {
 	if object == nil {
 		return nil
 	}
-	c := &configuration{}
+	c := &configuration{seenAt: time.Now()}
 	add := func(name string, config admissionv1.WebhookClientConfig) {
 		if config.Service != nil {
 			c.webhooks = append(c.webhooks, webhook{name, ptr.Deref(config.Service.Path, "")})

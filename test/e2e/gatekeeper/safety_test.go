@@ -143,6 +143,18 @@ var _ = Describe("The webhook", func() {
 		))
 	})
 
+	It("follows each change of its configurations with a write that an API server cannot miss", func(ctx SpecContext) {
+		killReplicas()
+		startReplicas(ctx)
+		for _, kind := range []string{"validatingwebhookconfiguration", "mutatingwebhookconfiguration"} {
+			Eventually(func(g Gomega) {
+				stored := c.Kubectl(ctx, "get", kind, release.Name, `--output=jsonpath={.metadata.generation} {.metadata.annotations.nodegate\.dev/reread-generation}`)
+				generation, reread, _ := strings.Cut(stored.Stdout, " ")
+				g.Expect(reread).To(And(Not(BeEmpty()), Equal(generation)))
+			}).Should(Succeed(), kind)
+		}
+	})
+
 	It("fails closed exactly when the chart's policy enforces something", func(ctx SpecContext) {
 		for values, want := range map[string]string{
 			"":                                       "Ignore",
