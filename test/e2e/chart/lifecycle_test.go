@@ -129,7 +129,8 @@ var _ = Describe("A release", func() {
 			for _, how := range [][]string{{}, {"--server-side", "--force-conflicts"}} {
 				kubectl(ctx, append([]string{"apply", "--filename", file}, how...)...)
 				Expect(tryCordon(ctx)).To(beRefusedByTheGate())
-				Expect(c.Kubectl(ctx, append([]string{"diff", "--filename", file}, how...)...).Err()).To(Succeed())
+				// A write of nodegate's between kubectl's two reads would show as a difference.
+				Eventually(func() error { return c.Kubectl(ctx, append([]string{"diff", "--filename", file}, how...)...).Err() }).Should(Succeed())
 			}
 			Expect(storedCertificate(ctx)).To(Equal(certificate))
 		})
