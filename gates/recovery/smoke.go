@@ -31,7 +31,7 @@ func (t *Tracker) followSmokeTests(ctx context.Context, s *scene, old, next *nod
 	for _, node := range s.nodes {
 		request := s.requests[node.Name]
 		// A run says when its work on the node is over.
-		isDue := request.SmokeTest || s.owesSmokeTest(old, node) && !s.claimedByRun(node.Name)
+		isDue := request.SmokeTest && request.boot == noderecord.BootOf(node) || s.owesSmokeTest(old, node) && !s.claimedByRun(node.Name)
 		if _, hasTest := old.Smoke[node.Name]; !hasTest && !isDue {
 			continue
 		}

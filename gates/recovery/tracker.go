@@ -77,7 +77,9 @@ type Checks struct {
 
 type request struct {
 	Checks
-	at time.Time
+	// boot is the one whose smoke test was asked for. The work that brings the next one may not be over.
+	boot string
+	at   time.Time
 }
 
 // cordon is the version at which a node was cordoned, and when that was.
@@ -156,12 +158,13 @@ type Verdict struct {
 // Verify asks for checks of a node on which the caller holds a slot, and answers from memory. Ask until nothing is awaited.
 // For the workloads of a node that the caller has deleted, give a Node with only its name.
 func (t *Tracker) Verify(node *corev1.Node, checks Checks) Verdict {
+	boot := noderecord.BootOf(node)
 	t.mu.Lock()
-	isNew := t.requests[node.Name].Checks != checks
+	last := t.requests[node.Name]
 	_, unrecorded := t.cordons[node.Name]
-	t.requests[node.Name] = request{checks, time.Now()}
+	t.requests[node.Name] = request{checks, boot, time.Now()}
 	t.mu.Unlock()
-	if isNew {
+	if last.Checks != checks || last.boot != boot {
 		t.changed.Send()
 	}
 	record := cmp.Or(t.latest.Load(), &noderecord.Record{})

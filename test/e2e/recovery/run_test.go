@@ -71,7 +71,13 @@ var _ = Describe("a run whose rule asks neither gate", func() {
 		run.Succeeds(ctx)
 	})
 
-	It("tests a node only once the work on it has ended", func(ctx context.Context) {
+	It("tests a node only once the work on it has ended, though the last run has just asked for a test", func(ctx context.Context) {
+		Expect(c.RemoveNodes(ctx, "worker-3")).To(Succeed())
+		rig.Start(ctx, rig.ByJob+"verify: {workloads: false}").Succeeds(ctx)
+		Expect(c.SetKubeletVersion(ctx, "worker-1", rig.OldVersion)).To(Succeed())
+		Expect(c.ChangeBootID(ctx, "worker-1")).To(Succeed())
+		awaitRecord(ctx)
+
 		steps.On("upgrade worker-1", func(ctx context.Context, step cluster.Step) cluster.StepResult {
 			defer GinkgoRecover()
 			result := c.SimulateStep(ctx, step)
