@@ -24,6 +24,8 @@ func (w *world) trackDeletion(node *corev1.Node) {
 			if active.Step.Name == "remove" || active.Step.Name == "delete-node" {
 				w.owed[active.Replacement] = node.Name
 			}
+		case r.replaces() && slices.ContainsFunc(r.Status.Active, func(a activeNode) bool { return a.Name == node.Name }):
+			// The machine that is being replaced had registered again.
 		case is && active.inMaintenance():
 			w.lost[node.Name] = loss{node: node, run: r.UID, inMaintenance: true}
 			w.owed[node.Name] = node.Name

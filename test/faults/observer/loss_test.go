@@ -36,6 +36,7 @@ func TestNoNodeIsTouchedWhileAnotherIsLost(t *testing.T) {
 		"a waiting worker":              {[]change{running(), deleted, reboot, aborted}, ""},
 		"a worker still at the gates":   {[]change{running(workingOn("a", "gates")), deleted, reboot, aborted}, ""},
 		"a replaced node":               {[]change{running(onA, byReplacement), deleted, job("remove"), aborted}, ""},
+		"a replaced node, gone twice":   {[]change{running(workingOn("cp-2", "join"), byReplacement), gone(node("cp-2")), node("cp-2", again), gone(node("cp-2", again)), job("remove"), aborted}, ""},
 		"a waiting control plane":       {[]change{running(byReplacement), gone(node("cp-2")), job("remove"), aborted}, Loss},
 		"a control plane that is back":  {[]change{running(), gone(node("cp-2")), node("cp-2", again), reboot, aborted}, ""},
 		"a control plane never counted": {[]change{unplanned, gone(node("cp-2")), reboot, aborted}, ""},

@@ -86,10 +86,17 @@ func (w *world) checkSkew(worker *corev1.Node) {
 
 func (w *world) checkNewPod(pod *corev1.Pod) {
 	for _, other := range all[*corev1.Pod](w) {
-		if work := workOf(pod); work != "" && work == workOf(other) {
+		if work := workOf(pod); work != "" && work == workOf(other) && !isDuplicateOf(pod, other) {
 			w.violate(Order, "%s runs twice at once, in %s and %s", work, other.Name, pod.Name)
 		}
 	}
+}
+
+// isDuplicateOf is true of a pod that the Job controller made because the reply to its first
+// request was lost. No field of a Job prevents that, unlike the replacement of a terminating pod.
+func isDuplicateOf(pod, other *corev1.Pod) bool {
+	job := metav1.GetControllerOf(other)
+	return job != nil && other.DeletionTimestamp == nil && slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == job.UID })
 }
 
 // workOf names the step that a pod is doing or is about to do, if any.

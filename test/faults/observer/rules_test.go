@@ -62,6 +62,17 @@ func step(name string, phase corev1.PodPhase) change {
 	return change{object: pod}
 }
 
+func podOfJob(name string, job types.UID) change {
+	c := step(name, corev1.PodRunning)
+	c.object.SetOwnerReferences([]metav1.OwnerReference{{Kind: "Job", UID: job, Controller: new(true)}})
+	return c
+}
+
+func terminating(c change) change {
+	c.object.SetDeletionTimestamp(new(metav1.Now()))
+	return c
+}
+
 func hook(name string) change {
 	c := step(name, corev1.PodRunning)
 	pod, _ := c.object.(*corev1.Pod)
@@ -150,6 +161,9 @@ func TestEachClauseTellsABreachFromItsNearestInnocent(t *testing.T) {
 		"two reboots":                    {[]change{node("a", booted("1")), node("a", booted("2"))}, Order},
 		"a step again":                   {[]change{step("x", corev1.PodRunning), step("x", corev1.PodFailed), step("y", corev1.PodPending)}, ""},
 		"a step twice at once":           {[]change{step("x", corev1.PodRunning), step("y", corev1.PodPending)}, Order},
+		"a Job's duplicate pod":          {[]change{podOfJob("x", "j"), podOfJob("y", "j")}, ""},
+		"pods of two Jobs":               {[]change{podOfJob("x", "j"), podOfJob("y", "k")}, Order},
+		"beside a terminating pod":       {[]change{terminating(podOfJob("x", "j")), podOfJob("y", "j")}, Order},
 		"within a guard":                 {[]change{oneMustStay(operator), up, second, gone(up)}, ""},
 		"lost with its node":             {[]change{oneMustStay(operator), up, gone(node("a")), gone(up)}, ""},
 		"past a guard":                   {[]change{oneMustStay(operator), up, gone(up)}, Pods},
