@@ -105,7 +105,7 @@ type reading struct {
 }
 
 // sight counts the pods itself, since a workload's status stays as it was while the controller manager is down.
-func (t *Tracker) sight(ctx context.Context, node *corev1.Node, taken *noderecord.Taken, workload *noderecord.Workload) (seen sighting) {
+func (t *Tracker) sight(ctx context.Context, s *scene, node *corev1.Node, taken *noderecord.Taken, workload *noderecord.Workload) (seen sighting) {
 	var r reading
 	var err error
 	if isDaemonSet(workload.Owner) {
@@ -124,7 +124,7 @@ func (t *Tracker) sight(ctx context.Context, node *corev1.Node, taken *noderecor
 	}
 	fault, witness := shortfall(workload, node.Name, r.wants, r.pods)
 	if witness != nil {
-		fault, seen.failsOn = fault+" ("+witness.Name+": "+t.whyUnready(ctx, witness)+")", witness.Spec.NodeName
+		fault, seen.failsOn = fault+" ("+witness.Name+": "+t.whyUnready(ctx, s, witness)+")", witness.Spec.NodeName
 	}
 	if r.guessed != "" && r.wants < workload.Had {
 		seen.doubt = words.Line(fmt.Sprintf("%s is left out with %d of %d pods, as %s", workload, r.wants, workload.Had, r.guessed), maxFault)

@@ -14,7 +14,11 @@ import (
 )
 
 // whyUnready is the reason that a pod gives. Why its sandbox or a volume is not set up, the kubelet tells only in Events.
-func (t *Tracker) whyUnready(ctx context.Context, pod *corev1.Pod) string {
+func (t *Tracker) whyUnready(ctx context.Context, s *scene, pod *corev1.Pod) string {
+	// A pod's status is stale while its kubelet is silent.
+	if node := kube.NodeNamed(s.cluster, pod.Spec.NodeName); node != nil && !kube.NodeReady(node) {
+		return "its node " + node.Name + " is not Ready"
+	}
 	if !isBeingSetUp(pod) {
 		return statedReason(pod)
 	}

@@ -133,7 +133,7 @@ func (t *Tracker) runPods(ctx context.Context, s *scene, isOther func(*corev1.No
 	} else if err != nil {
 		return test, err
 	}
-	why := t.whyUnready(ctx, pod)
+	why := t.whyUnready(ctx, s, pod)
 	own := resultsOf(pod, why, s.smokeTimeout(node), s.now)
 	switch {
 	case own == nil:

@@ -98,7 +98,7 @@ func (t *Tracker) lookAtWorkloads(ctx context.Context, s *scene, node *corev1.No
 	for _, workload := range taken.Workloads {
 		var seen sighting
 		if isDue && (!isOut || workload.Lacked) {
-			seen, t.lookedAt[node.Name] = t.sight(ctx, node, &taken, &workload), s.now
+			seen, t.lookedAt[node.Name] = t.sight(ctx, s, node, &taken, &workload), s.now
 			workload = seen.applyTo(workload, s.now)
 		}
 		if !workload.WholeSince.IsZero() {

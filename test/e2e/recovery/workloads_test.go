@@ -83,6 +83,17 @@ var _ = Describe("workloadsRecovered", func() {
 		Eventually(cordon(ctx, "worker-2")).Should(Succeed())
 	})
 
+	It("names another node that has gone down with the workload's pod", func(ctx context.Context) {
+		pinned(ctx, namespace, "zigbee")
+		loseDevice(ctx, func() {
+			rig.Kubectl(ctx, "label", "node", "worker-3", "device=there")
+			Expect(c.AwaitReady(ctx, namespace, "zigbee", 1)).To(HaveLen(1))
+			Expect(c.SetReady(ctx, "worker-3", false)).To(Succeed())
+			Expect(c.AwaitReady(ctx, namespace, "zigbee", 0)).To(BeEmpty())
+		})
+		Eventually(gate(ctx, "recovered", "worker-2")).Should(beClosed("zigbee has 0 of 1 pods Ready", "its node worker-3 is not Ready"))
+	})
+
 	It("asks a custom controller's scale how many pods it wants", func(ctx context.Context) {
 		Expect(c.Apply(ctx, scalableKind).Err()).To(Succeed())
 		Eventually(func() error {
