@@ -101,10 +101,13 @@ func stillCordoned(_ context.Context, s *scope) (machine.Outcome, error) {
 // Trouble that the drain may have caused does so once. If it went when the node was back,
 // and has returned with the next drain, then the drain is its cause.
 func reconsider(_ context.Context, s *scope) (machine.Outcome, error) {
-	if s.phase() == runstate.Changing || s.gone {
+	if s.phase() == runstate.Changing {
 		return machine.Done, nil
 	}
 	objections, err := s.view.Objections(s.node, s.now())
+	if s.gone {
+		return awaitFreezes(objections), err
+	}
 	status, out := &s.view.Run.Status, machine.Done
 	for _, objection := range objections {
 		trouble := cluster.TroubleOf(s.node, &objection)
@@ -119,6 +122,16 @@ func reconsider(_ context.Context, s *scope) (machine.Outcome, error) {
 		out = machine.Leave
 	}
 	return out, err
+}
+
+// awaitFreezes is for a machine that has lost its Node while it is being replaced. It may
+// still run, but cannot be put back: no later pass would find it, to remove it.
+func awaitFreezes(objections []gates.Objection) machine.Outcome {
+	i := slices.IndexFunc(objections, func(o gates.Objection) bool { return o.Override != "" })
+	if i < 0 {
+		return machine.Done
+	}
+	return machine.Held(v1alpha1.ReasonWindowOrSoak, "its Node is gone, and its machine is left alone while %s", objections[i].Evidence).Within(machine.BusyPoll)
 }
 
 // recordMoving notes the namespaces and workloads that the node's drain is about to disturb.

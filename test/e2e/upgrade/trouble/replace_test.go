@@ -12,6 +12,18 @@ import (
 	"github.com/nodegate/nodegate/test/e2e/upgrade/rig"
 )
 
+// freeze returns once nodegate knows of it. The function that it returns ends it.
+func freeze(ctx context.Context) func(context.Context) {
+	GinkgoHelper()
+	thaw := func(ctx context.Context) { Expect(c.Client.DeleteAllOf(ctx, &v1alpha1.GateOverride{})).To(Succeed()) }
+	DeferCleanup(thaw)
+	Expect(c.Nodegate(ctx, "freeze", "--for=1h", "--reason=incident").Err()).To(Succeed())
+	Eventually(func() error {
+		return c.Kubectl(ctx, "patch", "node", "cp-1", "--dry-run=server", "-p", `{"spec":{"unschedulable":true}}`).Err()
+	}).Should(MatchError(ContainSubstring("frozen")))
+	return thaw
+}
+
 var _ = Describe("a replacement", func() {
 	BeforeEach(func() {
 		steps.On("create worker-1", rig.JoinAs("fresh-1"))
@@ -58,6 +70,37 @@ var _ = Describe("a replacement", func() {
 		rig.AddNodes(ctx, cluster.Node{Name: "late", Version: rig.NewVersion})
 		steps.Await("remove worker-1")
 		Expect(isCordoned(ctx, "worker-1")).To(BeTrue())
+	})
+
+	It("does not lead to the removal of an old machine in a freeze, even if its Node is gone", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: "late"} })
+		run := rig.Start(ctx, rig.ByReplacement)
+		run.Says(ctx, "late to join")
+		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
+		thaw := freeze(ctx)
+		rig.AddNodes(ctx, cluster.Node{Name: "late", Version: rig.NewVersion})
+		Expect(run.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonWindowOrSoak).Message).To(MatchRegexp("worker-1.*frozen"))
+		Expect(steps.Titles()).To(Equal([]string{"create worker-1"}))
+
+		thaw(ctx)
+		run.Succeeds(ctx)
+		Expect(steps.Titles()).To(Equal([]string{"create worker-1", "remove worker-1"}))
+	})
+
+	It("is not begun again in a freeze", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		steps.Fail("create worker-1", "no capacity")
+		run := rig.Start(ctx, rig.ByReplacement)
+		run.Rests(ctx, v1alpha1.ReasonStepFailed)
+		steps.On("create worker-1", rig.JoinAs("fresh-1"))
+		thaw := freeze(ctx)
+		run.Steer(ctx, `"retries":1`)
+		Expect(run.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonWindowOrSoak).Message).To(ContainSubstring("frozen"))
+		Expect(steps.Titles()).To(Equal([]string{"create worker-1"}))
+
+		thaw(ctx)
+		run.Succeeds(ctx)
 	})
 
 	It("starts the soak", func(ctx context.Context) {
