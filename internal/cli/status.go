@@ -60,7 +60,11 @@ func (a *app) status(ctx context.Context, name string, watch bool) error {
 		return err
 	case watch:
 		return a.followRun(ctx, run)
-	case a.output != formatText:
+	}
+	if outage := a.outage(ctx, run); outage != "" {
+		a.warn(outage)
+	}
+	if a.output != formatText {
 		return a.printRun(run)
 	}
 	describeRun(a.out, run, time.Now())
@@ -153,11 +157,13 @@ func printSchedules(out io.Writer, schedules []v1alpha1.UpgradeSchedule, now tim
 func (a *app) followRun(ctx context.Context, run *v1alpha1.ClusterUpgrade) error {
 	text, last := &liveWriter{out: a.textOut()}, ""
 	notify := func(line string) { printTimedLine(text, printable(line)) }
+	tellOfOutage := a.outageTeller(ctx, notify)
 	err := runclient.Follow(ctx, a.client, run, notify, func(run *v1alpha1.ClusterUpgrade) error {
 		if line := progressLine(text, run, time.Now()); line != last && !runclient.Settled(run) {
 			printTimedLine(text, line)
 			last = line
 		}
+		tellOfOutage(run)
 		if status := run.Status; status.Since != nil {
 			text.setFooter(status.Since.Time, fmt.Sprintf("%s. Ctrl-C stops following, not the run.", status.Reason))
 		}
