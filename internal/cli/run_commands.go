@@ -103,8 +103,9 @@ func newSkipCommand(a *app) *cobra.Command {
 		Use:   "skip [RUN] NODE --reason TEXT",
 		Short: "Pass over a node and go on with the others",
 		Long: `Pass over a node and go on with the others. The run does not succeed until that node
-is finished, by hand or after nodegate retry. If it fails verification, it stays cordoned.
-A lost node stops filling the budget, also after its run was aborted.`,
+is finished, after nodegate retry. An upgrade by hand counts too, but a reboot by hand does not.
+If it fails verification, it stays cordoned. A lost node stops filling the budget,
+also after its run was aborted.`,
 		Example:           `  nodegate skip v1-34-3 worker-3 --reason "Longhorn is rebuilding"`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: completeByPosition(a.runNames(runclient.Runs.Unfinished), a.nodeNames),
