@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -17,7 +18,10 @@ const DefaultRepository Repository = "https://pkgs.k8s.io/core:/stable:/{minor}/
 
 const lookupTimeout = 30 * time.Second
 
-var errNoIndex = errors.New("there is no package index")
+var (
+	errNoIndex  = errors.New("there is no package index")
+	minorInPath = regexp.MustCompile(`/(v1\.\d+)(/|$)`)
+)
 
 // Repository is the URL of a flat apt repository, in which {minor} stands for v1.34 and the like.
 type Repository string
@@ -48,6 +52,10 @@ func (r Repository) index(ctx context.Context, minor uint) (index, error) {
 	base, err := url.Parse(strings.ReplaceAll(strings.TrimSpace(string(r)), "{minor}", fmt.Sprintf("v1.%d", minor)))
 	if err != nil {
 		return nil, fmt.Errorf("the repository is not a URL: %w", errors.Unwrap(err))
+	}
+	// With no {minor}, it may be a mirror that has every minor in one index.
+	if named := minorInPath.FindStringSubmatch(base.Path); named != nil && !strings.Contains(string(r), "{minor}") {
+		return nil, fmt.Errorf("the repository is that of %s alone: write {minor} in its place", named[1])
 	}
 	found, err := fetchIndex(ctx, base.JoinPath("Packages"))
 	if errors.Is(err, errNoIndex) {

@@ -75,3 +75,13 @@ func TestFailedLookUpIsNeverAnEmptyAnswer(t *testing.T) {
 		NewWithT(t).Expect(lookUp(t, files)).Error().To(MatchError(And(ContainSubstring(cause), Not(ContainSubstring("s3cret")))))
 	}
 }
+
+func TestRepositoryWithoutPlaceholderMustHaveEveryMinor(t *testing.T) {
+	g, running := NewWithT(t), Cluster{Newest: Version{33, 5}, Architectures: []string{"amd64"}}
+	server := httptest.NewServer(body(packages("amd64", "1.33.6-1.1", "1.34.0-1.1")))
+	defer server.Close()
+	g.Expect(Repository(server.URL+"/all/").Releases(t.Context(), running)).To(Equal([]Version{{33, 6}, {34, 0}}))
+	for _, path := range []string{"/core:/stable:/v1.33/deb/", "/v1.33"} {
+		g.Expect(Repository(server.URL+path).Releases(t.Context(), running)).Error().To(MatchError(ContainSubstring("v1.33 alone: write {minor}")))
+	}
+}
