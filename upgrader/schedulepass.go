@@ -80,6 +80,9 @@ func (r *scheduleReconciler) look(ctx context.Context, s *v1alpha1.UpgradeSchedu
 	status, wanted := &s.Status, &v1alpha1.ClusterUpgradeSpec{RunSettings: s.Spec.Template}
 	if s.Spec.Mode == v1alpha1.ModeReboots {
 		status.Available, status.Releases, status.LastCheckTime = "", nil, nil
+		if err := schedule.CheckScope(r.Nodes.Nodes(), s.Spec.Template.Nodes); err != nil {
+			return scheduleResult{reason: v1alpha1.ScheduleInvalid, message: err.Error()}, nil
+		}
 		wanted.Reboot = cmp.Or(wanted.Reboot, v1alpha1.RebootIfRequired)
 		return scheduleResult{reason: v1alpha1.ScheduleWaiting, message: "Each tick starts a run of reboots."}, wanted
 	}

@@ -8,14 +8,19 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
+	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runclient"
+	"github.com/nodegate/nodegate/internal/runstate"
 )
 
 const startHelp = `It shows the context and the plan, asks, creates a ClusterUpgrade and follows it. The controller
@@ -111,15 +116,29 @@ func (a *app) reboot(ctx context.Context, nodes []string, flags *startFlags) err
 		spec.Reboot = v1alpha1.RebootIfRequired
 	}
 	if len(nodes) > 0 {
-		all, err := a.listNodes(ctx)
-		if err != nil {
-			return err
-		}
-		if spec.Nodes, err = runclient.HostnameSelector(all, distinct(nodes, nodeName)); err != nil {
+		if spec.Nodes, err = a.selectorOfNamed(ctx, distinct(nodes, nodeName)); err != nil {
 			return err
 		}
 	}
 	return a.startRun(ctx, run, time.Now().UTC().Format("reboot-20060102-1504"), flags)
+}
+
+// selectorOfNamed refuses a node that the run would leave out, and succeed without.
+func (a *app) selectorOfNamed(ctx context.Context, names []string) (*metav1.LabelSelector, error) {
+	all, err := a.listNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ignored, err := a.clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: gates.IgnoreLabel})
+	if err != nil {
+		return nil, fmt.Errorf("listing ignored nodes: %w", err)
+	}
+	for _, node := range kube.PointersTo(ignored.Items) {
+		if slices.Contains(names, node.Name) && runstate.IsDeadAndIgnored(node) {
+			return nil, fmt.Errorf("node %s would be %s: remove the label to reboot it", node.Name, runstate.DeadAndIgnored)
+		}
+	}
+	return runclient.HostnameSelector(all, names)
 }
 
 // startRun plans, asks, creates and follows. A run without a name gets a free one like usualName.

@@ -125,6 +125,9 @@ var _ = Describe("An UpgradeSchedule", func() {
 		applySchedule(ctx, "idle", repository, everySecond+", mode: Patches, timeZone: London")
 		awaitSchedule(ctx, "idle", v1alpha1.ScheduleInvalid, `timeZone "London" is not an IANA name`)
 
+		applySchedule(ctx, "idle", repository, everySecond+", mode: Reboots, template: {nodes: {matchLabels: {pool: typo}}}")
+		awaitSchedule(ctx, "idle", v1alpha1.ScheduleInvalid, "template.nodes selects no node")
+
 		applySchedule(ctx, "idle", repository, everySecond+", mode: Patches, suspend: true")
 		Expect(awaitSchedule(ctx, "idle", v1alpha1.ScheduleSuspended, "").Status.NextScheduleTime).To(BeNil())
 

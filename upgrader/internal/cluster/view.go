@@ -77,16 +77,11 @@ func (v *View) Target() string {
 
 // Covers leaves out a dead node that a person has told the gates to ignore. An upgrade covers the control plane in any case.
 func (v *View) Covers(node *corev1.Node) bool {
-	return (v.Selects(node) && !IsDeadAndIgnored(node)) || (gates.IsControlPlane(node) && v.Run.Spec.Version != "")
+	return (v.Selects(node) && !runstate.IsDeadAndIgnored(node)) || (gates.IsControlPlane(node) && v.Run.Spec.Version != "")
 }
 
 // Selects goes by spec.nodes alone.
 func (v *View) Selects(node *corev1.Node) bool { return v.scope.Matches(labels.Set(node.Labels)) }
-
-// IsDeadAndIgnored is true of a node that is not Ready, and that the gates leave out.
-func IsDeadAndIgnored(node *corev1.Node) bool {
-	return node.Labels[gates.IgnoreLabel] == "true" && !kube.NodeReady(node)
-}
 
 // Behind reports whether the kubelet or a control-plane component on the node is older than target.
 func (v *View) Behind(node *corev1.Node, target string) bool {

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
-	"github.com/nodegate/nodegate/gates"
 	"github.com/nodegate/nodegate/internal/kube"
 	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/internal/words"
@@ -131,7 +130,7 @@ func (m *machine) exceptions() (parts []string) {
 			held = append(held, node.Name)
 		case cluster.NodeSet(m.status.Deferred).Has(node.UID):
 			deferred = append(deferred, node.Name)
-		case m.view.Selects(node) && cluster.IsDeadAndIgnored(node):
+		case m.view.Selects(node) && runstate.IsDeadAndIgnored(node):
 			dead = append(dead, node.Name)
 		case m.view.Behind(node, m.view.Target()):
 			older = append(older, node.Name)
@@ -149,7 +148,7 @@ func (m *machine) exceptions() (parts []string) {
 	name("not rebooted, being held by others", held)
 	name("left for the next run, as status.notes says", deferred)
 	name("left, as they could not be drained", undrained)
-	name("left out, being not Ready and labelled "+gates.IgnoreLabel, dead)
+	name(runstate.DeadAndIgnored, dead)
 	for _, skip := range m.run.Spec.Skip {
 		if m.view.NodeNamed(skip.Node) != nil {
 			parts = append(parts, skip.Node+" was skipped, but needs no further work")

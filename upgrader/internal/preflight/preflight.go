@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/Masterminds/semver/v3"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodegate/nodegate/api/v1alpha1"
@@ -104,8 +105,12 @@ func checkRange(constraint string) error {
 // EmptySelections are most likely typing mistakes.
 func EmptySelections(view *cluster.View) []v1alpha1.Finding {
 	var found findings
-	if !slices.ContainsFunc(view.Nodes, view.Selects) {
-		found.warn("spec", "spec.nodes selects no node")
+	switch spec := &view.Run.Spec; {
+	case spec.Nodes == nil || slices.ContainsFunc(view.Nodes, view.Selects):
+	case spec.Version == "":
+		found.block("spec", "spec.nodes selects no node")
+	default:
+		found.warn("spec", "spec.nodes selects no node, so only the control plane is upgraded")
 	}
 	for _, p := range view.Run.Spec.Pools {
 		if len(view.Members(p.Name, view.Nodes)) == 0 {
@@ -118,6 +123,15 @@ func EmptySelections(view *cluster.View) []v1alpha1.Finding {
 		}
 	}
 	return found
+}
+
+// LeftOut names the nodes that the run selects, and will not work on.
+func LeftOut(view *cluster.View) []v1alpha1.Finding {
+	dead := slices.DeleteFunc(slices.Clone(view.Nodes), func(node *corev1.Node) bool { return !view.Selects(node) || view.Covers(node) })
+	if len(dead) == 0 {
+		return nil
+	}
+	return []v1alpha1.Finding{Warning("nodes", "", "%s: %s", runstate.DeadAndIgnored, words.Sorted(cluster.NodeNames(dead)))}
 }
 
 // checkExecutor says what an executor of the user's own leaves out.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodegate/nodegate/gates"
+	"github.com/nodegate/nodegate/internal/runstate"
 	"github.com/nodegate/nodegate/upgrader/internal/cluster"
 )
 
@@ -75,11 +76,26 @@ func Survey(nodes []*corev1.Node, components []cluster.Component, scope *metav1.
 	return c, nil
 }
 
+// CheckScope refuses a template.nodes that selects no node: its runs would find no reboot pending, night after night.
+func CheckScope(nodes []*corev1.Node, scope *metav1.LabelSelector) error {
+	if scope == nil {
+		return nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(scope)
+	if err != nil {
+		return fmt.Errorf("reading template.nodes: %w", err)
+	}
+	if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return selector.Matches(labels.Set(node.Labels)) }) {
+		return errors.New("template.nodes selects no node")
+	}
+	return nil
+}
+
 func (c *Cluster) addNode(node *corev1.Node, scope labels.Selector) error {
 	info := node.Status.NodeInfo
 	controlPlane := gates.IsControlPlane(node)
 	// A node has no version until its kubelet has first reported.
-	if info.KubeletVersion == "" || !controlPlane && (!scope.Matches(labels.Set(node.Labels)) || cluster.IsDeadAndIgnored(node)) {
+	if info.KubeletVersion == "" || !controlPlane && (!scope.Matches(labels.Set(node.Labels)) || runstate.IsDeadAndIgnored(node)) {
 		return nil
 	}
 	v, err := parseVersion(info.KubeletVersion)

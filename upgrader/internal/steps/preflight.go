@@ -45,6 +45,7 @@ func checkCluster(ctx context.Context, s *scope) (machine.Outcome, error) {
 	}
 	s.find(preflight.Spec(s.spec)...)
 	s.find(preflight.EmptySelections(s.view)...)
+	s.find(preflight.LeftOut(s.view)...)
 	return machine.Done, checkReferences(ctx, s)
 }
 
