@@ -55,16 +55,14 @@ func (a *app) status(ctx context.Context, name string, watch bool) error {
 		return a.overview(ctx, runs.Current())
 	}
 	run, err := runs.Choose(name, runs.Current())
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	a.warnOfOutage(ctx, run)
+	switch {
 	case watch:
 		return a.followRun(ctx, run)
-	}
-	if outage := a.outage(ctx, run); outage != "" {
-		a.warn(outage)
-	}
-	if a.output != formatText {
+	case a.output != formatText:
 		return a.printRun(run)
 	}
 	describeRun(a.out, run, time.Now())
@@ -163,7 +161,7 @@ func (a *app) followRun(ctx context.Context, run *v1alpha1.ClusterUpgrade) error
 			printTimedLine(text, line)
 			last = line
 		}
-		tellOfOutage(run)
+		tellOfOutage()
 		if status := run.Status; status.Since != nil {
 			text.setFooter(status.Since.Time, fmt.Sprintf("%s. Ctrl-C stops following, not the run.", status.Reason))
 		}

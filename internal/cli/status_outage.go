@@ -12,29 +12,57 @@ import (
 	"github.com/nodegate/nodegate/internal/words"
 )
 
-// outage says why the run's status may be stale. It is empty if nodegate runs, or if that cannot be found out.
-func (a *app) outage(ctx context.Context, run *v1alpha1.ClusterUpgrade) string {
-	if run.Status.Phase.Ended() {
-		return ""
-	}
+// lastReport is when nodegate last published its state. It is zero if that cannot be found out.
+func (a *app) lastReport(ctx context.Context) time.Time {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	published, err := admission.ReadPublished(ctx, a.clientset, a.namespace())
-	if err != nil || time.Since(published.At) < gates.MaxAge {
-		return ""
+	if err != nil {
+		return time.Time{}
 	}
-	return "nodegate has not reported since " + words.Time(published.At) + ", and the run stands still without it. See: nodegate doctor"
+	return published.At
 }
 
-// outageTeller returns a function that tells of each outage once, and looks only now and then.
-func (a *app) outageTeller(ctx context.Context, tell func(line string)) func(*v1alpha1.ClusterUpgrade) {
-	var told string
-	seldom := rate.Sometimes{Interval: gates.MaxAge / 6}
-	return func(run *v1alpha1.ClusterUpgrade) {
+func outageLine(lastReport time.Time) string {
+	return "nodegate has not reported since " + words.Time(lastReport) + ", and the run stands still without it. See: nodegate doctor"
+}
+
+func (a *app) warnOfOutage(ctx context.Context, run *v1alpha1.ClusterUpgrade) {
+	if run.Status.Phase.Ended() {
+		return
+	}
+	if at := a.lastReport(ctx); !at.IsZero() && time.Since(at) >= gates.MaxAge {
+		a.warn(outageLine(at))
+	}
+}
+
+// silentLooks are spread over at least gates.MaxAge.
+const silentLooks = 6
+
+// silence counts the looks that found no new report. Time would count a restart of the API server too.
+type silence struct {
+	lastReport time.Time
+	looks      int
+}
+
+// becomesOutage takes in a look, and is true once for each outage.
+func (s *silence) becomesOutage(lastReport time.Time) bool {
+	if lastReport.IsZero() {
+		return false
+	}
+	if s.looks++; !lastReport.Equal(s.lastReport) {
+		*s = silence{lastReport: lastReport}
+	}
+	return s.looks == silentLooks
+}
+
+// outageTeller returns a function to call while a run is followed. It looks only now and then.
+func (a *app) outageTeller(ctx context.Context, tell func(line string)) func() {
+	seldom, quiet := rate.Sometimes{Interval: gates.MaxAge / silentLooks}, silence{}
+	return func() {
 		seldom.Do(func() {
-			if outage := a.outage(ctx, run); outage != "" && outage != told {
-				told = outage
-				tell(outage)
+			if at := a.lastReport(ctx); quiet.becomesOutage(at) {
+				tell(outageLine(at))
 			}
 		})
 	}

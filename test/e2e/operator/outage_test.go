@@ -55,7 +55,7 @@ var _ = Describe("while nodegate is down", func() {
 			var err error
 			watch, err = gexec.Start(c.Command(ctx, "nodegate", "status", "--watch"), nil, nil)
 			Expect(err).NotTo(HaveOccurred())
-			Eventually(watch).Should(gbytes.Say(outage))
+			Eventually(watch.Err).Should(gbytes.Say(outage))
 		})
 		proceed()
 		Eventually(watch).Should(gexec.Exit(0))
