@@ -100,14 +100,15 @@ func stillCordoned(_ context.Context, s *scope) (machine.Outcome, error) {
 //
 // Trouble that the drain may have caused does so once. If it went when the node was back,
 // and has returned with the next drain, then the drain is its cause.
-func reconsider(_ context.Context, s *scope) (machine.Outcome, error) {
+func reconsider(ctx context.Context, s *scope) (machine.Outcome, error) {
 	if s.phase() == runstate.Changing {
 		return machine.Done, nil
 	}
-	objections, err := s.view.Objections(s.node, s.now())
 	if s.gone {
-		return awaitFreezes(objections), err
+		// Its machine may still run, and cannot be put back: no later pass would find it, to remove it.
+		return awaitFreezes(ctx, s)
 	}
+	objections, err := s.view.Objections(s.node, s.now())
 	status, out := &s.view.Run.Status, machine.Done
 	for _, objection := range objections {
 		trouble := cluster.TroubleOf(s.node, &objection)
@@ -124,14 +125,17 @@ func reconsider(_ context.Context, s *scope) (machine.Outcome, error) {
 	return out, err
 }
 
-// awaitFreezes is for a machine that has lost its Node while it is being replaced. It may
-// still run, but cannot be put back: no later pass would find it, to remove it.
-func awaitFreezes(objections []gates.Objection) machine.Outcome {
+// awaitFreezes holds a replacement where it is. Other trouble does not, since a Job that failed may have caused it, and mend it.
+func awaitFreezes(ctx context.Context, s *scope) (machine.Outcome, error) {
+	objections, err := s.view.Objections(s.node, s.now())
 	i := slices.IndexFunc(objections, func(o gates.Objection) bool { return o.Override != "" })
 	if i < 0 {
-		return machine.Done
+		return machine.Done, err
 	}
-	return machine.Held(v1alpha1.ReasonWindowOrSoak, "its Node is gone, and its machine is left alone while %s", objections[i].Evidence).Within(machine.BusyPoll)
+	// A freeze may last for weeks. It must neither keep workloads down nor use up the step's deadline.
+	s.report.RestartDeadline = s.left(time.Minute) <= 0
+	_, err = scaleUp(ctx, s)
+	return machine.Held(v1alpha1.ReasonWindowOrSoak, "its replacement waits, being %s", objections[i].Evidence).Within(machine.BusyPoll), err
 }
 
 // recordMoving notes the namespaces and workloads that the node's drain is about to disturb.

@@ -59,7 +59,7 @@ func startCreate(ctx context.Context, s *scope, j *stepJob) (machine.Outcome, er
 	case s.at.Job != "":
 		return machine.Failed(v1alpha1.ReasonStepFailed, "Job %s was deleted and may have made a machine; look for it before a retry", s.at.Job), nil
 	}
-	out, err := firstObjection(ctx, s, stillWanted, confirmSlot, reconsider, stillSaved, scaleDown, noneLost, runUnedited)
+	out, err := firstObjection(ctx, s, stillWanted, confirmSlot, awaitFreezes, stillSaved, scaleDown, noneLost, runUnedited)
 	if err != nil || !out.IsDone() {
 		return out, err
 	}

@@ -103,6 +103,23 @@ var _ = Describe("a replacement", func() {
 		run.Succeeds(ctx)
 	})
 
+	It("is begun again although the failed try has closed a gate", func(ctx context.Context) {
+		rig.AddWorkers(ctx, 1)
+		steps.Fail("create worker-1", "the kubelet does not start")
+		run := rig.Start(ctx, rig.ByReplacement)
+		run.Rests(ctx, v1alpha1.ReasonStepFailed)
+		rig.AddNodes(ctx, cluster.Node{Name: "half-made", Version: rig.NewVersion})
+		setReady(ctx, "half-made", false)
+		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult {
+			return cluster.StepResult{Message: "half-made"}
+		})
+		run.Steer(ctx, `"retries":1`)
+		Eventually(steps.Titles).Should(Equal([]string{"create worker-1", "create worker-1"}))
+
+		setReady(ctx, "half-made", true)
+		run.Succeeds(ctx)
+	})
+
 	It("starts the soak", func(ctx context.Context) {
 		addLabelledWorkers(ctx, 2, "soaked")
 		run := rig.Start(ctx, rig.ByReplacement)
