@@ -49,6 +49,10 @@ func (a *app) release(ctx context.Context, node string, wait bool) error {
 	case len(own) == 0:
 		return fmt.Errorf("there is no request for %s", node)
 	}
+	// One that had ended by itself has no release to follow, though it keeps its finalizer for a moment.
+	followed := slices.DeleteFunc(slices.Clone(own), func(request *v1alpha1.NodeRequest) bool {
+		return !wait || len(request.Finalizers) == 0 || request.Status.Phase == v1alpha1.RequestEnded && request.DeletionTimestamp == nil
+	})
 	// Those that wait go first, or one of them would take the node at once.
 	for _, request := range slices.Backward(own) {
 		if err := a.deleteRequest(ctx, request); err != nil {
@@ -56,10 +60,8 @@ func (a *app) release(ctx context.Context, node string, wait bool) error {
 		}
 	}
 	var outcome error
-	for _, request := range own {
-		if wait && len(request.Finalizers) > 0 {
-			outcome = cmp.Or(outcome, a.awaitRelease(ctx, request))
-		}
+	for _, request := range followed {
+		outcome = cmp.Or(outcome, a.awaitRelease(ctx, request))
 	}
 	return outcome
 }

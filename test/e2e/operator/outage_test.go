@@ -42,6 +42,16 @@ var _ = Describe("while nodegate is down", func() {
 		})
 	})
 
+	It("a request that has just ended is released, though it still has its finalizer", func(ctx context.Context) {
+		ask(ctx, alice, "lifted", "worker-1")
+		Eventually(statusOf(ctx, "lifted")).Should(beDrained())
+		restart(ctx, func() {
+			rig.Kubectl(ctx, "uncordon", "worker-1")
+			rig.Kubectl(ctx, "patch", "noderequest", "lifted", "--subresource=status", "--type=merge", "-p", `{"status":{"phase":"Ended","reason":"Uncordoned"}}`)
+			Expect(alice.Nodegate(ctx, "release", "worker-1")).To(exit(0, "It had ended"))
+		})
+	})
+
 	It("a run's status says so", func(ctx context.Context) {
 		const outage = "nodegate has not reported since"
 		proceed := steps.Hold("upgrade worker-1")
