@@ -49,11 +49,12 @@ func thaw(ctx context.Context, t *trial) {
 	Eventually(t.publishedState).WithContext(ctx).ShouldNot(HaveKey("gate.freeze"))
 }
 
-// awaitWaiting returns once the run has no node left under way, and can begin no other.
+// awaitWaiting returns once the run has no node left under way, and can begin no other. A frozen replacement waits where it is.
 func (t *trial) awaitWaiting() {
 	t.await(func(status v1alpha1.ClusterUpgradeStatus) bool {
+		isUnderWay := slices.ContainsFunc(status.Active, func(node v1alpha1.ActiveNode) bool { return !strings.Contains(node.Message, "frozen") })
 		// The stranger may hold the one node on which a hook could run.
-		return status.Phase == v1alpha1.PhaseWaiting && len(status.Active) == 0 || strings.Contains(status.Message, "its pod cannot be scheduled")
+		return status.Phase == v1alpha1.PhaseWaiting && !isUnderWay || strings.Contains(status.Message, "its pod cannot be scheduled")
 	})
 }
 

@@ -115,7 +115,7 @@ var sabotages = []sabotage{
 	},
 	{
 		name: "does not ask again after the drain",
-		file: "upgrader/internal/steps/disrupt.go", right: "if s.phase() == runstate.Changing || s.gone {", wrong: "if s.phase() != runstate.Failed {",
+		file: "upgrader/internal/steps/disrupt.go", right: "if s.phase() == runstate.Changing {", wrong: "if s.phase() != runstate.Failed {",
 		scenario: jobUpgrade, faults: []fault{aFreeze}, rule: observer.Hosts, details: []string{"began in a freeze"},
 	},
 	{

@@ -13,6 +13,14 @@ import (
 
 const rebootsEverySecond = everySecond + ", mode: Reboots, template: {reboot: Always, nodes: {matchLabels: {kubernetes.io/hostname: worker-2}}, " + jobSettings + "}"
 
+// addDeadNode adds one that is labelled to be ignored, for the length of the spec.
+func addDeadNode(ctx context.Context) {
+	GinkgoHelper()
+	Expect(c.AddNodes(ctx, cluster.Node{Name: "dead", Version: oldVersion, Labels: map[string]string{gates.IgnoreLabel: "true"}})).To(Succeed())
+	DeferCleanup(c.RemoveNodes, "dead")
+	Expect(c.SetReady(ctx, "dead", false)).To(Succeed())
+}
+
 var _ = Describe("A schedule of reboots", func() {
 	var repository *repositoryMock
 	BeforeEach(func() { repository = newRepositoryMock(oldVersion, newVersion) })
@@ -62,9 +70,7 @@ var _ = Describe("A schedule of reboots", func() {
 
 	It("goes on beside an upgrade that meets a dead node which is labelled to be ignored", func(ctx SpecContext) {
 		alreadyUpgraded(ctx, "worker-2")
-		Expect(c.AddNodes(ctx, cluster.Node{Name: "dead", Version: oldVersion, Labels: map[string]string{gates.IgnoreLabel: "true"}})).To(Succeed())
-		DeferCleanup(c.RemoveNodes, "dead")
-		Expect(c.SetReady(ctx, "dead", false)).To(Succeed())
+		addDeadNode(ctx)
 		startRun(ctx, "by-hand", "")
 		Expect(awaitRun(ctx, "by-hand", v1alpha1.ReasonSucceeded).Status.Message).To(ContainSubstring("dead"))
 		reboots(ctx)

@@ -105,10 +105,9 @@ var _ = Describe("The run commands", func() {
 		Expect(c.Nodegate(ctx, "reboot", "-l", "pool=typo", "--when=Always", "-f", file, "--yes")).To(And(
 			HaveField("ExitCode", 2), HaveField("Stdout", ContainSubstring("spec.nodes selects no node"))))
 
-		Expect(c.Kubectl(ctx, "label", "node", "worker-2", "nodegate.dev/ignore=true").Err()).To(Succeed())
-		Expect(c.SetReady(ctx, "worker-2", false)).To(Succeed())
-		Expect(c.Nodegate(ctx, "reboot", "worker-1", "worker-2", "-f", file, "--yes")).To(exitsWith(1, "node worker-2 would be left out"))
-		Expect(succeeds(ctx, "plan", "--to", newVersion, "-f", file)).To(ContainSubstring("labelled nodegate.dev/ignore: worker-2"))
+		addDeadNode(ctx)
+		Expect(c.Nodegate(ctx, "reboot", "worker-1", "dead", "-f", file, "--yes")).To(exitsWith(1, "node dead would be left out"))
+		Expect(succeeds(ctx, "plan", "--to", newVersion, "-f", file)).To(ContainSubstring("labelled nodegate.dev/ignore: dead"))
 	})
 
 	It("leave the run going on Ctrl-C, and follow it again while the API server is away", func(ctx SpecContext) {
