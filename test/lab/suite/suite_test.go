@@ -56,6 +56,16 @@ var _ = BeforeSuite(func() {
 func useLab(options lab.Options) {
 	reuse := os.Getenv("LAB_REUSE") != ""
 	BeforeAll(func(ctx context.Context) {
+		// AfterAll would run before the last spec's own cleanups, which need the lab.
+		DeferCleanup(func(ctx context.Context) {
+			switch {
+			case cluster == nil:
+			case CurrentSpecReport().Failed():
+				diagnose(ctx)
+			case !reuse:
+				expectCleanTearDown(ctx)
+			}
+		})
 		var err error
 		if reuse {
 			cluster, err = lab.Open(GinkgoWriter)
@@ -65,15 +75,6 @@ func useLab(options lab.Options) {
 		Expect(err).NotTo(HaveOccurred())
 		connect()
 		Expect(cluster.Install(ctx, "--set-file", "policy=testdata/policy.yaml")).To(Succeed())
-	})
-	AfterAll(func(ctx context.Context) {
-		switch {
-		case cluster == nil:
-		case CurrentSpecReport().Failed():
-			diagnose(ctx)
-		case !reuse:
-			expectCleanTearDown(ctx)
-		}
 	})
 }
 
