@@ -154,8 +154,9 @@ func expectEverythingAt(ctx context.Context, version string) {
 		Expect(packageVersions(ctx, node.Name)).To(HaveEach(version), node.Name)
 		Expect(strings.Fields(on(ctx, node.Name, "apt-mark showhold"))).To(ConsistOf("kubeadm", "kubectl", "kubelet"), node.Name)
 	}
-	// A kubelet takes a moment to report a static pod that it has started afresh.
-	Eventually(cluster.Kubectl).WithContext(ctx).WithTimeout(time.Minute).
+	// A kubelet takes a moment to report a static pod that it has started afresh,
+	// and Kubernetes keeps a deleted node's pods for up to 80 s.
+	Eventually(cluster.Kubectl).WithContext(ctx).
 		WithArguments("get", "pods", "--namespace=kube-system", "--selector=component!=etcd,k8s-app!=kube-dns,!job-name",
 			"--output=jsonpath={.items[*].status.containerStatuses[*].image}").
 		Should(WithTransform(strings.Fields, And(HaveLen(3*cluster.Options.ControlPlanes+len(nodes)), HaveEach(HaveSuffix(":"+version)))))
