@@ -53,9 +53,9 @@ type Cluster struct {
 // Survey reads the versions of the kubelets and of the control plane's pods. Workers that are outside
 // scope, or dead and ignored, are left out, since no run of the schedule would ever bring them level.
 func Survey(nodes []*corev1.Node, components []cluster.Component, scope *metav1.LabelSelector) (Cluster, error) {
-	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(scope, &metav1.LabelSelector{}))
+	selector, err := parseScope(scope)
 	if err != nil {
-		return Cluster{}, fmt.Errorf("reading template.nodes: %w", err)
+		return Cluster{}, err
 	}
 	var c Cluster
 	for _, node := range nodes {
@@ -81,14 +81,23 @@ func CheckScope(nodes []*corev1.Node, scope *metav1.LabelSelector) error {
 	if scope == nil {
 		return nil
 	}
-	selector, err := metav1.LabelSelectorAsSelector(scope)
+	selector, err := parseScope(scope)
 	if err != nil {
-		return fmt.Errorf("reading template.nodes: %w", err)
+		return err
 	}
 	if !slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return selector.Matches(labels.Set(node.Labels)) }) {
 		return errors.New("template.nodes selects no node")
 	}
 	return nil
+}
+
+// parseScope selects every node if there is no scope.
+func parseScope(scope *metav1.LabelSelector) (labels.Selector, error) {
+	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(scope, &metav1.LabelSelector{}))
+	if err != nil {
+		return nil, fmt.Errorf("reading template.nodes: %w", err)
+	}
+	return selector, nil
 }
 
 func (c *Cluster) addNode(node *corev1.Node, scope labels.Selector) error {
