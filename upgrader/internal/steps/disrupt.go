@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,6 +42,10 @@ func disrupt(ctx context.Context, s *scope, j *stepJob) (machine.Outcome, error)
 	checks := []step{stillWanted, drainNamesake, stillCordoned, confirmSlot, reconsider, controlPlaneCanSpare, keepOldNode}
 	if j.work.Step == jobs.Upgrade || j.work.Step == jobs.Remove {
 		checks = append(checks, stillSaved)
+	}
+	if j.work.Step == jobs.Remove {
+		// A failure or a freeze since the replacement was created has scaled the workloads back up.
+		checks = append(checks, scaleDown)
 	}
 	if out, err := firstObjection(ctx, s, checks...); err != nil || !out.IsDone() {
 		return out, err
@@ -132,8 +135,8 @@ func awaitFreezes(ctx context.Context, s *scope) (machine.Outcome, error) {
 	if i < 0 {
 		return machine.Done, err
 	}
-	// A freeze may last for weeks. It must neither keep workloads down nor use up the step's deadline.
-	s.report.RestartDeadline = s.left(time.Minute) <= 0
+	s.postponeDeadline()
+	// A freeze may last for weeks.
 	_, err = scaleUp(ctx, s)
 	return machine.Held(v1alpha1.ReasonWindowOrSoak, "its replacement waits, being %s", objections[i].Evidence).Within(machine.BusyPoll), err
 }
@@ -167,7 +170,6 @@ func controlPlaneCanSpare(ctx context.Context, s *scope) (machine.Outcome, error
 	if len(unwell) == 0 {
 		return machine.Done, nil
 	}
-	// The wait must not use up the step's deadline.
-	s.report.RestartDeadline = s.left(time.Minute) <= 0
+	s.postponeDeadline()
 	return machine.AwaitControlPlane(unwell), nil
 }

@@ -136,6 +136,11 @@ func (s *scope) now() time.Time { return s.env.Clock.Now() }
 // left is what remains of d, counted from the start of the step.
 func (s *scope) left(d time.Duration) time.Duration { return machine.Left(d, s.at.Since.Time, s.now()) }
 
+// postponeDeadline keeps a wait from using up the step's time. It does so only now and then, since that is a write.
+func (s *scope) postponeDeadline() {
+	s.report.RestartDeadline = s.left(min(time.Minute, runstate.VerifyTimeout(s.spec)/4)) <= 0
+}
+
 func (s *scope) note(format string, args ...any) {
 	s.report.Notes = append(s.report.Notes, fmt.Sprintf(format, args...))
 }

@@ -24,6 +24,11 @@ func freeze(ctx context.Context) func(context.Context) {
 	return thaw
 }
 
+// onlyName is a create Job that names the new node, and leaves its joining to the spec.
+func onlyName(node string) cluster.StepHandler {
+	return func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: node} }
+}
+
 var _ = Describe("a replacement", func() {
 	BeforeEach(func() {
 		steps.On("create worker-1", rig.JoinAs("fresh-1"))
@@ -63,7 +68,7 @@ var _ = Describe("a replacement", func() {
 	It("does not lead to the removal of an old machine that has registered again, before that is drained", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 1)
 		steps.Hold("remove worker-1")
-		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: "late"} })
+		steps.On("create worker-1", onlyName("late"))
 		rig.Start(ctx, rig.ByReplacement).Says(ctx, "late to join")
 		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
 		registerAgain(ctx, "worker-1")
@@ -74,7 +79,7 @@ var _ = Describe("a replacement", func() {
 
 	It("does not lead to the removal of an old machine in a freeze, even if its Node is gone", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 1)
-		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: "late"} })
+		steps.On("create worker-1", onlyName("late"))
 		run := rig.Start(ctx, rig.ByReplacement)
 		run.Says(ctx, "late to join")
 		Expect(c.RemoveNodes(ctx, "worker-1")).To(Succeed())
@@ -110,9 +115,7 @@ var _ = Describe("a replacement", func() {
 		run.Rests(ctx, v1alpha1.ReasonStepFailed)
 		rig.AddNodes(ctx, cluster.Node{Name: "half-made", Version: rig.NewVersion})
 		setReady(ctx, "half-made", false)
-		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult {
-			return cluster.StepResult{Message: "half-made"}
-		})
+		steps.On("create worker-1", onlyName("half-made"))
 		run.Steer(ctx, `"retries":1`)
 		Eventually(steps.Titles).Should(Equal([]string{"create worker-1", "create worker-1"}))
 
@@ -129,12 +132,67 @@ var _ = Describe("a replacement", func() {
 
 	It("is noticed if it joins after the deadline", func(ctx context.Context) {
 		rig.AddWorkers(ctx, 1)
-		steps.On("create worker-1", func(context.Context, cluster.Step) cluster.StepResult { return cluster.StepResult{Message: "late"} })
+		steps.On("create worker-1", onlyName("late"))
 		run := rig.Start(ctx, rig.ByReplacement+"timeouts: {verify: 3s}")
 		run.Rests(ctx, v1alpha1.ReasonDeadlineExceeded)
 
 		rig.AddNodes(ctx, cluster.Node{Name: "late", Version: rig.NewVersion})
 		run.Succeeds(ctx)
 		Expect(steps.Titles()).To(Equal([]string{"create worker-1", "remove worker-1"}))
+	})
+})
+
+var _ = Describe("the workloads that are held down for a control-plane node's replacement", func() {
+	var (
+		spec      string
+		replicas  func(context.Context) int32
+		atRemoval chan int32
+	)
+	BeforeEach(func(ctx context.Context) {
+		nodes := cluster.Nodes(3, 0, rig.NewVersion)
+		nodes[2].Version = rig.OldVersion
+		rig.AddNodes(ctx, nodes...)
+		namespace := rig.NewNamespace(ctx)
+		Expect(c.Create(ctx, cluster.Deployment(namespace, "operator", 2))).To(Succeed())
+		spec = rig.ByReplacement + "scaleDownDuring: [{kind: Deployment, name: operator, namespace: " + namespace + "}]\n"
+		replicas = func(ctx context.Context) int32 { return rig.Replicas(ctx, namespace, "operator") }
+		atRemoval = make(chan int32, 1)
+		steps.On("create cp-3", onlyName("late"))
+		steps.On("remove cp-3", func(ctx context.Context, _ cluster.Step) cluster.StepResult {
+			defer GinkgoRecover()
+			atRemoval <- replicas(ctx)
+			return cluster.StepResult{}
+		})
+	})
+	late := cluster.Node{Name: "late", ControlPlane: true, Version: rig.NewVersion}
+
+	It("are up while the run has failed, and down again for the removal", func(ctx context.Context) {
+		run := rig.Start(ctx, spec)
+		run.Says(ctx, "late to join")
+		Expect(replicas(ctx)).To(BeZero())
+		run.Steer(ctx, impatient)
+		run.Rests(ctx, v1alpha1.ReasonDeadlineExceeded)
+		Expect(replicas(ctx)).To(BeEquivalentTo(2))
+
+		run.Steer(ctx, `"timeouts":null`)
+		rig.AddNodes(ctx, late)
+		run.Succeeds(ctx)
+		Expect(atRemoval).To(Receive(BeZero()))
+		Expect(replicas(ctx)).To(BeEquivalentTo(2))
+	})
+
+	It("are up during a freeze, and down again for the removal", func(ctx context.Context) {
+		run := rig.Start(ctx, spec)
+		run.Says(ctx, "late to join")
+		Expect(c.RemoveNodes(ctx, "cp-3")).To(Succeed())
+		thaw := freeze(ctx)
+		rig.AddNodes(ctx, late)
+		run.Await(ctx, v1alpha1.PhaseWaiting, v1alpha1.ReasonWindowOrSoak)
+		Expect(replicas(ctx)).To(BeEquivalentTo(2))
+
+		thaw(ctx)
+		run.Succeeds(ctx)
+		Expect(atRemoval).To(Receive(BeZero()))
+		Expect(replicas(ctx)).To(BeEquivalentTo(2))
 	})
 })
