@@ -11,11 +11,12 @@ SYSTEMS   ?= linux darwin
 REGISTRY  ?=
 HOMEPAGE  ?= https://$(shell go list -m)
 # The longest suites go first, so that the others run beside them.
-LONGEST   = $(addprefix ./test/,e2e/upgrade/trouble e2e/upgrade e2e/chart e2e/drain e2e/gatekeeper e2e/recovery e2e/schedule faults)
+LONGEST   = $(addprefix ./test/,e2e/upgrade/trouble e2e/upgrade e2e/chart e2e/drain e2e/gatekeeper e2e/recovery e2e/schedule e2e/gates e2e/compat faults)
 # This suite has the whole server at work under the race detector. The others get it only when PACKAGES names them, to save time.
 RACED     = ./test/e2e/operator
 PACKAGES  ?=
-RACE      ?= -race
+# Without inlining and debug information the race detector's build takes a third less time.
+RACE      ?= -race -gcflags=all='-l -dwarf=false'
 BENCH     ?= .
 LAB       ?= !long
 FAULTS    ?= 1000

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	"github.com/nodegate/nodegate/hack/programs"
@@ -113,8 +112,13 @@ func (c *Cluster) build(ctx context.Context, given string) (string, error) {
 	// Linking without debug information takes half the time; stack traces keep their lines.
 	// Unlike go build, go run caches what it links, so only the first suite waits for that.
 	args := []string{"run", "-C", c.Root, "-ldflags=-s -w", "-exec", "cp"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+	// With the suite's own flags, the server shares its race detector and its compiled packages.
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "-race" || setting.Key == "-gcflags" {
+				args = append(args, setting.Key+"="+setting.Value)
+			}
+		}
 	}
 	if err := Run(c.sandbox.command(ctx, "go", append(args, "./cmd/nodegate", binary)...)).Err(); err != nil {
 		return "", fmt.Errorf("building nodegate: %w", err)
